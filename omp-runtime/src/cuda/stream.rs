@@ -57,7 +57,6 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         // SAFETY: the caller's promise.
         let event = unsafe { follow_stream(stream.queue(), foreign) }.and_then(|()| stream.queue().record());
         let event = event.map_err(|fault| stream.failure(name.to_string(), fault));
-        drop(stream);
         let event = event.inspect_err(|_| {
             if access == Access::Write {
                 hold.spoiled(&addresses)
@@ -66,6 +65,7 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         let task =
             Task::start((device, lane), event, (name, Grid { teams: 1, threads: 1 }, None), Vec::new());
         hold.defer(&addresses, access, &task);
+        drop(stream);
         if entry.nature != Nature::Owned {
             task.finish();
         }

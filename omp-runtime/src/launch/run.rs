@@ -159,7 +159,7 @@ impl Launch<'_> {
         if let (Some(lane), Ok(())) = (lane, &started) {
             match stream.queue().record() {
                 Ok(event) => {
-                    drop(stream);
+                    // The lane stays locked, so that entries hear of its tasks in the order that they run.
                     let memory = self
                         .graphs
                         .iter_mut()

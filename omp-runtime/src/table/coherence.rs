@@ -226,7 +226,7 @@ impl Hold {
         }
     }
 
-    /// Notes a `nowait` region that uses `addresses`.
+    /// Notes a `nowait` region that uses `addresses`. The caller still has the task's lane.
     pub(crate) fn defer(&self, addresses: &Range<usize>, access: Access, task: &Arc<Task>) {
         let (mut state, range) = (self.entry.lock(), self.entry.offsets(addresses));
         if access == Access::Write {

@@ -165,7 +165,8 @@ impl Pending {
         self.uses.iter().filter(move |used| used.conflicts(range, access)).map(|used| &used.task)
     }
 
-    /// `task` follows all its conflicts. So what it covers needs no place in the list any more.
+    /// `task` follows all its conflicts, and all that is listed for its lane. So what it covers of those needs no
+    /// place in the list any more.
     pub(super) fn add(&mut self, range: Range<usize>, access: Access, task: &Arc<Task>) {
         let is_replaced = |used: &mut Use| {
             let is_next_reader =
