@@ -9,8 +9,8 @@ use crate::{
         profile::{Span, Track},
     },
     error::{Attempt, Failure},
-    or_panic,
-    plugin::{Event, Grid},
+    lock, or_panic,
+    plugin::{Event, Fault, Grid},
 };
 use omp_device::base::Access;
 use std::{
@@ -18,7 +18,7 @@ use std::{
     collections::VecDeque,
     ops::Range,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -33,7 +33,8 @@ pub(crate) struct Task {
     pub(crate) event: Arc<dyn Event>,
     kernel: KernelName,
     is_reported: AtomicBool,
-    _memory: Vec<Box<dyn Send + Sync>>,
+    /// Lists keep a task long after its kernel, so this goes at the first wait.
+    memory: Mutex<Vec<Box<dyn Send + Sync>>>,
 }
 
 thread_local! {
@@ -41,7 +42,7 @@ thread_local! {
 }
 
 impl Task {
-    /// `memory` is freed once the kernel is over.
+    /// `memory` is freed once the kernel is known to be over.
     pub(crate) fn start(
         (device, lane): (Device, usize),
         event: Arc<dyn Event>,
@@ -51,26 +52,35 @@ impl Task {
         if let Some(span) = span {
             span.deferred(device, Track::Lane(lane), (kernel, grid), event.clone());
         }
+        if !memory.is_empty() {
+            STARTED.with_borrow_mut(Backlog::forget_finished);
+        }
         let task = Arc::new(Task {
             device,
             lane,
             event,
             kernel,
             is_reported: AtomicBool::new(false),
-            _memory: memory,
+            memory: Mutex::new(memory),
         });
         STARTED.with_borrow_mut(|started| started.push(task.clone()));
         task
     }
 
+    fn wait(&self) -> Result<(), Fault> {
+        let outcome = self.event.wait();
+        lock(&self.memory).clear();
+        outcome
+    }
+
     /// Waits, and leaves any failure for [`Task::settle`].
     pub(crate) fn finish(&self) {
-        _ = self.event.wait();
+        _ = self.wait();
     }
 
     /// Waits. The first to ask hears of a failure.
     fn settle(&self) -> Result<(), Failure> {
-        match self.event.wait() {
+        match self.wait() {
             Err(fault) if !self.is_reported.swap(true, Relaxed) => {
                 Err(Failure::new(self.device, Attempt::Other(self.kernel.to_string()), fault))
             }
@@ -99,7 +109,19 @@ impl Backlog {
     fn push(&mut self, task: Arc<Task>) {
         self.tasks.push_back(task);
         if self.tasks.len() > MAX_LISTED {
-            self.failed.extend(self.tasks.pop_front().filter(|oldest| oldest.event.wait().is_err()));
+            self.forget_oldest();
+        }
+    }
+
+    /// Waits for it, and keeps it only if it failed.
+    fn forget_oldest(&mut self) {
+        self.failed.extend(self.tasks.pop_front().filter(|oldest| oldest.wait().is_err()));
+    }
+
+    /// Frees the memory of tasks that ended with no one waiting for them.
+    fn forget_finished(&mut self) {
+        while self.tasks.front().is_some_and(|oldest| oldest.event.is_done()) {
+            self.forget_oldest();
         }
     }
 
@@ -207,5 +229,35 @@ impl Pending {
         let mut tasks = self.overtaken.take();
         tasks.extend(self.uses.drain(..).map(|used| used.task));
         tasks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use omp_abi::Site;
+
+    struct Over(Result<(), Fault>);
+
+    impl Event for Over {
+        fn wait(&self) -> Result<(), Fault> {
+            self.0.clone()
+        }
+
+        fn is_done(&self) -> bool {
+            true
+        }
+    }
+
+    #[test]
+    fn a_task_that_no_one_waits_for_frees_its_memory_and_keeps_its_failure() {
+        let (device, memory) = (Device::new_sim(), Arc::new(()));
+        let kernel = (KernelName::foreign("k", Site::caller()), Grid { teams: 1, threads: 1 }, None);
+        let start = |outcome| {
+            Task::start((device, 0), Arc::new(Over(outcome)), kernel, vec![Box::new(memory.clone())])
+        };
+        let _listed = [Ok(()), Err(Fault::Refused("no".into())), Ok(()), Ok(())].map(start);
+        assert_eq!(Arc::strong_count(&memory), 2, "only the last task still has it");
+        assert_eq!(try_taskwait().unwrap_err().kind(), crate::ErrorKind::Refused);
     }
 }
