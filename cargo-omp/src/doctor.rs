@@ -4,7 +4,7 @@ use crate::project::{self, SCRIPT};
 use anyhow::{Result, ensure};
 use omp_runtime::{
     Device,
-    plugin::{Fault, Plugin, Properties, cuda},
+    plugin::{Plugin, Properties, cuda},
 };
 use std::{env, fs, path::Path, process::Command};
 
@@ -56,12 +56,7 @@ fn variables() -> Finding {
 fn gpu(number: u32) -> Finding {
     let gpu = match cuda::Cuda::open(number) {
         Ok(gpu) => gpu,
-        Err(fault) => {
-            let reason = if let Fault::Refused(reason) | Fault::Lost(reason) = fault {
-                reason
-            } else {
-                "it is out of memory".into()
-            };
+        Err(reason) => {
             return Finding::Fault(
                 format!("cuda:{number} cannot be opened: {reason}"),
                 "see what `nvidia-smi` says of it".into(),

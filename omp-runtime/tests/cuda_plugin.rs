@@ -173,6 +173,6 @@ mod on_a_driver {
     #[test]
     #[ignore = "needs a CUDA driver that has no GPU"]
     fn there_is_no_gpu_to_open() {
-        assert!(matches!(Cuda::open(0), Err(Fault::Refused(why)) if why.contains("did not start: cuInit")));
+        assert!(matches!(Cuda::open(0), Err(why) if why.contains("did not start: cuInit")));
     }
 }

@@ -3,7 +3,7 @@
 use super::{Device, DeviceKind};
 use crate::{
     Error, ErrorKind, lock, or_panic,
-    plugin::{Fault, Plugin, cuda, host::Host},
+    plugin::{Plugin, cuda, host::Host},
     settings::{self, Offload, Settings},
 };
 use omp_device::number::Integer;
@@ -97,12 +97,7 @@ impl Vendor {
             }
             _ => cuda::Cuda::open(number).map(|gpu| device(DeviceKind::Cuda, number, gpu)),
         };
-        opened.map_err(|fault| match fault {
-            Fault::Refused(reason) | Fault::Lost(reason) => {
-                format!("{name}:{number} cannot be opened: {reason}")
-            }
-            _ => format!("{name}:{number} cannot be opened: it is out of memory"),
-        })
+        opened.map_err(|reason| format!("{name}:{number} cannot be opened: {reason}"))
     }
 }
 

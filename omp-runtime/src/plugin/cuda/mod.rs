@@ -45,13 +45,13 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    /// Opens GPU `number`, counted from 0, in its primary context.
-    pub fn open(number: u32) -> Result<Cuda, Fault> {
-        let count = count().map_err(Fault::Refused)?;
+    /// Opens GPU `number`, counted from 0, in its primary context, or says why it cannot.
+    pub fn open(number: u32) -> Result<Cuda, String> {
+        let count = count()?;
         if number >= count {
-            return Err(Fault::Refused(format!("there is no GPU {number}: the last is {}", count - 1)));
+            return Err(format!("there is no GPU {number}: the last is {}", count - 1));
         }
-        Cuda::describe(number).map_err(|error| Fault::Refused(error.to_string()))
+        Cuda::describe(number).map_err(|error| error.to_string())
     }
 
     fn describe(number: u32) -> driver::Result<Cuda> {

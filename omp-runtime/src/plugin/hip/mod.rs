@@ -52,9 +52,9 @@ struct Loaded {
 }
 
 impl Hip {
-    /// Opens GPU `number`, counted from 0.
-    pub fn open(number: u32) -> Result<Hip, Fault> {
-        let device = driver::properties(number).map_err(|error| Fault::Refused(error.to_string()))?;
+    /// Opens GPU `number`, counted from 0, or says why it cannot.
+    pub fn open(number: u32) -> Result<Hip, String> {
+        let device = driver::properties(number).map_err(|error| error.to_string())?;
         let properties = Properties {
             model: driver::text(&device.name),
             // Such as `gfx90a:sramecc+:xnack-`. Our code objects run with either setting of those.
