@@ -53,6 +53,12 @@ fn variables() -> Finding {
     }
 }
 
+/// What the compiler builds for, given the value of `OMP_ARCH`.
+fn archs(variable: &str) -> Vec<&str> {
+    let named = Vec::from_iter(variable.trim().split([',', ' ']).filter(|name| !name.is_empty()));
+    if named.is_empty() { vec![omp_compiler::DEFAULT_ARCH] } else { named }
+}
+
 fn gpu(number: u32) -> Finding {
     let gpu = match cuda::Cuda::open(number) {
         Ok(gpu) => gpu,
@@ -63,12 +69,12 @@ fn gpu(number: u32) -> Finding {
             );
         }
     };
-    let (properties @ Properties { model, arch, memory, .. }, wanted) =
-        (gpu.properties(), env::var("OMP_ARCH").unwrap_or_default());
-    let wanted = if wanted.trim().is_empty() { omp_compiler::DEFAULT_ARCH } else { &wanted };
-    if !wanted.split(',').any(|built| properties.can_run(built)) {
+    let properties @ Properties { model, arch, memory, .. } = gpu.properties();
+    let variable = env::var("OMP_ARCH").unwrap_or_default();
+    let built = archs(&variable);
+    if !built.iter().any(|built| properties.can_run(built)) {
         return Finding::Fault(
-            format!("cuda:{number} ({model}) cannot run code for {wanted}"),
+            format!("cuda:{number} ({model}) cannot run code for {}", built.join(", ")),
             format!("add {arch} to OMP_ARCH"),
         );
     }
@@ -101,4 +107,15 @@ pub fn run(folder: &Path) -> Result<()> {
     }
     ensure!(faults == 0, "{faults} of the checks failed");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn architectures_are_split_as_the_compiler_splits_them() {
+        assert_eq!(archs(" sm_80 sm_90a, gfx942,"), ["sm_80", "sm_90a", "gfx942"]);
+        assert_eq!(archs(" , "), [omp_compiler::DEFAULT_ARCH]);
+    }
 }
