@@ -44,11 +44,7 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         if addresses.is_empty() {
             return Ok(enqueue(std::ptr::dangling_mut()));
         }
-        let entry = self.entry().ok_or_else(|| {
-            Error::invalid(format_args!(
-                "the view at {at} is of plain host data, which has no address on {device}"
-            ))
-        })?;
+        let entry = self.addressable(device, at)?;
         let hold = self.current_on(entry, device, access, at)?;
         let result = enqueue(hold.translate(addresses.start) as *mut T);
 

@@ -1,6 +1,6 @@
 //! Operations on a `Mapped` that move data, or run where it is.
 
-use super::{Buf, Mapped, Storage, StorageMut, addresses};
+use super::{Buf, Home, Mapped, Storage, StorageMut, addresses};
 use crate::{
     Error,
     device::{Cause, Device, Stream},
@@ -95,6 +95,18 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
         if primitives::is_gpu() { None } else { self.home()?.flat(&self.addresses()) }
     }
 
+    /// Its entry, for a caller that needs the address of its bytes on `device`.
+    pub(crate) fn addressable(&self, device: Device, at: Site) -> Result<&Arc<Entry>, Error> {
+        self.entry().ok_or_else(|| {
+            let reason = match self.home() {
+                None => "they are plain host data",
+                Some(Home::Foreign) => "they are a cust buffer's, so ask that for its address",
+                Some(_) => "some lie outside the section that their scope maps",
+            };
+            Error::invalid(format_args!("the elements at {at} are not mapped to {device}: {reason}"))
+        })
+    }
+
     /// A hold on `device`, where the elements are now current and no `nowait` region stands in the way.
     pub(crate) fn current_on(
         &self,
@@ -115,9 +127,7 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
             self.prepare(self.addresses(), access);
             return self.data.as_ptr().cast();
         }
-        let Some(entry) = self.entry() else {
-            panic!("this is a view of plain host data, which has no address on {device}")
-        };
+        let entry = or_panic(self.addressable(device, Site::caller()));
         let hold = or_panic(self.current_on(entry, device, access, Site::caller()).map_err(Error::from));
         if access == Access::Write {
             hold.wrote(&self.addresses());
@@ -131,7 +141,7 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
     /// another library. They may be read through it until they are next written.
     ///
     /// # Panics
-    /// If the copy fails, or this is a view of a plain slice.
+    /// If the copy fails, or the elements are not mapped: in a view of a plain slice, or outside a scope's section.
     #[track_caller]
     pub fn as_device_ptr(&self) -> *const T {
         self.device_pointer(Device::current(), Access::Read)

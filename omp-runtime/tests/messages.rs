@@ -1,0 +1,43 @@
+//! Errors that must name the true cause.
+
+use omp_abi::Site;
+use omp_device::capture::Direct;
+use omp_runtime::{
+    Device,
+    launch::{Clause, Item, Region, Timing},
+    mapped::View,
+    scope::{
+        Start, Terms, section,
+        tiers::{Elements, Id},
+    },
+    set_default_device,
+};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+fn panic_of<R>(work: impl FnOnce() -> R) -> String {
+    *catch_unwind(AssertUnwindSafe(work)).err().expect("a panic").downcast().unwrap()
+}
+
+#[test]
+fn elements_with_no_device_address_say_why() {
+    static ITEM: Item =
+        Item { name: "x[..2]", site: Site::caller(), clause: Clause::ToFrom, always: false, present: false };
+    set_default_device(Device::new_sim());
+    let mut x = [0_u32; 4];
+    let message = panic_of(|| View::from(&x[..]).as_device_ptr());
+    assert!(message.contains("messages.rs") && message.contains("plain host data"), "{message}");
+
+    let region = Region::enter(ITEM.site, Some(Device::try_current()), Timing::Wait).unwrap();
+    let terms = Terms { region, start: Start::Eager, item: &ITEM, section: section(..2) };
+    let mut lease = Elements::<Direct>::default().lease(terms, (Id::<0>, &mut x)).unwrap();
+    let message = panic_of(|| lease.get().as_device_ptr());
+    assert!(message.contains("outside the section"), "{message}");
+}
+
+#[test]
+fn a_failed_copy_between_devices_is_not_said_to_be_within_one() {
+    let [source, mut target] = [(); 2].map(|()| Device::new_sim().allocate::<u32>(4).unwrap());
+    source.device().simulator().unwrap().lose();
+    let message = target.copy_from(0, &source).unwrap_err().to_string();
+    assert!(message.contains("across to the device"), "{message}");
+}
