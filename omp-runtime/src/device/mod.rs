@@ -28,7 +28,7 @@ use std::{
 };
 
 /// How many `nowait` regions of one device can run at once.
-pub(crate) const LANES: usize = 8;
+const LANES: usize = 8;
 
 /// A place where regions run: the host's threads, a GPU or a simulator. It displays as its name, such as `cuda:0`.
 #[derive(Clone, Copy)]

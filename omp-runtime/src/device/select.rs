@@ -46,7 +46,10 @@ const NO_IMAGE: &str = "this program holds no GPU code, as it was built without 
 
 /// rustdoc links its tests without cargo's rustc wrapper, so they never hold GPU code.
 fn is_doctest() -> bool {
-    env::current_exe().is_ok_and(|path| path.file_stem().is_some_and(|stem| stem == "rust_out"))
+    static IS_DOCTEST: LazyLock<bool> = LazyLock::new(|| {
+        env::current_exe().is_ok_and(|path| path.file_stem().is_some_and(|stem| stem == "rust_out"))
+    });
+    *IS_DOCTEST
 }
 
 /// A maker of GPUs.

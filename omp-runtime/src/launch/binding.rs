@@ -3,12 +3,11 @@
 use super::{Clause, Item, Launch, Stop};
 use crate::{
     device::{Allocation, Cause, Device, Stream},
-    diagnostics::log::{self, Info},
     error::Failure,
     map::Block,
     mapped::Home,
     plugin::Address,
-    table::{Hold, Label, Mapping, Nature},
+    table::{self, Hold, Label, Mapping, Nature},
 };
 use omp_abi::Site;
 use omp_device::base::Access;
@@ -31,11 +30,7 @@ impl Temporary {
         layout: Layout,
     ) -> Result<Temporary, Failure> {
         let (memory, bytes) = (Allocation::new(device, layout, label)?, layout.size());
-        log::info!(
-            Info::Entries,
-            "new entry on {device}: {bytes} bytes for {label}, host {host:#x}, device {:#x}",
-            memory.address
-        );
+        table::log_new(device, label, bytes, host, memory.address);
         Ok(Temporary { memory, device, label, host_address: host, bytes })
     }
 
@@ -47,13 +42,7 @@ impl Temporary {
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        log::info!(
-            Info::Entries,
-            "removed entry on {}: {} bytes for {}",
-            self.device,
-            self.bytes,
-            self.label
-        );
+        table::log_removed(self.device, self.label, self.bytes);
     }
 }
 

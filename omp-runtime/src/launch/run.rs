@@ -88,13 +88,10 @@ impl Launch<'_> {
 
     pub(super) fn end(&mut self) -> Result<(), Error> {
         if Info::Table.is_on() {
-            let mut rows = self.region.device.mappings();
-            rows.extend(self.temporaries());
-            eprint!(
-                "omp info: the table of {} as the kernel at {} ends:\n{}",
+            table::log_rows(
                 self.region.device,
-                self.site,
-                table::render(rows)
+                self.temporaries(),
+                format_args!("the kernel at {} ends", self.site),
             );
         }
         self.error.take().map_or(Ok(()), Err)

@@ -9,13 +9,10 @@ pub mod hip;
 pub mod host;
 pub mod sim;
 
+use crate::lock;
 use omp_abi::{Header, Panic};
 use omp_device::kernel::Kernel;
-use std::{
-    alloc::Layout,
-    any::Any,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{alloc::Layout, any::Any, sync::Arc};
 
 /// An address in a device's memory.
 pub type Address = usize;
@@ -220,11 +217,6 @@ impl Event for Finished {
     fn is_done(&self) -> bool {
         true
     }
-}
-
-/// No plugin panics while its state is half changed, so a poisoned lock is as good as any.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// How many teams of `threads` give each of `iterations` a thread: at least 1, and at most `most`.

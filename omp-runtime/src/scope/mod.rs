@@ -362,10 +362,6 @@ pub fn announce(region: Region) {
 /// Logs the table once a `target_data` has mapped its variables, and again when it has ended.
 pub fn show_table(region: Region, moment: &str) {
     if Info::Table.is_on() {
-        let table = table::render(region.device.mappings());
-        eprint!(
-            "omp info: the table of {} as the scope at {} {moment}:\n{table}",
-            region.device, region.site
-        );
+        table::log_rows(region.device, Vec::new(), format_args!("the scope at {} {moment}", region.site));
     }
 }

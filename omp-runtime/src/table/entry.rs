@@ -1,7 +1,7 @@
 //! One host range that has copies on devices: its life, and who is using it.
 
 use super::{
-    Label, Mapping,
+    Label, Mapping, log_new, log_removed,
     ranges::RangeSet,
     task::{Pending, Task},
 };
@@ -197,10 +197,7 @@ impl Entry {
         if known.is_some() {
             log::info!(Info::Hits, "{label} is present on {device}: references {}", copy.references);
         } else {
-            log::info!(
-                Info::Entries,
-                "new entry on {device}: {bytes} bytes for {label}, host {host:#x}, device {address:#x}"
-            );
+            log_new(device, label, bytes, host, address);
         }
         Ok(Hold { entry: self.clone(), device, address })
     }
@@ -209,12 +206,7 @@ impl Entry {
         let Some(at) = state.residences.iter().position(|copy| copy.device == device) else { return };
         state.residences[at].references -= 1;
         if state.residences[at].references == 0 && state.residences.remove(at).memory.is_some() {
-            log::info!(
-                Info::Entries,
-                "removed entry on {device}: {} bytes for {}",
-                self.layout.size(),
-                state.label
-            );
+            log_removed(device, state.label, self.layout.size());
         }
     }
 }

@@ -11,6 +11,11 @@ pub(crate) mod task;
 pub(crate) use coherence::Need;
 pub(crate) use entry::{Birth, Entry, Hold, Nature, Registration};
 
+use crate::{
+    device::Device,
+    diagnostics::log::{self, Info},
+    plugin::Address,
+};
 use omp_abi::Site;
 use std::{
     collections::BTreeMap,
@@ -51,6 +56,27 @@ pub struct Mapping {
     pub name: &'static str,
     /// Where it was mapped.
     pub site: Site,
+}
+
+/// Logs that `label` has been given memory on `device`.
+#[inline]
+pub(crate) fn log_new(device: Device, label: Label, bytes: usize, host: usize, address: Address) {
+    log::info!(
+        Info::Entries,
+        "new entry on {device}: {bytes} bytes for {label}, host {host:#x}, device {address:#x}"
+    );
+}
+
+/// Logs that it has given the memory back.
+#[inline]
+pub(crate) fn log_removed(device: Device, label: Label, bytes: usize) {
+    log::info!(Info::Entries, "removed entry on {device}: {bytes} bytes for {label}");
+}
+
+/// Logs the table of `device`, and a kernel's `temporaries`, as they are at `moment`.
+pub(crate) fn log_rows(device: Device, temporaries: Vec<Mapping>, moment: fmt::Arguments<'_>) {
+    let table = render(device.mappings().into_iter().chain(temporaries).collect());
+    eprint!("omp info: the table of {device} as {moment}:\n{table}");
 }
 
 /// The table as text. Of a long one, the largest rows.

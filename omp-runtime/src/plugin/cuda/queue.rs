@@ -8,7 +8,7 @@ use super::{
     staging,
     timeline::{Slot, Ticket, Timeline},
 };
-use crate::plugin::{Address, Event, Fault, Grid, Plugin, Queue, Request, Work};
+use crate::plugin::{Address, Event, Fault, Grid, Plugin, Queue, Request, Work, gpu::scratch_layout};
 use omp_abi::Header;
 use omp_device::kernel::Kernel;
 use std::{
@@ -17,9 +17,6 @@ use std::{
     collections::{BTreeMap, btree_map::Entry},
     sync::Arc,
 };
-
-/// More than any local needs.
-const SCRATCH_ALIGNMENT: usize = 256;
 
 pub(super) struct CudaQueue {
     cuda: &'static Cuda,
@@ -86,7 +83,7 @@ impl CudaQueue {
         if self.scratch.map_or(0, |(_, layout)| layout.size()) < bytes {
             self.wait()?;
             self.free_scratch();
-            let layout = Layout::from_size_align(bytes, SCRATCH_ALIGNMENT).expect("a product of two `u32`s");
+            let layout = scratch_layout(bytes);
             self.scratch = Some((self.cuda.allocate(layout)?, layout));
         }
         Ok(self.scratch.map_or(0, |(address, _)| address))
@@ -98,9 +95,7 @@ impl CudaQueue {
             unsafe { self.cuda.free(address, layout) };
         }
     }
-}
 
-impl CudaQueue {
     /// Makes driver calls on the stream, after all that has been queued.
     pub(super) fn call(
         &mut self,
@@ -141,19 +136,13 @@ impl Queue for CudaQueue {
     }
 
     unsafe fn copy(&mut self, to: Address, from: Address, bytes: usize) -> Result<(), Fault> {
-        self.attempt(|queue| {
-            queue.flush()?;
-            // SAFETY: the caller's promise.
-            queue.cuda.call(|| unsafe { queue.stream().copy(to, from, bytes) })
-        })
+        // SAFETY: the caller's promise.
+        self.call(|stream, _| unsafe { stream.copy(to, from, bytes) })
     }
 
     unsafe fn zero(&mut self, to: Address, bytes: usize) -> Result<(), Fault> {
-        self.attempt(|queue| {
-            queue.flush()?;
-            // SAFETY: the caller's promise.
-            queue.cuda.call(|| unsafe { queue.stream().zero(to, bytes) })
-        })
+        // SAFETY: the caller's promise.
+        self.call(|stream, _| unsafe { stream.zero(to, bytes) })
     }
 
     fn plan(&mut self, kernel: &Kernel, request: Request) -> Result<Grid, Fault> {

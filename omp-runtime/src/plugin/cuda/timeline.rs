@@ -8,7 +8,7 @@ use super::{
     Cuda,
     driver::{Pinned, Stream},
 };
-use crate::plugin::{Address, Event, Fault, Plugin, lock};
+use crate::plugin::{Address, Event, Fault, Plugin, gpu::Flags, lock};
 use omp_abi::{Output, Report};
 use std::{
     alloc::Layout,
@@ -22,8 +22,6 @@ const MAX_SLOTS: usize = match (8 << 20) / size_of::<Report>() {
     1024.. => 1024,
     slots => slots,
 };
-
-type Flags = [u32; Report::DEVICE_WORDS];
 
 /// A report and its flags, both zero while no kernel has them.
 pub(super) struct Slot {

@@ -5,7 +5,8 @@ use super::{
     driver::{self, Pinned, Stream},
 };
 use crate::plugin::{
-    Address, Event, Fault, Finished, Grid, Plugin, Queue, Request, Work, gpu::grid::Planner,
+    Address, Event, Fault, Finished, Grid, Plugin, Queue, Request, Work,
+    gpu::{Flags, grid::Planner, scratch_layout},
 };
 use omp_abi::{Header, Output, Report};
 use omp_device::kernel::Kernel;
@@ -16,7 +17,7 @@ use std::{
     sync::Arc,
 };
 
-const FLAGS: Layout = Layout::new::<[u32; Report::DEVICE_WORDS]>();
+const FLAGS: Layout = Layout::new::<Flags>();
 
 pub(super) struct HipQueue {
     hip: &'static Hip,
@@ -68,7 +69,7 @@ impl HipQueue {
             unsafe { Report::attach_output(report, output.start()) };
         }
         let bytes = kernel.image.team_scratch_bytes as usize * grid.teams as usize;
-        let layout = Layout::from_size_align(bytes, 256).expect("a product of two `u32`s");
+        let layout = scratch_layout(bytes);
         let scratch =
             if bytes == 0 { 0 } else { self.scratch.push_mut((self.hip.allocate(layout)?, layout)).0 };
         Ok(Header { report, flags: self.flags as *mut u32, scratch: scratch as *mut u8 })
