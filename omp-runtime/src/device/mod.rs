@@ -2,6 +2,7 @@
 
 mod buffer;
 mod memory;
+mod presence;
 mod select;
 
 pub use buffer::DeviceBuffer;

@@ -11,12 +11,13 @@ mod foreign;
 mod reductions;
 mod region;
 mod run;
+mod sources;
 pub mod tiers;
 
-pub use captures::{IntoSource, Source, narrowed};
 pub use reductions::Slots;
 pub use region::{Clause, Item, Limits, Region, Timing};
 pub use run::{Packet, body};
+pub use sources::{IntoSource, Source, narrowed};
 
 use crate::{
     Error,

@@ -198,35 +198,3 @@ impl Home {
         }
     }
 }
-
-impl Device {
-    /// Finds `leaf`, which the caller has borrowed with a plain `&`, in the table.
-    pub(crate) fn hold_plain(self, leaf: Block) -> Option<Result<Hold, Failure>> {
-        let addresses = leaf.addresses();
-        let entries = self.table().containing(&addresses);
-        let mut holds = entries.iter().filter_map(|entry| entry.hold_plain(self, &addresses));
-        // A slice that was cast from bytes may need more alignment than their copy happens to have.
-        let is_aligned = |hold: &Hold| hold.translate(leaf.address).is_multiple_of(leaf.shape.layout.align());
-        holds.find(|hold| hold.as_ref().map_or(true, is_aligned))
-    }
-
-    /// Whether all the pointer-free data under `root` is current here.
-    ///
-    /// # Safety
-    /// The caller has borrowed `root`.
-    pub(crate) unsafe fn has(self, root: Block) -> bool {
-        let mut blocks = vec![root];
-        while let Some(block) = blocks.pop() {
-            let addresses = block.addresses();
-            if block.is_deep() {
-                // SAFETY: it is reachable from `root`.
-                blocks.extend(unsafe { block.links() }.map(|link| link.target));
-            } else if !addresses.is_empty()
-                && !self.table().containing(&addresses).iter().any(|entry| entry.is_valid(self, &addresses))
-            {
-                return false;
-            }
-        }
-        true
-    }
-}

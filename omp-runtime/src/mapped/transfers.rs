@@ -6,7 +6,6 @@ use crate::{
     device::{Cause, Device, Stream},
     diagnostics::counters::Direction,
     error::Failure,
-    map::{Block, Map},
     or_panic,
     table::{Entry, Hold},
 };
@@ -245,14 +244,5 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
             })
         });
         or_panic(copied.map_err(Error::from));
-    }
-}
-
-impl Device {
-    /// Whether a region on this device could read `data` without copying its elements: OpenMP's
-    /// `omp_target_is_present`. On the host device everything is present.
-    pub fn is_present<T: Map<M>, M>(self, data: &(impl Buf<T> + ?Sized)) -> bool {
-        // SAFETY: `data` is borrowed.
-        self.is_host() || unsafe { self.has(Block::of(data.view().raw().0)) }
     }
 }

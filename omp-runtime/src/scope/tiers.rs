@@ -1,6 +1,9 @@
 //! Chooses what a scope does with a variable from its type, as [`crate::launch::tiers`] does for a kernel.
 
-use super::{Frozen, Leased, Origin, Passed, Start, Taken, Tenancy, Terms};
+use super::{
+    Frozen, Leased, Passed, Start, Taken, Terms,
+    tenancy::{Origin, Tenancy},
+};
 use crate::{
     Error,
     launch::tiers::tier,
