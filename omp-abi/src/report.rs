@@ -174,12 +174,12 @@ impl Report {
 
     /// Whole lines in the order they were finished, then what threads left unfinished.
     fn take_output(&mut self) -> Vec<(Stream, String)> {
-        let mut output = Vec::new();
         if std::mem::take(&mut self.has_printed) == 0 {
             return Vec::new();
         }
         // SAFETY: a kernel has printed, so there is an output, and `attach_output` made it ours.
         let pieces = unsafe { &mut (*self.output).pieces };
+        let mut output = Vec::new();
         let mut open = BTreeMap::<_, Vec<u8>>::new();
         for piece in pieces.iter_mut().take_while(|piece| piece.len != 0) {
             let text = open.entry((piece.thread, piece.stream)).or_default();

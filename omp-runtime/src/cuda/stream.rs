@@ -32,6 +32,8 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         unsafe { self.lend(stream.cast(), Access::Read, |address| enqueue(address)) }
     }
 
+    /// # Safety
+    /// As for `read_on_stream`; and the caller has borrowed `self` as `access` says.
     #[track_caller]
     unsafe fn lend<R>(
         &self,

@@ -74,6 +74,10 @@ impl Launch<'_> {
         unsafe { self.conclude(&kernel, work, &limits, &argument) }
     }
 
+    /// The part of `run` that is not generic.
+    ///
+    /// # Safety
+    /// `argument` is `kernel`'s, holds this launch's captures, and is borrowed by nothing else.
     unsafe fn conclude(
         &mut self,
         kernel: &Kernel,
@@ -108,6 +112,8 @@ impl Launch<'_> {
             && self.graphs.iter().all(|graph| graph.can_outlive())
     }
 
+    /// # Safety
+    /// As for `conclude`.
     unsafe fn execute(
         &mut self,
         kernel: &Kernel,
@@ -226,6 +232,9 @@ impl Launch<'_> {
     }
 
     /// Returns the memory of an indirect argument.
+    ///
+    /// # Safety
+    /// As for `conclude`.
     unsafe fn upload(&self, stream: &mut Stream, argument: &Erased) -> Result<Option<Temporary>, Failure> {
         let (device, site) = (self.region.device, self.site);
         let label = Label { name: "the kernel's argument", site };

@@ -73,7 +73,8 @@ unsafe impl<T: Map<M>, M> Map<Composite<(M,)>> for Range<T> {
     }
 }
 
-/// For a holder that is laid out as `*mut P`.
+/// # Safety
+/// `slot` is a copy of a holder that is laid out as `*mut P`.
 unsafe fn retarget_pointer<P: Pointee + ?Sized>(slot: *mut u8, address: Address) {
     let slot = slot.cast::<*mut P>();
     // SAFETY: the caller passes a copy of the holder.

@@ -22,7 +22,7 @@ impl<V: Storage> Mapped<V> {
             && let Some(home) = self.home()
             && !home.is_ready(access)
         {
-            // SAFETY: see above.
+            // SAFETY: they are elements of `self`, and only callers that have it to themselves ask to write.
             let fetched =
                 unsafe { home.use_on_host(&[addresses], access, (Site::caller(), Some("the host uses it"))) };
             or_panic(fetched.map_err(Error::from));
