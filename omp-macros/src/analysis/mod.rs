@@ -6,5 +6,7 @@ pub mod jumps;
 pub mod macros;
 mod methods;
 pub mod substitute;
+pub mod survey;
 pub mod uses;
+mod values;
 pub mod walk;

@@ -2,9 +2,12 @@
 //!
 //! Each becomes a call on a placeholder for its target, which the construct that shares the variable fills in.
 
-use crate::{
-    analysis::uses::{ATOMIC_TARGET, atomic_parts, is_compound_assignment},
-    syntax::{attributes, bare, clauses::keyword, directive::Directive, same},
+use crate::syntax::{
+    atomic::{ATOMIC_TARGET, atomic_parts},
+    attributes, bare,
+    clauses::keyword,
+    directive::Directive,
+    is_compound_assignment, same,
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};

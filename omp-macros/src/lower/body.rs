@@ -1,4 +1,4 @@
-//! The body of a parallel construct: what it may do with each variable around it, and one thread's code.
+//! The body of a parallel construct: the variables that it captures, and one thread's code.
 
 use super::{
     Lowerer, Side,
@@ -7,14 +7,15 @@ use super::{
     header::Nest,
     ownership::Ownership,
     reduction::{Enclosing, Reducing},
-    region::{Region, Variable},
+    region::Region,
 };
 use crate::{
     analysis::{
         env::{Env, Refutability, Sort},
         jumps::{Jump, judge_jumps},
         substitute::{Access, StandIn, substitute},
-        uses::{Effect, Form, Output, Rewrite, Use, Uses},
+        survey::{Rewrite, Survey},
+        uses::{Output, Use, Uses},
         walk::Walk,
     },
     syntax::{
@@ -74,133 +75,39 @@ pub struct Body {
     statements: Vec<Stmt>,
 }
 
-fn analyse<'a>(outer: &'a Env, nest: &Nest, body: &mut [Stmt], rewrite: Option<Rewrite<'a>>) -> Uses<'a> {
-    let mut uses = Uses::new(outer, rewrite);
+fn analyse<'a>(outer: &'a Env, nest: &Nest, body: &mut [Stmt], rewrite: Option<Rewrite<'a>>) -> Uses {
+    let mut survey = Survey::new(outer, rewrite);
     for axis in &nest.axes {
-        uses.enter_loop(
+        survey.enter_loop(
             &axis.pattern,
             &axis.counters,
             &axis.elements.iter().map(|(name, _)| name.clone()).collect::<Vec<_>>(),
         );
     }
-    body.iter_mut().for_each(|stmt| uses.stmt(stmt));
-    uses
+    survey.finish(body)
 }
 
 impl Lowerer {
+    /// Makes `continue` end the iteration, and refuses every other way out.
     fn confine(&mut self, directive: &Directive, nest: &Nest, body: &mut [Stmt]) {
         let (name, is_loop) = (directive.kind.name(), !nest.axes.is_empty());
-        judge_jumps(body, &mut self.errors, |jump, _| {
-            match jump {
+        judge_jumps(body, &mut self.errors, |jump, _| match jump {
             Jump::Continue { label } if is_loop && (label.is_none() || label == nest.label.as_ref()) => {
                 Ok(Some(parse_quote!(return ::omp::__private::EndOfIteration)))
             }
-            Jump::Continue { .. } if is_loop => Err("`continue` can end only an iteration of the innermost collapsed loop: test for this case there".into()),
+            Jump::Continue { .. } if is_loop => Err("`continue` can end only an iteration of the innermost \
+                collapsed loop: test for this case there"
+                .into()),
             _ if is_loop => Err(format!(
-                "`{}` cannot leave a parallel loop, whose iterations have no order: use `continue`, and pass a result out with `reduction`",
+                "`{}` cannot leave a parallel loop, whose iterations have no order: use `continue`, and pass a \
+                 result out with `reduction`",
                 jump.word()
             )),
             _ => Err(format!(
                 "`{}` cannot leave a `{name}` block: use `if`, or a labelled block inside it",
                 jump.word()
             )),
-        }
         });
-    }
-
-    /// `uses` are those of `place` and its parts.
-    fn role(
-        &mut self,
-        place: &Place,
-        (uses, all): (&[&Use], &Uses),
-        (axes, variable): (usize, Option<&Variable>),
-    ) -> Role {
-        let binding = self.env.get(&place.root).expect("the use has found it").clone();
-        let writing = match () {
-            () if uses.iter().any(|used| used.effect == Effect::Write) => Effect::Likely,
-            () if variable.is_some_and(Variable::is_output) => Effect::Unknown,
-            () if binding.may_be_written() && !variable.is_some_and(Variable::is_input_only) => {
-                Effect::Likely
-            }
-            () => Effect::Write,
-        };
-        let is_write = |used: &&&Use| used.effect >= writing || used.form == Form::Scattered;
-        let Some(write) = uses.iter().filter(is_write).min_by_key(|used| std::cmp::Reverse(used.effect))
-        else {
-            let is_function = uses.iter().any(|used| used.form == Form::Called)
-                || (binding.sort == Sort::Function && place.fields.is_empty());
-            return if is_function { Role::Function } else { Role::Read };
-        };
-        if variable.is_some_and(Variable::is_input_only) {
-            self.errors.at(write.span(), Variable::read_only_message(place));
-        }
-        if let (Some(whole), Some(part)) = (
-            uses.iter().find(|used| used.place == *place),
-            uses.iter().filter(is_write).find(|used| used.place != *place),
-        ) {
-            let message = format!(
-                "`{place}` is used whole here, while other threads write `{}`: take the fields that this needs into variables first",
-                part.place
-            );
-            self.errors.at(whole.span(), message);
-            return Role::Read;
-        }
-
-        let has = |is_form: fn(&Form) -> bool| uses.iter().any(|used| is_form(&used.form));
-        let is_claimed = |form: &Form| matches!(form, Form::Method(name) if name == "__omp_target");
-        let (role, is_allowed, message): (_, fn(&Form) -> bool, _) = if has(|form| *form == Form::Critical) {
-            (
-                Role::Critical,
-                |form| *form == Form::Critical,
-                format!(
-                    "a `critical` block writes `{place}`, so every other use of it must be in `#[critical({place})]` too"
-                ),
-            )
-        } else if has(|form| matches!(form, Form::Atomic(_) | Form::Scattered)) {
-            let sharing = match () {
-                () if has(is_claimed) => Sharing::Inherited,
-                () if has(|form| *form == Form::Atomic(0)) => Sharing::Single,
-                () => Sharing::Elements,
-            };
-            let is_allowed: fn(&Form) -> bool = |form| {
-                matches!(form, Form::Atomic(_) | Form::Scattered | Form::Measured)
-                    || matches!(form, Form::Method(name) if name == "as_ptr" || name == "__omp_target")
-            };
-            let message = format!(
-                "other threads may be writing any part of `{place}`: use it with `#[atomic]` or `#[atomic(read)]`, or with `unsafe` `scatter` and `gather`"
-            );
-            (Role::Unowned(sharing), is_allowed, message)
-        } else if !matches!(write.form, Form::Indexed(_)) {
-            let advice = match write.form {
-                Form::Assigned | Form::Other | Form::Reduced => format!(
-                    "use `reduction(+: {place})` or another operator, `#[atomic]`, or `#[critical({place})]`"
-                ),
-                _ => format!(
-                    "index it, as in `{place}[i]`, iterate over it with `iter_mut` or `chunks_mut`, or use `#[critical({place})]`"
-                ),
-            };
-            self.errors.at(write.span(), format!("threads would race to write `{place}`: {advice}"));
-            return Role::Read;
-        } else if axes == 0 {
-            let message = format!(
-                "every thread runs this block, so nothing tells which owns this element of `{place}`: use `#[atomic]`, or `unsafe {{ {place}.scatter(index, value) }}`"
-            );
-            self.errors.at(write.span(), message);
-            return Role::Read;
-        } else {
-            let ownership = Ownership::new(place, (uses, writing), (all, axes), &mut self.errors);
-            let role =
-                Role::Owned { ownership, footprint: self.fresh("footprint"), proof: self.fresh("proof") };
-            let message = format!(
-                "other iterations are writing `{place}`, so this one cannot use all of it: index it, as in `{place}[i]` or `{place}[lo..hi]`"
-            );
-            (role, |form| matches!(form, Form::Indexed(_) | Form::Measured), message)
-        };
-        uses.iter()
-            .filter(|used| !is_allowed(&used.form))
-            .take(1)
-            .for_each(|used| self.errors.at(used.span(), &message));
-        role
     }
 
     /// `region` is that of a kernel.
@@ -224,7 +131,7 @@ impl Lowerer {
         for place in outermost(found.iter().map(|used| &used.place)) {
             let uses: Vec<&Use> = found.iter().copied().filter(|used| place.contains(&used.place)).collect();
             let variable = region.map(|region| self.mapping(region, &place));
-            let role = self.role(&place, (&uses, &all), (nest.axes.len(), variable.as_ref()));
+            let role = self.role(&place, &uses, &all, nest.axes.len(), variable.as_ref());
             variables.push(Captured { place, role, handle: self.fresh("variable") });
         }
         let sources = nest.axes.iter().flat_map(|axis| &axis.elements).zip(&all.outputs);

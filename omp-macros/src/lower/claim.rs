@@ -5,11 +5,12 @@ use crate::{
         env::Env,
         macros,
         substitute::{Access, StandIn, substitute_in},
-        uses::{ATOMIC_TARGET, atomic_parts, critical_places},
         walk::{self, Walk},
     },
     syntax::{
-        Errors, attributes,
+        Errors,
+        atomic::{ATOMIC_TARGET, atomic_parts},
+        attributes,
         directive::{Directive, Kind},
         place::Place,
     },
@@ -60,7 +61,7 @@ impl Claim<'_> {
         if self.is_in_critical {
             self.errors.at(directive.span, "a `critical` block inside another would wait for itself: name both variables in the outer one");
         }
-        let named = self.errors.keep(critical_places(directive)).unwrap_or_default();
+        let named = self.errors.keep(directive.critical_places()).unwrap_or_default();
         let was_in_critical = std::mem::replace(&mut self.is_in_critical, true);
         walk::descend(self, expr);
         self.is_in_critical = was_in_critical;

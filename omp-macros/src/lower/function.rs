@@ -152,7 +152,7 @@ impl Lowerer {
             let (in_clauses, in_body) = (words(directive.arguments.clone()), words(value.clone()));
             let is_needed =
                 |name: &Ident| in_body.contains(&name.to_string()) || !in_clauses.contains(&name.to_string());
-            value = inner_function((signature, &is_needed), &slices, &region, &value);
+            value = inner_function(signature, &is_needed, &slices, &region, &value);
         }
 
         let views = slices.iter().map(|Slice { name, is_mut, .. }| match is_mut {
@@ -201,7 +201,8 @@ impl Lowerer {
 /// Defines a function of the same name that holds `body`, and calls it. It lacks the parameters that only the
 /// clauses need, which may have moved them.
 fn inner_function(
-    (outer, is_needed): (&Signature, &dyn Fn(&Ident) -> bool),
+    outer: &Signature,
+    is_needed: &dyn Fn(&Ident) -> bool,
     slices: &[Slice],
     region: &Region,
     body: &TokenStream,

@@ -3,16 +3,16 @@
 use super::{Lowerer, emit};
 use crate::{
     analysis::{
-        affine::{Term, plain_name},
+        affine::Term,
         env::{Env, Refutability, Sort},
-        uses::Uses,
+        survey::survey,
     },
     syntax::{
         bare,
         clauses::Clauses,
         directive::{Directive, Kind},
         place::Place,
-        text,
+        plain_name, text,
     },
 };
 use proc_macro2::{Span, TokenStream};
@@ -325,7 +325,7 @@ impl Lowerer {
                 .iter()
                 .for_each(|axis| outer.bind(&axis.pattern, Sort::Unknown, Refutability::Irrefutable));
             let header = &each.expr;
-            if let Some(used) = Uses::of(&outer, &mut [parse_quote!((#header);)]).found.first() {
+            if let Some(used) = survey(&outer, &mut [parse_quote!((#header);)]).found.first() {
                 let message = format!(
                     "a collapsed loop's bounds cannot depend on `{}`: loop over all values and test in the body, or collapse fewer loops",
                     used.place

@@ -20,7 +20,7 @@ use crate::{
     },
 };
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, Ident, Result};
 
 /// A launch in the making.
@@ -34,6 +34,15 @@ pub struct Kernel {
     pub device: TokenStream,
     pub stand_ins: Vec<StandIn>,
     pub reductions: usize,
+}
+
+/// What a launch asks of the device.
+pub struct Request<'a> {
+    /// The variants of the runtime's `Mode` and `Work`.
+    pub mode: &'static str,
+    pub work: TokenStream,
+    /// The local that holds its `Limits`.
+    pub limits: &'a Ident,
 }
 
 impl Kernel {
@@ -66,7 +75,7 @@ impl Kernel {
     }
 
     /// Captures a variable that one thread at a time writes. `is_rebound` if it may be assigned as a whole.
-    pub fn add_exclusive(&mut self, field: &Ident, (place, variable): (&Place, &Variable), is_rebound: bool) {
+    pub fn add_exclusive(&mut self, field: &Ident, place: &Place, variable: &Variable, is_rebound: bool) {
         let (launch, item) = (&self.launch, variable.item());
         let (method, borrowed) = if is_rebound {
             ("__omp_rebind", quote!(&mut #place))
@@ -80,16 +89,17 @@ impl Kernel {
         });
     }
 
-    /// The code that launches `body` and checks the result.
+    /// The statements that prepare a launch of `body`, and the expression that runs it and checks the result.
     pub fn finish(
         self,
-        (region, span): (&Region, Span),
-        (mode, work): (&str, TokenStream),
-        (clauses, limits): (&Clauses, TokenStream),
+        region: &Region,
+        span: Span,
+        clauses: &Clauses,
+        Request { mode, work, limits }: Request,
         body: &TokenStream,
     ) -> (TokenStream, TokenStream) {
         let Kernel { launch, host, fields, device, reductions, .. } = self;
-        let (handle, site, mode) = (&region.handle, emit::site(span), quote::format_ident!("{mode}"));
+        let (handle, site, mode) = (&region.handle, emit::site(span), format_ident!("{mode}"));
         let inherited = &region.inherited;
         let bounds = clauses.launch_bounds.as_ref().or(inherited.launch_bounds.as_ref());
         let bound = emit::optional(bounds.map(|(threads, _)| quote!((#threads) as i64)));
@@ -97,12 +107,8 @@ impl Kernel {
             let teams = teams.as_ref().map_or(quote!(0), |teams| quote!(#teams));
             quote!(::omp::__private::launch_bounds(const { (#threads) as u32 }, const { (#teams) as u32 });)
         });
-        let fp = clauses
-            .fp
-            .as_ref()
-            .or(inherited.fp.as_ref())
-            .map(|mode| quote::format_ident!("fp_{mode}"))
-            .into_iter();
+        let fp =
+            clauses.fp.as_ref().or(inherited.fp.as_ref()).map(|mode| format_ident!("fp_{mode}")).into_iter();
         let arch = clauses.arch.as_ref().or(inherited.arch.as_ref()).map(Ident::to_string).into_iter();
         let setup = quote! {
             struct __OmpKernel;
@@ -112,7 +118,7 @@ impl Kernel {
             }
             let mut #launch = ::omp::__private::Launch::new(#handle, #site);
             #host
-            let __omp_request = (#work, ::omp::__private::Limits { bound: #bound, ..#limits });
+            let __omp_request = (::omp::__private::Work::#work, ::omp::__private::Limits { bound: #bound, ..#limits });
             let __omp_captures = (#(#fields,)*);
             let __omp_body = ::omp::__private::body::<_, #reductions, _>(&__omp_captures, |((#(#fields,)*), __omp_slots)| {
                 #bounds
@@ -206,7 +212,7 @@ impl Lowerer {
                     continue;
                 }
                 Role::Critical => {
-                    kernel.add_exclusive(handle, (place, &variable), false);
+                    kernel.add_exclusive(handle, place, &variable, false);
                     continue;
                 }
                 Role::Unowned(Sharing::Single) => {
@@ -292,7 +298,7 @@ impl Lowerer {
         ];
         let counts = counts
             .into_iter()
-            .filter_map(|(name, count)| Some((quote::format_ident!("{name}"), emit::wide(count.as_ref()?))));
+            .filter_map(|(name, count)| Some((format_ident!("{name}"), emit::wide(count.as_ref()?))));
         let (names, counts): (Vec<_>, Vec<_>) = counts.unzip();
         let (outer, schedules) =
             (&region.limits, [clauses.dist_schedule.as_ref(), clauses.schedule.as_ref()]);
@@ -356,11 +362,11 @@ impl Lowerer {
                 quote!(::omp::__private::over_teams_then_threads(#trips, [#across, #within], #code)),
             ),
         };
-        let work = quote!(::omp::__private::Work::#work);
         let (setup, run) = kernel.finish(
-            (region, directive.span),
-            (mode, work),
-            (&clauses, quote!(#limits)),
+            region,
+            directive.span,
+            &clauses,
+            Request { mode, work, limits: &limits },
             &quote!(#footprints #share; #finish),
         );
         Ok(quote!(#hoisted #setup #run))

@@ -13,6 +13,7 @@ mod parallel_for;
 mod prepare;
 mod reduction;
 mod region;
+mod role;
 mod scope;
 mod single;
 
@@ -20,11 +21,12 @@ use crate::{
     analysis::{
         env::{Env, Refutability, Sort},
         macros,
-        uses::{ATOMIC_TARGET, critical_places},
         walk::{self, Walk},
     },
     syntax::{
-        Errors, attributes,
+        Errors,
+        atomic::ATOMIC_TARGET,
+        attributes,
         directive::{Directive, Kind},
         place::Place,
     },
@@ -200,7 +202,7 @@ impl Lowerer {
             (Kind::ParallelFor, _) => self.parallel_for(directive, expr),
             // No parallel construct has claimed it, so only this thread has what it names.
             (Kind::Critical, _) => {
-                critical_places(directive)?.iter().for_each(|place| _ = self.resolve(place));
+                directive.critical_places()?.iter().for_each(|place| _ = self.resolve(place));
                 self.expr(expr);
                 Ok(quote!(#expr))
             }

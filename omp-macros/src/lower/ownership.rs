@@ -63,8 +63,10 @@ impl Ownership {
     /// `uses` are the variable's, and those whose effect is at least `writing` count as writes.
     pub fn new(
         place: &Place,
-        (uses, writing): (&[&Use], Effect),
-        (all, axes): (&Uses, usize),
+        uses: &[&Use],
+        writing: Effect,
+        all: &Uses,
+        axes: usize,
         errors: &mut Errors,
     ) -> Ownership {
         let indexed = || {

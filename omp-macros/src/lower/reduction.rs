@@ -10,6 +10,7 @@ use crate::{
         Errors, bare,
         clauses::{Operator, Reduction},
         directive::{Directive, Kind},
+        last_name,
         place::Place,
         same, text,
     },
@@ -70,14 +71,6 @@ struct Finder<'a> {
     is_array: bool,
     /// Within a `parallel_for`: whether it has a reduction of the variable, and so takes its statements.
     nested: Option<bool>,
-}
-
-fn last_name(function: &Expr) -> Option<&Ident> {
-    if let Expr::Path(path) = bare(function) {
-        path.path.segments.last().map(|segment| &segment.ident)
-    } else {
-        None
-    }
 }
 
 impl Finder<'_> {

@@ -100,7 +100,7 @@ impl Region {
     }
 }
 
-/// How many kernels the teams constructs in some code launch: two stands for any more.
+/// How many kernels the teams constructs in some code launch. One that is in a loop counts as two.
 pub fn count_kernels(statements: &[Stmt]) -> usize {
     struct Count {
         kernels: usize,

@@ -8,7 +8,8 @@ use crate::{
     analysis::{
         env::Sort,
         substitute::{Access, StandIn, substitute, substitute_in},
-        uses::{Effect, Form, Use, Uses},
+        survey::{Survey, survey},
+        uses::{Effect, Form, Use},
         walk::Walk,
     },
     syntax::{
@@ -77,7 +78,8 @@ impl Lowerer {
         region: &Region,
         reason: Reason,
         place: &Place,
-        (uses, is_written): (&[&Use], bool),
+        uses: &[&Use],
+        is_written: bool,
     ) -> Keeping {
         let (guard, terms) = (self.fresh("guard"), terms(region, reason, &self.mapping(region, place)));
         let closed = region.check(region.span, quote!(#guard.close()));
@@ -131,8 +133,9 @@ impl Lowerer {
             return Err(Error::new(directive.span, "`target_data` needs a `map` clause"));
         }
         let env = self.env.clone();
-        let mut uses = Uses::new(&env, None);
-        uses.expr(expr);
+        let mut walk = Survey::new(&env, None);
+        walk.expr(expr);
+        let uses = walk.uses;
         let mut keepings = Vec::new();
         for mapping in &region.maps {
             let named = &mapping.item.variable.place;
@@ -154,7 +157,7 @@ impl Lowerer {
                     within.iter().copied().filter(|used| place.contains(&used.place)).collect();
                 let is_written = uses.iter().any(|used| self.may_write(used))
                     || (mapping.item.is_output() && place == named);
-                keepings.push(self.keep(&region, Reason::Named, place, (&uses, is_written)));
+                keepings.push(self.keep(&region, Reason::Named, place, &uses, is_written));
             }
         }
 
@@ -207,7 +210,7 @@ impl Lowerer {
         let mut seen = Vec::new();
         for stmt in &mut statements {
             let env = self.env.clone();
-            let uses = Uses::of(&env, std::slice::from_mut(stmt)).found;
+            let uses = survey(&env, std::slice::from_mut(stmt)).found;
             self.stmt(stmt);
             seen.push((env, uses));
         }
@@ -248,7 +251,7 @@ impl Lowerer {
                 let is_written =
                     uses.iter().any(|used| self.may_write(used)) || self.mapping(region, &place).is_output();
                 let Keeping { open, close, stand_in } =
-                    self.keep(region, Reason::Reused, &place, (&uses, is_written));
+                    self.keep(region, Reason::Reused, &place, &uses, is_written);
                 substitute(&mut statements[first..=last], stand_in.as_slice());
                 opens[first].extend(open);
                 closes[last].push(close);

@@ -4,7 +4,7 @@ use super::{
     Lowerer, Side,
     body::Role,
     emit,
-    kernel::Kernel,
+    kernel::{Kernel, Request},
     region::{Owner, Region, Variable},
 };
 use crate::{
@@ -12,7 +12,8 @@ use crate::{
         env::Sort,
         macros,
         substitute::{Access, StandIn, substitute},
-        uses::{Effect, Form, Use, Uses},
+        survey::survey,
+        uses::{Effect, Form, Use},
         walk::Walk,
     },
     syntax::{clauses::Clauses, place::outermost},
@@ -35,7 +36,7 @@ fn has_value(statements: &[Stmt]) -> bool {
 impl Lowerer {
     pub(super) fn single(&mut self, region: &Region, mut statements: Vec<Stmt>, owner: Owner) -> TokenStream {
         let (outer, mut kernel) = (self.env.clone(), Kernel::new(self.fresh("launch")));
-        let found = Uses::of(&outer, &mut statements).found;
+        let found = survey(&outer, &mut statements).found;
         for place in outermost(found.iter().map(|used| &used.place)) {
             let uses: Vec<&Use> = found.iter().filter(|used| place.contains(&used.place)).collect();
             let variable = self.mapping(region, &place);
@@ -62,7 +63,8 @@ impl Lowerer {
             let (field, local, name) = (self.fresh("variable"), place.local(), place.to_string());
             kernel.add_exclusive(
                 &field,
-                (&place, &variable),
+                &place,
+                &variable,
                 uses.iter().any(|used| used.place == place && used.may_rebind()),
             );
             kernel.device.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #field.open(#name, &()) };));
@@ -93,13 +95,8 @@ impl Lowerer {
             before = Some(quote!(let mut #result = ::core::mem::MaybeUninit::uninit();));
             after = Some(quote!(unsafe { ::core::mem::MaybeUninit::assume_init(#result) }));
         }
-        let (limits, work) = (&region.limits, quote!(::omp::__private::Work::Single));
-        let (setup, run) = kernel.finish(
-            (region, region.span),
-            ("Generic", work),
-            (&Clauses::default(), quote!(#limits)),
-            &quote!(#body;),
-        );
+        let request = Request { mode: "Generic", work: quote!(Single), limits: &region.limits };
+        let (setup, run) = kernel.finish(region, region.span, &Clauses::default(), request, &quote!(#body;));
         quote!(#before #setup #run; #after)
     }
 }

@@ -1,8 +1,8 @@
 //! Which directives there are, and the clauses that each takes.
 
-use super::{attributes, clauses::Clauses};
+use super::{attributes, clauses::Clauses, place::Place};
 use proc_macro2::{Span, TokenStream};
-use syn::{Attribute, Error, Expr, Meta, Result};
+use syn::{Attribute, Error, Expr, Meta, Result, Token, parse::Parser, punctuated::Punctuated};
 
 /// A construct that is a kernel of many teams.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,5 +121,10 @@ impl Directive {
 
     pub fn clauses(&self) -> Result<Clauses> {
         Clauses::parse(self.kind, self.arguments.clone())
+    }
+
+    /// The places in `critical(..)`.
+    pub fn critical_places(&self) -> Result<Vec<Place>> {
+        Ok(Vec::from_iter(Punctuated::<Place, Token![,]>::parse_terminated.parse2(self.arguments.clone())?))
     }
 }

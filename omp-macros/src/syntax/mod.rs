@@ -1,12 +1,13 @@
 //! Directives and clauses, parsed.
 
+pub mod atomic;
 pub mod clauses;
 pub mod directive;
 pub mod place;
 
 use proc_macro2::Span;
 use quote::ToTokens;
-use syn::{Attribute, Error, Expr};
+use syn::{Attribute, BinOp, Error, Expr, Ident, Pat};
 
 /// All of an item's errors, so that one build reports them together.
 #[derive(Default)]
@@ -55,6 +56,32 @@ pub fn bare_mut(expr: &mut Expr) -> &mut Expr {
 /// Whether two expressions are written alike.
 pub fn same(a: &Expr, b: &Expr) -> bool {
     bare(a).to_token_stream().to_string() == bare(b).to_token_stream().to_string()
+}
+
+pub fn is_compound_assignment(operator: &BinOp) -> bool {
+    let symbol = operator.to_token_stream().to_string();
+    symbol.ends_with('=') && !["==", "!=", "<=", ">="].contains(&&*symbol)
+}
+
+/// The variable that a pattern binds, if it is just one and immutable.
+pub fn plain_name(pattern: &Pat) -> Option<&Ident> {
+    match pattern {
+        Pat::Ident(name) if name.mutability.is_none() && name.by_ref.is_none() && name.subpat.is_none() => {
+            Some(&name.ident)
+        }
+        Pat::Type(typed) => plain_name(&typed.pat),
+        Pat::Paren(paren) => plain_name(&paren.pat),
+        _ => None,
+    }
+}
+
+/// The last segment of a function's path.
+pub fn last_name(function: &Expr) -> Option<&Ident> {
+    if let Expr::Path(path) = bare(function) {
+        path.path.segments.last().map(|segment| &segment.ident)
+    } else {
+        None
+    }
 }
 
 /// An expression as the user would write it, for names and messages.
