@@ -1,4 +1,4 @@
-//! Runs every hand-tuned matrix product that the device has the instructions for, checks it, and prints its speed.
+//! Runs every tuned matrix product that the device has the instructions for, checks it, and prints its speed.
 //!
 //! `cargo run --release --example gemm_tuned -- [SIZE]`
 

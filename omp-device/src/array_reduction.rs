@@ -28,7 +28,7 @@ pub struct Partials<T, O, F> {
 
 impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
     /// # Safety
-    /// `slots` has one for each element of `section`, and they are this thread's.
+    /// `slots` has one for each element of `shape`'s section, and they are this thread's.
     #[inline]
     unsafe fn new(reducer: Reducer<T, O, F>, name: &'static str, shape: Shape, slots: Slots<T>) -> Self {
         if let Slots::Private { first, pitch } = slots {

@@ -46,7 +46,7 @@ macro_rules! as_bits {
     }};
     (@ $place:ident, $cell:ident: $atomic:ident, $bits:ident = $plain:ty, $body:expr) => {{
         type $bits = $plain;
-        // SAFETY: size and alignment match, and the caller promises that all threads use atomics here.
+        // SAFETY: size and alignment match, and `Target::new` was promised that all threads use atomics here.
         let $cell = unsafe { atomic::$atomic::from_ptr($place.cast()) };
         $body
     }};
@@ -63,7 +63,7 @@ impl<T: bytemuck::NoUninit> Word for T {}
 /// Reinterprets between a [`Word`] and the integer of its size. Only bits that came from a `T` become one.
 #[inline]
 fn convert<A: Copy, B: Copy>(value: A) -> B {
-    // SAFETY: `as_bits` picks the integer by size, and a `Word` has no padding.
+    // SAFETY: every caller converts between types of one size, and a `Word` has no padding.
     unsafe { std::mem::transmute_copy(&value) }
 }
 
@@ -241,6 +241,9 @@ unsafe fn in_hardware<T: Word, U: Copy>(
 /// A float with an atomic add in hardware.
 trait NativeAdd: Sized {
     /// The old value, or `None` if the instruction could round otherwise than `+` and so was not used.
+    ///
+    /// # Safety
+    /// As for [`in_hardware`].
     unsafe fn add(place: *mut Self, operand: Self) -> Option<Self>;
 }
 
@@ -250,7 +253,7 @@ impl NativeAdd for f32 {
         // The instruction flushes subnormals. From 2^-100 up, a subnormal is below the operand's rounding
         // error, and no sum but zero is subnormal.
         const SMALLEST: f32 = f32::from_bits((127 - 100) << 23);
-        // SAFETY: the caller's promise, as for `in_hardware`.
+        // SAFETY: the caller's promise.
         let cell = unsafe { atomic::AtomicU32::from_ptr(place.cast()) };
         (operand.abs() >= SMALLEST).then(|| primitives::atomic_add_f32(cell, operand))
     }
@@ -259,7 +262,7 @@ impl NativeAdd for f32 {
 impl NativeAdd for f64 {
     #[inline]
     unsafe fn add(place: *mut f64, operand: f64) -> Option<f64> {
-        // SAFETY: the caller's promise, as for `in_hardware`.
+        // SAFETY: the caller's promise.
         Some(primitives::atomic_add_f64(unsafe { atomic::AtomicU64::from_ptr(place.cast()) }, operand))
     }
 }

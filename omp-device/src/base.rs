@@ -233,7 +233,7 @@ unsafe impl<T: Send + Sync, W: Window> Send for Span<T, W> {}
 unsafe impl<T: Send + Sync, W: Window> Sync for Span<T, W> {}
 
 impl<T, W: Window> Span<T, W> {
-    /// Nothing is promised yet: all that dereferences a span is `unsafe` to make.
+    /// Nothing is promised yet. The promise is [`Lent::new`]'s, and a span is indexed only once it has been lent.
     #[inline]
     pub fn new(first: *mut T, len: usize, window: W) -> Self {
         Span { first, len, window }

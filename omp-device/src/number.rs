@@ -42,7 +42,7 @@ pub(crate) fn is<T, U>() -> bool {
 /// `value`, if `T` is `U`. One of the two must be free of lifetimes.
 #[inline]
 pub(crate) fn cast<T: Copy, U: Copy>(value: T) -> Option<U> {
-    // SAFETY: the types are the same.
+    // SAFETY: the types are the same: `is` ignores only lifetimes, of which they have none.
     if is::<T, U>() { Some(unsafe { transmute_copy(&value) }) } else { None }
 }
 

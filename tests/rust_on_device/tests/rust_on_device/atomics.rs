@@ -1,4 +1,4 @@
-//! std's atomics, on the stack and in device memory.
+//! std's atomics on a thread's stack, where a GPU has no instructions for them.
 
 use crate::{apply, digest, same};
 use std::{
