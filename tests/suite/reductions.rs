@@ -63,6 +63,18 @@ fn floats_and_booleans() {
 
 #[test]
 #[offload]
+fn a_lazy_operator_guards_the_operands_after_it() {
+    let (x, mut all, mut any) = (vec![4, 0, 2], true, false);
+    #[target_teams_distribute_parallel_for(reduction(&&: all), reduction(||: any))]
+    for i in 0..x.len() {
+        all = all && i + 1 < x.len() && x[i + 1] >= 0;
+        any = any || x[i] == 0 || 8 / x[i] > 9 || 8 % x[i] != 0;
+    }
+    assert_eq!((all, any), (false, true));
+}
+
+#[test]
+#[offload]
 fn partial_sums_may_overflow_where_the_serial_ones_do_not() {
     let (x, mut sum) = ([i32::MAX, -i32::MAX, i32::MAX, -i32::MAX], 0);
     #[target_teams_distribute_parallel_for(reduction(+: sum), num_teams(1), num_threads(2), schedule(static, 1))]

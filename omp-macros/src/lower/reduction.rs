@@ -15,9 +15,9 @@ use crate::{
         same, text,
     },
 };
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Expr, Ident, Stmt, parse_quote, spanned::Spanned};
+use syn::{BinOp, Expr, Ident, Stmt, parse_quote, spanned::Spanned};
 
 /// A reduction whose statements have been found.
 pub struct Reducing {
@@ -69,8 +69,17 @@ struct Finder<'a> {
     errors: &'a mut Errors,
     combine: Option<TokenStream>,
     is_array: bool,
-    /// Within a `parallel_for`: whether it has a reduction of the variable, and so takes its statements.
-    nested: Option<bool>,
+    /// The outermost `parallel_for` around the walk.
+    nested: Option<Nested>,
+}
+
+/// What a `parallel_for` within the construct does with the reduction's statements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Nested {
+    /// It has a reduction of the variable too, which takes them.
+    Reduces,
+    /// It has none, and reports their race.
+    Races,
 }
 
 impl Finder<'_> {
@@ -122,12 +131,19 @@ impl Finder<'_> {
             _ => return None,
         };
         let [left, right] = sides;
-        let (mut operands, last) = match () {
-            () if same(left, target) => (Vec::new(), right),
-            () if same(right, target) => (Vec::new(), left),
-            () => (self.operands(left, target)?.0, right),
+        let operands = if same(left, target) {
+            vec![right.clone()]
+        } else if same(right, target) {
+            vec![left.clone()]
+        } else if let Expr::Binary(binary) = bare(value)
+            && let lazy @ (BinOp::And(_) | BinOp::Or(_)) = binary.op
+        {
+            // In `s && a && b`, `a` decides whether `b` is evaluated, so the two are one operand.
+            let [guard] = &self.operands(left, target)?.0[..] else { return None };
+            vec![parse_quote!((#guard) #lazy (#right))]
+        } else {
+            [self.operands(left, target)?.0, vec![right.clone()]].concat()
         };
-        operands.push(last.clone());
         Some((operands, combine))
     }
 
@@ -149,6 +165,36 @@ impl Finder<'_> {
             }
             _ => None,
         }
+    }
+
+    /// What replaces one of the reduction's statements.
+    fn pushes(&mut self, span: Span, mut index: Option<Expr>, mut operands: Vec<Expr>) -> Expr {
+        operands.iter_mut().chain(&mut index).for_each(|part| self.expr(part));
+        let (partial, push, index) =
+            (self.partial, Ident::new("push", span), index.map(|index| quote!(, #index)));
+        // Operators take references too. Functions take the type itself, from which `e.into()` may be inferred.
+        let pushes = operands.iter().map(|operand| match self.clause.operator {
+            Operator::Symbol(_) => quote!(#partial.#push(::omp::__private::operand(#operand) #index);),
+            _ => quote!(#partial.#push(#operand #index);),
+        });
+        parse_quote!({ #(#pushes)* })
+    }
+
+    /// A nested reduction folds with this one's operator, so it may not name another.
+    fn enter(&mut self, nested: &Directive) -> Nested {
+        let place = &self.clause.variable.place;
+        let reductions = nested.clauses().map(|clauses| clauses.reductions).unwrap_or_default();
+        let Some(inner) = reductions.iter().find(|inner| inner.variable.place == *place) else {
+            return Nested::Races;
+        };
+        if inner.operator != self.clause.operator && self.env.get(&place.root).is_none() {
+            let message = format!(
+                "the loop around this one reduces `{place}` with another operator: use the same in both, or \
+                 reduce into a local variable here"
+            );
+            self.errors.at(inner.variable.place.span(), message);
+        }
+        Nested::Reduces
     }
 
     fn misuse(&self) -> String {
@@ -178,29 +224,19 @@ impl Walk for Finder<'_> {
     fn expr(&mut self, expr: &mut Expr) {
         let (outer, place, partial) = (self.nested, &self.clause.variable.place, self.partial);
         for directive in Directive::on(expr).iter().filter(|directive| directive.kind == Kind::ParallelFor) {
-            let reduces = directive
-                .clauses()
-                .is_ok_and(|clauses| clauses.reductions.iter().any(|inner| inner.variable.place == *place));
-            self.nested = self.nested.or(Some(reduces));
+            self.nested = self.nested.or_else(|| Some(self.enter(directive)));
         }
-        if let Some((mut index, mut operands, combine)) = self.statement(expr) {
+        if let Some((index, operands, combine)) = self.statement(expr) {
             self.is_array |= index.is_some();
             self.combine.get_or_insert(combine);
-            match self.nested {
-                Some(true) if index.is_none() => {}
-                Some(true) => self.errors.at(expr.span(), format!("`{place}` is reduced by both loops, which works only for single values: reduce into a local array, and add that to `{place}`")),
-                // That loop reports the race.
- Some(false) => {}
-                None => {
-                    operands.iter_mut().chain(&mut index).for_each(|part| self.expr(part));
-                    let (push, index) = (Ident::new("push", expr.span()), index.map(|index| quote!(, #index)));
-                    // Operators take references too. Functions take the type itself, from which `e.into()` may be inferred.
- let pushes = operands.iter().map(|operand| match self.clause.operator {
-   Operator::Symbol(_) => quote!(#partial.#push(::omp::__private::operand(#operand) #index);),
-   _ => quote!(#partial.#push(#operand #index);),
- });
-                    *expr = parse_quote!({ #(#pushes)* });
-                }
+            if self.nested.is_none() {
+                *expr = self.pushes(expr.span(), index, operands);
+            } else if index.is_some() {
+                let message = format!(
+                    "the loop around this `parallel_for` reduces `{place}`, and only single values can be reduced \
+                     by both: use a local array here, and fold that into `{place}` afterwards"
+                );
+                self.errors.at(expr.span(), message);
             }
         } else if let Expr::MethodCall(call) = expr
             && call.method == "len"
@@ -208,23 +244,16 @@ impl Walk for Finder<'_> {
         {
             *call.receiver = parse_quote!(#partial);
         } else if let Some(used) = Place::of(expr).filter(|used| self.env.get(&used.root).is_none()) {
-            if (used.contains(place) || place.contains(&used)) && self.nested != Some(true) {
+            if (used.contains(place) || place.contains(&used)) && self.nested != Some(Nested::Reduces) {
                 self.errors.at(expr.span(), self.misuse());
             }
         } else {
-            // One statement gets one error, however often it names the variable.
-            let mut errors = Errors::default();
-            std::mem::swap(self.errors, &mut errors);
+            let earlier = std::mem::take(self.errors);
             walk::descend(self, expr);
-            std::mem::swap(self.errors, &mut errors);
-            let is_statement = matches!(expr, Expr::Assign(_) | Expr::Binary(_));
-            errors
-                .or(())
-                .err()
-                .into_iter()
-                .flatten()
-                .take(if is_statement { 1 } else { usize::MAX })
-                .for_each(|error| self.errors.push(error));
+            let within = std::mem::replace(self.errors, earlier).or(()).err().into_iter().flatten();
+            // One statement gets one error, however often it names the variable.
+            let most = if matches!(expr, Expr::Assign(_) | Expr::Binary(_)) { 1 } else { usize::MAX };
+            within.take(most).for_each(|error| self.errors.push(error));
         }
         self.nested = outer;
     }

@@ -36,7 +36,7 @@ pub struct MapItem {
     pub present: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Operator {
     /// `+`, `&&` and so on.
     Symbol(&'static str),
