@@ -122,6 +122,34 @@ fn compare_has_one_winner_for_each_element() {
     assert_eq!((wins, losses, seen, is_taken), (110, 390, 400, true));
 }
 
+#[test]
+#[offload]
+fn a_capture_and_the_rest_of_its_compare_keep_their_order() {
+    let (mut x, mut seen) = (vec![1_u32], [[0; 2]]);
+    #[target_teams_distribute_parallel_for]
+    for seen in &mut seen {
+        let mut v;
+        #[atomic(capture, compare)]
+        {
+            v = x[0];
+            if x[0] == 1 {
+                x[0] = 2;
+                seen[0] = v;
+            }
+        }
+        #[atomic(capture, compare)]
+        {
+            if x[0] == 2 {
+                x[0] = 3;
+                seen[1] = v;
+            }
+            v = x[0];
+        }
+        seen[1] += 10 * v;
+    }
+    assert_eq!(seen, [[1, 31]]);
+}
+
 #[derive(Clone, Copy, Map)]
 struct Cell {
     is_wall: bool,

@@ -7,7 +7,7 @@ use crate::syntax::{
     attributes, bare,
     clauses::keyword,
     directive::Directive,
-    is_compound_assignment, same,
+    is_compound_assignment, same, text,
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -129,12 +129,9 @@ impl Atomic {
         Ok((target, quote!({ let __omp_value = #operand; #call })))
     }
 
-    /// `if condition { x = d; rest } else { .. }`. `seen` runs first, with the old and the new value.
-    fn compare(
-        &self,
-        branch: &ExprIf,
-        seen: impl FnOnce(&Expr) -> Result<TokenStream>,
-    ) -> Result<TokenStream> {
+    /// `if condition { x = d; rest } else { .. }`: its target, the statements that bind the old and the new
+    /// value, and the `if` that is left.
+    fn compare<'a>(&self, branch: &'a ExprIf) -> Result<(&'a Expr, TokenStream, TokenStream)> {
         let malformed = || {
             Error::new(
                 self.span,
@@ -148,18 +145,17 @@ impl Atomic {
         let condition = with_old(&branch.cond, target).ok_or_else(malformed)?;
         let value = with_old(&assign.right, target).unwrap_or_else(|| (*assign.right).clone());
         let change = quote!(|__omp_old| if #condition { ::core::option::Option::Some(#value) } else { ::core::option::Option::None });
-        let (call, seen) = (self.call(target, "modify", quote!(#order, #change))?, seen(target)?);
-        let otherwise = branch.else_branch.iter().map(|(_, otherwise)| otherwise);
-        Ok(quote!({
+        let call = self.call(target, "modify", quote!(#order, #change))?;
+        let exchange = quote! {
             let (__omp_old, __omp_changed) = #call;
             let __omp_new = __omp_changed.unwrap_or(__omp_old);
-            #seen
-            if __omp_changed.is_some() { #(#rest)* } #(else #otherwise)*
-        }))
+        };
+        let otherwise = branch.else_branch.iter().map(|(_, otherwise)| otherwise);
+        Ok((target, exchange, quote!(if __omp_changed.is_some() { #(#rest)* } #(else #otherwise)*)))
     }
 
     /// `{ v = x; change }` or `{ change; v = x }`.
-    fn capture(&self, statement: &Expr) -> Result<TokenStream> {
+    fn capture<'a>(&self, statement: &'a Expr) -> Result<TokenStream> {
         let malformed = || {
             Error::new(
                 self.span,
@@ -170,20 +166,42 @@ impl Atomic {
         let [Stmt::Expr(first, _), Stmt::Expr(second, _)] = &block.block.stmts[..] else {
             return Err(malformed());
         };
-        let attempt = |reading: &Expr, change: &Expr, value: TokenStream| {
-            let Expr::Assign(reading) = reading else { return Err(malformed()) };
-            let variable = &reading.left;
-            let seen = |target: &Expr| {
-                if same(target, &reading.right) { Ok(quote!(#variable = #value;)) } else { Err(malformed()) }
+        // The captured variable, the indivisible step, and what follows that.
+        let attempt = |reading: &'a Expr, change: &Expr| {
+            let Expr::Assign(reading) = reading else { return None };
+            let (target, step, rest) = match change {
+                Expr::If(branch) => self.compare(branch).ok()?,
+                _ => {
+                    let (target, values) = self.change(change).ok()?;
+                    (target, quote!(let (__omp_old, __omp_new) = #values;), TokenStream::new())
+                }
             };
-            if let Expr::If(branch) = change {
-                return self.compare(branch, seen);
-            }
-            let (target, change) = self.change(change)?;
-            let seen = seen(target)?;
-            Ok(quote!({ let (__omp_old, __omp_new) = #change; #seen }))
+            same(target, &reading.right).then_some((&*reading.left, step, rest))
         };
-        attempt(first, second, quote!(__omp_old)).or_else(|_| attempt(second, first, quote!(__omp_new)))
+        if let Some((variable, step, rest)) = attempt(first, second) {
+            if let Some(early) =
+                indivisible(second).into_iter().find(|part| with_old(part, variable).is_some())
+            {
+                let message = format!(
+                    "`{}` gets its value only when the exchange is over: write the target itself here",
+                    text(variable)
+                );
+                return Err(Error::new_spanned(early, message));
+            }
+            return Ok(quote!({ #step #variable = __omp_old; #rest }));
+        }
+        let (variable, step, rest) = attempt(second, first).ok_or_else(malformed)?;
+        Ok(quote!({ #step #rest #variable = __omp_new; }))
+    }
+}
+
+/// The parts of a write, an update or a compare that are evaluated before the exchange.
+fn indivisible(change: &Expr) -> Vec<&Expr> {
+    match change {
+        Expr::If(branch) if let Some(Stmt::Expr(assignment, _)) = branch.then_branch.stmts.first() => {
+            vec![&branch.cond, assignment]
+        }
+        _ => vec![change],
     }
 }
 
@@ -234,7 +252,10 @@ pub fn statement(directive: &Directive, expr: &mut Expr) -> Result<()> {
             return Err(Error::new(directive.span, "`atomic(read)` stands on `v = x` or `let v = x`"));
         }
         (Form::Capture, statement) => atomic.capture(statement)?,
-        (Form::Inferred, Expr::If(branch)) => atomic.compare(branch, |_| Ok(TokenStream::new()))?,
+        (Form::Inferred, Expr::If(branch)) => {
+            let (_, exchange, rest) = atomic.compare(branch)?;
+            quote!({ #exchange #rest })
+        }
         (Form::Inferred, statement) => {
             let (_, change) = atomic.change(statement)?;
             quote!({ #change; })
