@@ -224,6 +224,25 @@ fn sim_reports_a_colliding_scatter() {
     assert_mentions(message, &["out[", "writes.rs"]);
 }
 
+#[test]
+#[offload]
+#[allow(unused_mut, unused_variables)]
+fn from_keeps_what_a_removed_assignment_would_have_overwritten() {
+    let (mut a, mut b, mut c) = ([5_u32; 4], [5_u32; 4], [5_u32; 4]);
+    #[target_teams_distribute_parallel_for(map(from: a, b, c))]
+    for (i, out) in a.iter_mut().enumerate() {
+        #[cfg(false)]
+        let () = *out = 1;
+        #[cfg(false)]
+        let () = b[i] = 1;
+        #[cfg_attr(true, cfg(false))]
+        {
+            c[i] = 1;
+        }
+    }
+    assert_eq!([a, b, c], [[5; 4]; 3]);
+}
+
 /// How many elements of `c` each loop uploads under `map(from: c)`.
 #[test]
 #[offload]

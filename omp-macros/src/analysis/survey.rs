@@ -11,14 +11,14 @@ use super::{
 };
 use crate::syntax::{
     atomic::{ATOMIC_TARGET, atomic_parts},
-    bare, bare_mut,
+    attributes, bare, bare_mut,
     directive::{Directive, Kind},
     is_compound_assignment,
     place::Place,
     plain_name,
 };
 use quote::ToTokens;
-use syn::{BinOp, Expr, ExprForLoop, Ident, Item, Local, Pat, Stmt, UnOp};
+use syn::{Attribute, BinOp, Expr, ExprForLoop, Ident, Item, Local, Pat, Stmt, UnOp};
 
 /// Changes an indexed use, given its number.
 pub type Rewrite<'a> = &'a dyn Fn(usize, &mut Expr);
@@ -394,15 +394,16 @@ impl Walk for Survey<'_> {
     }
 
     fn expr(&mut self, expr: &mut Expr) {
-        let outer = (self.critical.len(), self.constructs, self.kernel);
+        let outer = (self.critical.len(), self.constructs, self.kernel, self.conditions);
+        self.conditions += usize::from(attributes(expr).is_some_and(|attributes| has_cfg(attributes)));
         self.directives(expr);
         self.undirected(expr);
         self.critical.truncate(outer.0);
-        (self.constructs, self.kernel) = (outer.1, outer.2);
+        (self.constructs, self.kernel, self.conditions) = (outer.1, outer.2, outer.3);
     }
 
     fn stmt(&mut self, stmt: &mut Stmt) {
-        let conditions = usize::from(is_optional(stmt));
+        let conditions = usize::from(matches!(stmt, Stmt::Local(local) if is_optional(local)));
         self.conditions += conditions;
         match stmt {
             Stmt::Expr(Expr::MethodCall(call), Some(_)) => self.method_call(call, true),
@@ -436,12 +437,12 @@ impl Walk for Survey<'_> {
     }
 }
 
-/// `cfg` may remove a statement, and the `else` of a `let` may not run.
-fn is_optional(stmt: &mut Stmt) -> bool {
-    let attributes = match stmt {
-        Stmt::Local(local) => return local.init.as_ref().is_some_and(|init| init.diverge.is_some()),
-        Stmt::Expr(expr, _) => crate::syntax::attributes(expr),
-        _ => None,
-    };
-    attributes.is_some_and(|attributes| attributes.iter().any(|attribute| attribute.path().is_ident("cfg")))
+/// Whether `cfg` may remove what has these attributes.
+fn has_cfg(attributes: &[Attribute]) -> bool {
+    attributes.iter().map(Attribute::path).any(|path| path.is_ident("cfg") || path.is_ident("cfg_attr"))
+}
+
+/// Whether a `let` may be removed, or has an `else`, which may not run.
+fn is_optional(local: &Local) -> bool {
+    has_cfg(&local.attrs) || local.init.as_ref().is_some_and(|init| init.diverge.is_some())
 }
