@@ -154,6 +154,20 @@ impl Reach for [usize; 2] {
     }
 }
 
+/// The two indices of `matrix[i][j]`, as one.
+///
+/// Ownership numbers whole rows and their elements differently, so a loop must not reach one variable in both ways.
+/// The macros see to that, which they could not if users might index rows with a plain `[i, j]`.
+#[derive(Clone, Copy)]
+pub struct InRow(pub(crate) [usize; 2]);
+
+impl Reach for InRow {
+    #[inline]
+    fn reach(&self, len: usize) -> Range<i64> {
+        self.0.reach(len)
+    }
+}
+
 /// Which of a slice's elements are on the device.
 pub trait Window: Copy + Send + Sync {
     /// The offset of `range` from the first of them.
@@ -323,10 +337,10 @@ unsafe impl<T> Row for &mut [T] {
 }
 
 // SAFETY: both coordinates are checked, and rows are disjoint.
-unsafe impl<R: Row, W: Window> Base<[usize; 2]> for Span<R, W> {
+unsafe impl<R: Row, W: Window> Base<InRow> for Span<R, W> {
     type Output = R::Element;
     #[inline]
-    fn locate(&self, [row, column]: [usize; 2], by: Use) -> *mut R::Element {
+    fn locate(&self, InRow([row, column]): InRow, by: Use) -> *mut R::Element {
         // SAFETY: the row is in the span, which the loop may write.
         let row = unsafe { R::elements(self.locate(row, by)) };
         Span::new(row.cast::<R::Element>(), row.len(), Whole).locate(column, by)

@@ -2,7 +2,7 @@
 
 use crate::{
     affine::{Footprint, Intent, Proof},
-    base::{Access, Base, Extent, Lent, Reach, Use, Writable},
+    base::{Access, Base, Extent, InRow, Lent, Reach, Use, Writable},
     tile::Rectangle,
 };
 use std::{
@@ -22,6 +22,14 @@ pub struct Hint<const D: usize, I> {
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn hint<const D: usize, I>(subscript: Option<usize>, point: [i64; D], index: I) -> Hint<D, I> {
     Hint { subscript, point, index }
+}
+
+impl<const D: usize> Hint<D, [usize; 2]> {
+    /// For `x[i][j]`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn __omp_in_row(self) -> Hint<D, InRow> {
+        hint(self.subscript, self.point, InRow(self.index))
+    }
 }
 
 impl<const D: usize, I: Reach> Reach for Hint<D, I> {
@@ -100,6 +108,13 @@ impl Coordinates for [usize; 2] {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn pair(&self) -> Option<[usize; 2]> {
         Some(*self)
+    }
+}
+
+impl Coordinates for InRow {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn pair(&self) -> Option<[usize; 2]> {
+        Some(self.0)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     atomic::Target,
-    base::{Base, Extent, Lent, Span, Use, Writable},
+    base::{Base, Extent, InRow, Lent, Span, Use, Writable},
     cpu::{self, Scattered},
     parallel::Sharing,
     primitives,
@@ -89,6 +89,16 @@ impl<'a, B: Copy + Extent> Unowned<'a, B> {
     {
         // SAFETY: the element is in range, and safe code reaches it only in this way.
         unsafe { Target::new(self.lent.0.locate(index, Use::write(self.name)), self.sharing) }
+    }
+
+    /// As `__omp_target`, for `x[i][j]`.
+    #[inline]
+    #[track_caller]
+    pub fn __omp_target_in_row<T>(&self, index: [usize; 2]) -> Target<'_, T>
+    where
+        B: Base<InRow, Output = T>,
+    {
+        self.__omp_target(InRow(index))
     }
 
     /// # Safety

@@ -100,6 +100,33 @@ fn iterations_share_the_rows_of_nested_containers() {
     assert_eq!(arrays, std::array::from_fn(|i| std::array::from_fn(|j| if i == 0 { 1 } else { j })));
 }
 
+#[test]
+#[offload]
+fn an_element_at_two_coordinates_can_be_indexed_again() {
+    let (mut image, mut cube) = ([[0; 2]; 8], [[[1; 3]; 2]; 2]);
+    #[target_teams_distribute]
+    for mut tile in image.tiles_mut(4, [2, 2]) {
+        let [_, left] = tile.origin();
+        #[parallel_for(collapse(2))]
+        for i in 0..2 {
+            for j in 0..2 {
+                tile[[i, j]][1] = 4 * i + left + j;
+            }
+        }
+    }
+    #[target_teams_distribute]
+    for i in 0..2 {
+        #[parallel_for]
+        for j in 0..2 {
+            for k in 0..3 {
+                cube[i][j][k] += 100 * i + 10 * j + k;
+            }
+        }
+    }
+    assert_eq!(image, std::array::from_fn(|at| [0, at]));
+    assert_eq!(cube, [[[1, 2, 3], [11, 12, 13]], [[101, 102, 103], [111, 112, 113]]]);
+}
+
 #[derive(Clone, Copy, Debug, Map, PartialEq)]
 struct Body {
     position: [i32; 2],

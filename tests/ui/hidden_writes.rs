@@ -47,4 +47,12 @@ fn collapsed_items(y: &mut [u32]) {
     }
 }
 
+#[target]
+fn rows_beside_their_elements(rows: &mut [[u32; 4]]) {
+    #[teams_distribute_parallel_for]
+    for j in 0..4 {
+        rows[[1, j]] = rows[1].iter().sum();
+    }
+}
+
 fn main() {}

@@ -149,9 +149,10 @@ impl<'a> Survey<'a> {
         let is_range = matches!(unhinted(&outer.index), Expr::Range(_));
         let (place, first, second) = match (self.free(&outer.expr), bare_mut(&mut outer.expr)) {
             (Some(place), _) => (place, &mut outer.index, None),
+            // After a range or a `[row, column]`, a further index stays within what that names.
             (None, Expr::Index(inner))
                 if !is_range
-                    && !matches!(unhinted(&inner.index), Expr::Range(_))
+                    && !matches!(unhinted(&inner.index), Expr::Range(_) | Expr::Array(_))
                     && self.free(&inner.expr).is_some() =>
             {
                 (self.free(&inner.expr).expect("just tested"), &mut inner.index, Some(&mut outer.index))

@@ -48,7 +48,7 @@ pub struct Index {
     /// Its place in the order of the walk.
     pub number: usize,
     pub first: Option<Subscript>,
-    /// `Some` if a second index, which is no range, follows at once.
+    /// `Some` if a second index follows at once, and each of the two is a single number.
     pub second: Option<Option<Term>>,
     /// The loops around it, and their variables where no other binding hides them.
     pub loops: Vec<(usize, Option<Ident>)>,

@@ -33,6 +33,7 @@ pub fn unhinted(index: &Expr) -> &Expr {
         Expr::Call(call) if last_name(&call.func).is_some_and(|name| name == "__omp_hint") => {
             call.args.last().map_or(index, unhinted)
         }
+        Expr::MethodCall(call) if call.method == "__omp_in_row" => unhinted(&call.receiver),
         index => index,
     }
 }

@@ -41,12 +41,12 @@ impl Claim<'_> {
     fn atomic(&self, target: &Expr) -> Option<Expr> {
         let (place, indices, fields) =
             atomic_parts(target).filter(|(place, ..)| self.is_free(place) && self.atomic.contains(&place))?;
-        let index = match &indices[..] {
-            [] => quote!(0_usize),
-            [index] => quote!(#index),
-            pair => quote!([#(#pair),*]),
+        let (method, index) = match &indices[..] {
+            [] => ("__omp_target", quote!(0_usize)),
+            [index] => ("__omp_target", quote!(#index)),
+            pair => ("__omp_target_in_row", quote!([#(#pair),*])),
         };
-        let method = Ident::new("__omp_target", target.span());
+        let method = Ident::new(method, target.span());
         let element = quote!(#place.#method(#index));
         Some(match fields.is_empty() {
             true => parse_quote!(#element),

@@ -169,17 +169,16 @@ impl Ownership {
     /// Wraps the index of use `number`, if it is this variable's.
     pub fn hint(&self, number: usize, expr: &mut Expr) {
         let (Some(hint), Expr::Index(outer)) = (self.hints.get(&number), expr) else { return };
-        let is_double = Place::of(&outer.expr).is_none();
-        let index = match bare_mut(&mut outer.expr) {
-            Expr::Index(inner) if is_double && self.is_paired => {
-                let (row, column, base) = (inner.index.clone(), outer.index.clone(), inner.expr.clone());
-                (outer.expr, outer.index) = (base, parse_quote!([#row, #column]));
-                &mut outer.index
+        let hinted = |index: &Expr| -> Expr { parse_quote!(::omp::__private::__omp_hint(#hint, #index)) };
+        match bare_mut(&mut outer.expr) {
+            Expr::Index(inner) if self.is_paired => {
+                let (row, column, base) = (&inner.index, &outer.index, inner.expr.clone());
+                let pair = hinted(&parse_quote!([#row, #column]));
+                (outer.expr, outer.index) = (base, parse_quote!(#pair.__omp_in_row()));
             }
-            Expr::Index(inner) if is_double => &mut inner.index,
-            _ => &mut outer.index,
-        };
-        **index = parse_quote!(::omp::__private::__omp_hint(#hint, #index));
+            Expr::Index(inner) => *inner.index = hinted(&inner.index),
+            _ => *outer.index = hinted(&outer.index),
+        }
     }
 
     /// The expressions that the footprint needs evaluated before the loop.

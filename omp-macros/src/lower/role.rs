@@ -14,6 +14,11 @@ use crate::{
     syntax::place::Place,
 };
 
+/// Whether it is the target of an `atomic` that an enclosing construct has bound.
+fn is_claimed(form: &Form) -> bool {
+    matches!(form, Form::Method(name) if name == "__omp_target" || name == "__omp_target_in_row")
+}
+
 impl Lowerer {
     /// `uses` are those of `place` and its parts, and `all` the whole body's. `variable` is how a kernel maps it.
     pub(super) fn role(
@@ -57,7 +62,6 @@ impl Lowerer {
         }
 
         let has = |is_form: fn(&Form) -> bool| uses.iter().any(|used| is_form(&used.form));
-        let is_claimed = |form: &Form| matches!(form, Form::Method(name) if name == "__omp_target");
         let (role, is_allowed, message): (_, fn(&Form) -> bool, _) = if has(|form| *form == Form::Critical) {
             (
                 Role::Critical,
@@ -74,7 +78,8 @@ impl Lowerer {
             };
             let is_allowed: fn(&Form) -> bool = |form| {
                 matches!(form, Form::Atomic(_) | Form::Scattered | Form::Measured)
-                    || matches!(form, Form::Method(name) if name == "as_ptr" || name == "__omp_target")
+                    || matches!(form, Form::Method(name) if name == "as_ptr")
+                    || is_claimed(form)
             };
             let message = format!(
                 "other threads may be writing any part of `{place}`: use it with `#[atomic]` or `#[atomic(read)]`, or with `unsafe` `scatter` and `gather`"
