@@ -59,6 +59,11 @@ fn place_directives(expr: &mut Expr) {
     }
 }
 
+/// Drops a malformed `atomic`, whose accesses would otherwise be reported again as races.
+fn discard(expr: &mut Expr) {
+    *expr = parse_quote!({});
+}
+
 fn unroll(directive: &Directive, expr: &mut Expr) -> Result<()> {
     let (Expr::ForLoop(syn::ExprForLoop { body, .. }) | Expr::While(syn::ExprWhile { body, .. })) = expr
     else {
@@ -94,7 +99,9 @@ impl Prepare<'_> {
     fn local_directive(&mut self, directive: &Directive, local: &mut Local) -> Result<()> {
         match (directive.kind, &mut local.init) {
             (Kind::TeamShared, _) => self.team_shared(directive, local),
-            (Kind::Atomic, Some(init)) => atomic::read(directive, &mut init.expr),
+            (Kind::Atomic, Some(init)) => {
+                atomic::read(directive, &mut init.expr).inspect_err(|_| discard(&mut init.expr))
+            }
             (kind, _) => Err(Error::new(
                 directive.span,
                 format!("`{}` cannot stand on a `let`: put it after the `=`, on the block", kind.name()),
@@ -123,7 +130,7 @@ impl VisitMut for Prepare<'_> {
         self.constructs -= is_construct;
         for directive in early.iter().filter_map(Directive::of) {
             self.errors.keep(directive.and_then(|directive| match directive.kind {
-                Kind::Atomic => atomic::statement(&directive, expr),
+                Kind::Atomic => atomic::statement(&directive, expr).inspect_err(|_| discard(expr)),
                 Kind::Unroll => unroll(&directive, expr),
                 _ => Err(Error::new(directive.span, "`team_shared` stands on a `let`")),
             }));
