@@ -8,8 +8,6 @@ use std::mem::transmute_copy;
     note = "a parallel loop counts, and indexes what it writes, with primitive integers"
 )]
 pub trait Integer: Copy + Ord + Send + Sync {
-    /// The largest value.
-    const MAX: Self;
     /// The same bits, extended by the type's sign.
     fn wide(self) -> i64;
     /// The low bits.
@@ -19,7 +17,6 @@ pub trait Integer: Copy + Ord + Send + Sync {
 macro_rules! integers {
     ($($t:ty)*) => {$(
         impl Integer for $t {
-            const MAX: Self = <$t>::MAX;
             #[inline]
             fn wide(self) -> i64 {
                 self as i64

@@ -71,6 +71,13 @@ fn ranges_reach_the_ends_of_their_types() {
         bits |= 1 << (u64::MAX - i);
     }
     assert_eq!(bits, 0b1111);
+
+    let mut bytes = [9; 4];
+    #[target_teams_distribute_parallel_for]
+    for (byte, n) in bytes.iter_mut().zip(254_u8..) {
+        *byte = n;
+    }
+    assert_eq!(bytes, [254, 255, 0, 1]);
 }
 
 #[test]

@@ -37,7 +37,8 @@ impl<I: Integer> From<RangeInclusive<I>> for Steps<I> {
 impl<I: Integer> From<RangeFrom<I>> for Steps<I> {
     #[inline]
     fn from(range: RangeFrom<I>) -> Self {
-        (range.start..=I::MAX).into()
+        // It never ends. Past its type's largest value it wraps, as std's does without overflow checks.
+        Steps { first: range.start, trips: usize::MAX }
     }
 }
 
