@@ -350,3 +350,44 @@ fn from_uploads_only_what_the_loop_might_keep() {
     });
     check!(counted, 12, [5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 1]);
 }
+
+#[offload]
+fn guarded_values(c: &mut [usize], d: usize, offsets: &[usize], shift: Option<usize>) {
+    #[target_teams_distribute_parallel_for]
+    for i in 0..4 {
+        if d != 0 {
+            c[i * (2 / d)] = 1;
+        } else if i > 0 && shift.is_some() {
+            c[i + shift.unwrap()] = 2;
+        }
+    }
+    #[target_teams_distribute_parallel_for]
+    for i in 0..4 {
+        for j in 0..d {
+            c[8 + 2 * i + j * (1 / d)] += 3;
+        }
+    }
+    #[target_teams_distribute]
+    for row in c[16..].chunks_mut(4) {
+        #[parallel_for]
+        for i in 0..2 {
+            if d >= offsets.len() {
+                continue;
+            }
+            let start = offsets[d];
+            row[start + i] += 4;
+        }
+    }
+}
+
+#[test]
+fn a_fixed_value_that_would_panic_is_evaluated_only_where_its_guard_holds() {
+    let run = |d, offsets: &[usize], shift| {
+        let mut c = [0; 20];
+        guarded_values(&mut c, d, offsets, shift);
+        c.map(|digit| digit.to_string()).concat()
+    };
+    assert_eq!(run(0, &[], None), "00000000000000000000");
+    assert_eq!(run(0, &[2], Some(3)), "00002220000000000044");
+    assert_eq!(run(1, &[9, 1], None), "10101010303030300440");
+}

@@ -20,6 +20,28 @@ pub enum Term {
 }
 
 impl Term {
+    /// `value`, which is evaluated only if `guard` holds.
+    pub fn invariant(value: Expr, guard: Option<Expr>) -> Term {
+        Term::Invariant(match guard {
+            Some(guard) => parse_quote!(if #guard { ::omp::__private::Integer::wide(#value) } else { 0 }),
+            None => Box::new(value),
+        })
+    }
+
+    /// The condition that [`Term::invariant`] was given. No other invariant is an `if`.
+    pub fn guard(&self) -> Option<&Expr> {
+        match self {
+            Term::Invariant(value) => {
+                if let Expr::If(choice) = &**value {
+                    Some(&choice.cond)
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        }
+    }
+
     pub fn plus(self, other: Term) -> Term {
         Term::Sum(Box::new(self), Box::new(other))
     }
@@ -69,6 +91,20 @@ impl Subscript {
             Subscript::Element(index) => vec![index],
             Subscript::Range(start, end) => vec![start, end],
         }
+    }
+
+    /// The same elements if all the `guards` hold, and otherwise none.
+    pub fn only_if(self, guards: &[&Expr]) -> Subscript {
+        if guards.is_empty() {
+            return self;
+        }
+        let scaled = |term: Term, factor| Term::Product(Box::new(term), Box::new(factor));
+        let (start, width) = match self {
+            Subscript::Element(index) => (index, Term::Literal(1)),
+            Subscript::Range(start, end) => (start.clone(), end.plus(scaled(start, Term::Literal(-1)))),
+        };
+        let is_reached = Term::Invariant(parse_quote!(i64::from(#(#guards)&&*)));
+        Subscript::Range(start.clone(), start.plus(scaled(width, is_reached)))
     }
 
     /// `[row, column]`, numbered as the runtime's `ROW_PITCH` has it.

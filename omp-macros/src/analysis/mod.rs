@@ -2,6 +2,7 @@
 
 pub mod affine;
 pub mod env;
+mod guards;
 pub mod jumps;
 pub mod macros;
 mod methods;

@@ -18,7 +18,7 @@ use crate::syntax::{
     plain_name,
 };
 use quote::ToTokens;
-use syn::{Attribute, BinOp, Expr, ExprForLoop, Ident, Item, Local, Pat, Stmt, UnOp};
+use syn::{Attribute, BinOp, Expr, ExprForLoop, ExprRange, Ident, Item, Local, Pat, RangeLimits, Stmt, UnOp};
 
 /// Changes an indexed use, given its number.
 pub type Rewrite<'a> = &'a dyn Fn(usize, &mut Expr);
@@ -226,6 +226,15 @@ impl<'a> Survey<'a> {
         };
         let (name, number) = (name.cloned(), self.uses.loops.len());
         self.uses.loops.push(Loop { bounds: bounds.map(|(bounds, _)| bounds), is_jumped: false });
+        if let Expr::Range(ExprRange {
+            start: Some(start),
+            limits: RangeLimits::HalfOpen(_),
+            end: Some(end),
+            ..
+        }) = bare(&each.expr)
+        {
+            self.values.assume(&self.env, &syn::parse_quote!((#start) < (#end)), true);
+        }
         self.scoped(|this| {
             this.bind(&each.pat, Some(&each.expr), Refutability::Irrefutable);
             let variable = name.map(|name| (this.env.get(&name).expect("just bound").id, name));
@@ -258,7 +267,25 @@ impl<'a> Survey<'a> {
 
     fn conditionally(&mut self, expr: &mut Expr) {
         self.conditions += 1;
-        walk::descend(self, expr);
+        match expr {
+            Expr::If(branch) => {
+                let depth = self.values.guards.depth();
+                self.scoped(|this| {
+                    this.expr(&mut branch.cond);
+                    this.values.assume(&this.env, &branch.cond, true);
+                    this.block(&mut branch.then_branch);
+                });
+                self.values.guards.unwind(depth);
+                self.values.assume(&self.env, &branch.cond, false);
+                branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.expr(otherwise));
+            }
+            Expr::Binary(binary) => {
+                self.expr(&mut binary.left);
+                self.values.assume(&self.env, &binary.left, matches!(binary.op, BinOp::And(_)));
+                self.expr(&mut binary.right);
+            }
+            _ => walk::descend(self, expr),
+        }
         self.conditions -= 1;
     }
 
@@ -397,8 +424,10 @@ impl Walk for Survey<'_> {
     fn expr(&mut self, expr: &mut Expr) {
         let outer = (self.critical.len(), self.constructs, self.kernel, self.conditions);
         self.conditions += usize::from(attributes(expr).is_some_and(|attributes| has_cfg(attributes)));
+        let guards = self.values.guards.depth();
         self.directives(expr);
         self.undirected(expr);
+        self.values.guards.unwind(guards);
         self.critical.truncate(outer.0);
         (self.constructs, self.kernel, self.conditions) = (outer.1, outer.2, outer.3);
     }
@@ -419,6 +448,13 @@ impl Walk for Survey<'_> {
             _ => walk::statement(self, stmt),
         }
         self.conditions -= conditions;
+        if let Stmt::Expr(Expr::If(branch), _) = stmt
+            && let Some(Stmt::Expr(Expr::Continue(_) | Expr::Break(_) | Expr::Return(_), _)) =
+                branch.then_branch.stmts.last()
+            && !has_cfg(&branch.attrs)
+        {
+            self.values.assume(&self.env, &branch.cond, false);
+        }
     }
 
     fn local(&mut self, local: &Local) {

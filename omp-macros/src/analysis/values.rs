@@ -3,6 +3,7 @@
 use super::{
     affine::{InnerLoop, Subscript, Term},
     env::Env,
+    guards::{self, Guards},
     walk::{self, Walk},
 };
 use crate::syntax::{bare, last_name, place::Place, plain_name};
@@ -25,6 +26,7 @@ pub struct Values {
     lengths: HashMap<usize, Term>,
     /// Of those that are a `min` or a `max`, a bound from above or from below.
     clamped: HashMap<(usize, Clamp), Term>,
+    pub guards: Guards,
 }
 
 /// The index inside the hints that enclosing loops have wrapped it in.
@@ -109,14 +111,24 @@ impl Values {
                 BinOp::Mul(_) => term(&binary.left)?.times(term(&binary.right)?),
                 BinOp::Shl(_) => {
                     let count = self.hoisted(env, &binary.right)?;
-                    term(&binary.left)?
-                        .times(Term::Invariant(parse_quote!(1_i64.wrapping_shl((#count) as u32))))
+                    term(&binary.left)?.times(Term::invariant(
+                        parse_quote!(1_i64.wrapping_shl((#count) as u32)),
+                        self.guards.of(&count),
+                    ))
                 }
                 _ => None,
             },
             _ => None,
         };
-        parts().or_else(|| self.hoisted(env, expr).map(|fixed| Term::Invariant(Box::new(fixed))))
+        let whole = |fixed: Expr| Term::invariant(fixed.clone(), self.guards.of(&fixed));
+        parts().or_else(|| self.hoisted(env, expr).map(whole))
+    }
+
+    /// Notes that what follows runs only where `condition` has the value `holds`.
+    pub fn assume(&mut self, env: &Env, condition: &Expr, holds: bool) {
+        let parts = guards::consequences(condition, holds);
+        let fixed: Vec<_> = parts.iter().filter_map(|part| self.hoisted(env, part)).collect();
+        self.guards.extend(fixed);
     }
 
     fn range(range: &ExprRange, term: impl Fn(&Expr, Clamp) -> Option<Term>) -> Option<(Term, Term)> {

@@ -133,6 +133,11 @@ impl Ownership {
                 }
                 () => Intent::Write,
             };
+            let bounds = needs.iter().flat_map(|&number| &all.loops[number].bounds);
+            let terms =
+                bounds.flat_map(|inner| [&inner.start, &inner.end, &inner.step]).chain(subscript.terms());
+            let guards: Vec<_> = terms.flat_map(Term::leaves).filter_map(Term::guard).collect();
+            let subscript = subscript.clone().only_if(&guards);
             let at = ownership
                 .subscripts
                 .iter()
