@@ -263,13 +263,17 @@ pub(super) struct Function(sys::CUfunction);
 impl Function {
     pub(super) fn compile(ptx: &CStr, symbol: &CStr) -> Result<Function> {
         let mut log = [0_u8; 4096];
-        let mut options =
-            [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
-        // SAFETY: both texts end in NUL, and the two options describe `log`.
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CUjit_option::CU_JIT_GENERATE_LINE_INFO,
+        ];
+        let mut values =
+            [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void, std::ptr::without_provenance_mut(1)];
+        // SAFETY: both texts end in NUL, two options describe `log`, and the third is a flag.
         unsafe {
             let module =
-                get!(cuModuleLoadDataEx(ptx.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
+                get!(cuModuleLoadDataEx(ptx.as_ptr().cast(), 3, options.as_mut_ptr(), values.as_mut_ptr()))
                     .map_err(|error| Error { log: text(&log), ..error })?;
             get!(cuModuleGetFunction(module, symbol.as_ptr())).map(Function)
         }
