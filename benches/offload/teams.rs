@@ -12,10 +12,20 @@ const WIDTH: usize = 128;
 /// The length of softmax's rows.
 const ROW: usize = 2048;
 
+/// A call between its regions keeps a kernel's state machine.
+#[inline(never)]
+fn opaque_step(counter: &mut i32) {
+    *counter += 1;
+}
+
 #[target(thread_limit(WIDTH))]
-fn fork_join(counter: &mut [i32], cells: &mut [i32]) {
+fn fork_join<const IS_OPAQUE: bool>(counter: &mut [i32], cells: &mut [i32]) {
     for _ in 0..REGIONS {
-        counter[0] += 1;
+        if IS_OPAQUE {
+            opaque_step(&mut counter[0]);
+        } else {
+            counter[0] += 1;
+        }
         #[parallel_for]
         for i in 0..WIDTH {
             cells[i] += counter[0];
@@ -60,15 +70,20 @@ fn softmax(x: &[f32], y: &mut [f32], n: usize) {
     }
 }
 
-pub fn run(table: &mut Table, side: usize) {
-    if table.wants("parallel_region_generic") {
+fn regions<const IS_OPAQUE: bool>(table: &mut Table, name: &str) {
+    if table.wants(name) {
         let (mut counter, mut cells) = (Mapped::zeroed(1), Mapped::zeroed(WIDTH));
-        let seconds = median(3, 21, || fork_join(&mut counter, &mut cells));
-        table.row("parallel_region_generic", 1e6 / f64::from(REGIONS) * seconds, "us");
+        let seconds = median(3, 21, || fork_join::<IS_OPAQUE>(&mut counter, &mut cells));
+        table.row(name, 1e6 / f64::from(REGIONS) * seconds, "us");
         let steps = counter[0];
         let is_right = steps >= 6 * REGIONS && cells.iter().all(|&cell| cell == steps * (steps + 1) / 2);
-        table.verify("parallel_region_generic", is_right);
+        table.verify(name, is_right);
     }
+}
+
+pub fn run(table: &mut Table, side: usize) {
+    regions::<false>(table, "parallel_region_spmdized");
+    regions::<true>(table, "parallel_region_generic");
     if !table.wants("transpose") && !table.wants("softmax") {
         return;
     }

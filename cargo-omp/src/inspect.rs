@@ -2,7 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectSection};
-use omp_abi::image::{self, Kernel};
+use omp_abi::{
+    Mode,
+    image::{self, Kernel},
+};
 use std::{
     fs,
     io::{self, Write},
@@ -21,7 +24,12 @@ fn table(kernels: &[(usize, Variants)]) -> String {
             number.to_string(),
             first.name.into(),
             first.place.into(),
-            first.mode.to_string(),
+            match first.mode {
+                Mode::Generic if variants.iter().any(|it| !it.has_state_machine) => {
+                    "generic, run as SPMD".into()
+                }
+                mode => mode.to_string(),
+            },
             archs.join(","),
             most(|it| it.team_bytes),
             most(|it| it.stack_bytes),

@@ -18,6 +18,8 @@ pub struct Kernel<'a> {
     pub arch: &'a str,
     /// How its threads enter it.
     pub mode: Mode,
+    /// Whether its workers wait for regions. A generic kernel's do not, if every thread runs the main thread's code.
+    pub has_state_machine: bool,
     /// The size of its one argument.
     pub argument_bytes: u32,
     /// The alignment of its one argument.
@@ -54,6 +56,7 @@ impl<'a> Kernel<'a> {
         out.extend_from_slice(&self.id.to_le_bytes());
         for word in [
             self.mode as u32,
+            self.has_state_machine.into(),
             self.argument_bytes,
             self.argument_align,
             self.max_threads.unwrap_or(0),
@@ -92,6 +95,7 @@ impl<'a> Kernel<'a> {
         Some(Kernel {
             id,
             mode: if word()? == Mode::Spmd as u32 { Mode::Spmd } else { Mode::Generic },
+            has_state_machine: word()? != 0,
             argument_bytes: word()?,
             argument_align: word()?,
             max_threads: Some(word()?).filter(|&threads| threads != 0),
@@ -155,6 +159,7 @@ mod tests {
         symbol: c"gemm",
         arch: "sm_90a",
         mode: Mode::Generic,
+        has_state_machine: true,
         argument_bytes: 72,
         argument_align: 8,
         max_threads: Some(256),

@@ -46,10 +46,17 @@ struct Lowered<'c> {
     module: Module<'c>,
     description: Description,
     waves: Option<Waves>,
-    team_scratch_bytes: u64,
+    team: Team,
     prints: bool,
     /// The crate behind each x86 intrinsic, for errors.
     intrinsic_owners: HashMap<String, String>,
+}
+
+/// How a team runs a kernel.
+struct Team {
+    has_state_machine: bool,
+    /// The device memory for its main thread's large locals.
+    scratch_bytes: u64,
 }
 
 impl Compiler<'_> {
@@ -98,16 +105,9 @@ impl Compiler<'_> {
         {
             passes::describe::limit_threads(description.kernel(&module), threads);
         }
-        let team_scratch_bytes = lower(&module, &description, self.libraries, self.settings.profile, waves)
+        let team = lower(&module, &description, self.libraries, self.settings.profile, waves)
             .map_err(|errors| at_kernel(errors, &description))?;
-        Ok(Prepared::Ready(Box::new(Lowered {
-            module,
-            description,
-            waves,
-            team_scratch_bytes,
-            prints,
-            intrinsic_owners,
-        })))
+        Ok(Prepared::Ready(Box::new(Lowered { module, description, waves, team, prints, intrinsic_owners })))
     }
 
     fn finish(&self, lowered: &Lowered<'_>, arch: Arch) -> Result<Variant, Errors> {
@@ -115,7 +115,7 @@ impl Compiler<'_> {
         let (module, machine) =
             (&lowered.module.clone(), &if waves.is_some() { Arch::DEFAULT } else { arch }.machine());
         let kernel = description.kernel(module);
-        let batch = optimise(module, kernel, self.settings.profile, machine);
+        let batch = optimise(module, kernel, description.mode, self.settings.profile, machine);
         passes::validate::run(module, kernel, description, &lowered.intrinsic_owners)?;
         passes::atomics::run(module, machine);
         let stack_bytes = passes::stack::run(module, kernel, self.settings.recursion_bytes);
@@ -158,7 +158,8 @@ impl Compiler<'_> {
             max_threads: description.max_threads.map(word),
             team_bytes: word(team.total),
             dynamic_team_bytes: word(team.dynamic),
-            team_scratch_bytes: word(lowered.team_scratch_bytes),
+            team_scratch_bytes: word(lowered.team.scratch_bytes),
+            has_state_machine: lowered.team.has_state_machine,
             stack_bytes: word(stack_bytes),
             batch,
             prints: lowered.prints,
@@ -174,14 +175,14 @@ fn at_kernel(errors: Errors, description: &Description) -> Errors {
     errors.into_iter().map(|error| error.at(Some(description.site.clone()))).collect()
 }
 
-/// Replaces all that only makes sense on the host. Returns the bytes of scratch memory that a team needs.
+/// Replaces all that only makes sense on the host.
 fn lower(
     module: &Module<'_>,
     description: &Description,
     libraries: &Libraries,
     mut profile: Profile,
     waves: Option<Waves>,
-) -> Result<u64, Errors> {
+) -> Result<Team, Errors> {
     let (kernel, machine) = (description.kernel(module), &Arch::DEFAULT.machine());
     passes::pointers::run(module, kernel);
     let read_only = passes::read_only::ReadOnly::read(module, kernel);
@@ -203,7 +204,11 @@ fn lower(
         (profile, precision) = (Profile::Release, passes::float_flags::Precision::Exact);
     }
     passes::team_memory::declare(module)?;
-    let team_scratch_bytes = passes::generic::run(module, kernel, description.mode, machine);
+    passes::generic::settle_forks(module, kernel, description.mode);
+    // On an AMD GPU the main thread has a wave of its own, which is no part of the team.
+    let is_candidate = description.mode == Mode::Generic && waves.is_none();
+    let spmd = is_candidate.then(|| passes::spmd::run(module, kernel)).flatten();
+    let scratch_bytes = spmd.unwrap_or_else(|| passes::generic::run(module, kernel, machine));
     passes::level::run(module, kernel);
     passes::primitives::run(module, waves);
     module.run_neutral(&format!("always-inline,globaldce,{}", passes::inline::TIDY));
@@ -211,13 +216,13 @@ fn lower(
         passes::forward::run(module, kernel, &read_only);
     }
     read_only.mark(module);
-    Ok(team_scratch_bytes)
+    Ok(Team { has_state_machine: description.mode == Mode::Generic && spmd.is_none(), scratch_bytes })
 }
 
 /// Returns how many iterations of the kernel's loop run together.
-fn optimise(module: &Module<'_>, kernel: Value, profile: Profile, machine: &Machine) -> u32 {
+fn optimise(module: &Module<'_>, kernel: Value, mode: Mode, profile: Profile, machine: &Machine) -> u32 {
     passes::settle::run(module, profile, machine);
-    let batch = passes::bounds::run(module, kernel);
+    let batch = passes::bounds::run(module, kernel, mode);
     module.run(machine, "default<O3>");
     if passes::copies::run(module) {
         module.run(
@@ -226,5 +231,8 @@ fn optimise(module: &Module<'_>, kernel: Value, profile: Profile, machine: &Mach
         );
     }
     passes::loads_first::run(module, kernel);
+    if mode == Mode::Generic {
+        passes::counters::run(module, kernel);
+    }
     batch
 }

@@ -226,7 +226,9 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
         // Indices that wrap round could meet again.
         let span =
             stride.saturating_mul(trips - 1).saturating_add(other_stride.saturating_mul(other_trips - 1));
-        let (mut divisor, mut rest) = (stride, other_stride);
+        // A stride of 1 is usual, and leaves no loop.
+        let (mut divisor, mut rest) =
+            if stride == 1 || other_stride == 1 { (1, 0) } else { (stride, other_stride) };
         while rest != 0 {
             (divisor, rest) = (rest, divisor % rest);
         }

@@ -4,6 +4,7 @@
 
 use crate::{
     base::{Lent, Span},
+    markers,
     number::{cast, for_types},
     parallel::Crew,
     primitives,
@@ -122,33 +123,38 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
         // A thread that has panicked would leave a hole in the shuffles. This also keeps a reduction's
         // partials from being written while the one before it still reads them.
         team::sync();
-        let (thread, threads) = (primitives::thread_id() as usize, primitives::team_size() as usize);
-        let (lane, lanes) = (warp::lane(), warp::lanes());
+        let (thread, threads, size) =
+            (primitives::thread_id(), primitives::team_size(), primitives::warp_size());
+        let (lane, lanes) = (warp::lane() as u32, warp::lanes() as u32);
         let mut distance = 1;
-        while distance < warp::size() {
+        while distance < size {
             let has_partner = lane + distance < lanes;
-            let other = warp::shuffle_option(value, if has_partner { lane + distance } else { lane });
+            let from = if has_partner { lane + distance } else { lane };
+            let other = warp::shuffle_option(value, from, self.start().value.is_some());
             if has_partner && lane.is_multiple_of(2 * distance) {
                 value = self.merge(value, other);
             }
             distance *= 2;
         }
         // Warps have at least 32 threads, except on the host, which takes several rounds.
-        const SLOTS: usize = MAX_THREADS as usize / 32;
-        let slots = team::memory::<[Option<T>; SLOTS]>(Block::Partials).cast::<Option<T>>();
-        let (warp, warps) = (thread / warp::size(), threads.div_ceil(warp::size()));
+        const SLOTS: u32 = MAX_THREADS / 32;
+        let slots = team::memory::<[Option<T>; SLOTS as usize]>(Block::Partials).cast::<Option<T>>();
+        let (warp, warps) = (thread / size, threads.div_ceil(size));
         let mut first = 1;
         while first < warps {
             let end = warps.min(first + SLOTS);
             if lane == 0 && (first..end).contains(&warp) {
                 // SAFETY: the slot is this warp's until the barrier.
-                unsafe { slots.add(warp - first).write(value) };
+                unsafe { slots.add((warp - first) as usize).write(value) };
             }
             team::sync();
             if thread == 0 {
-                // SAFETY: these were written before the barrier.
-                value =
-                    (0..end - first).fold(value, |sum, n| self.merge(sum, unsafe { slots.add(n).read() }));
+                for n in 0..end - first {
+                    // Unrolled, it would take more registers than the user's loop.
+                    markers::unroll::<1>();
+                    // SAFETY: it was written before the barrier.
+                    value = self.merge(value, unsafe { slots.add(n as usize).read() });
+                }
             }
             first = end;
             if first < warps {

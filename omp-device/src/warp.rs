@@ -123,12 +123,12 @@ fn shuffle_bits<T>(value: MaybeUninit<T>, from: usize, padding: Padding) -> Mayb
     words.0
 }
 
-/// The `value` of lane `from`, which must exist. Every thread of the warp calls it.
+/// The `value` of lane `from`, which must exist. Every thread of the warp calls it. `all_have_one` spares a shuffle.
 #[inline]
-pub(crate) fn shuffle_option<T: Copy>(value: Option<T>, from: usize) -> Option<T> {
-    let is_some = primitives::shuffle(value.is_some().into(), from as u32, Location::caller()) != 0;
+pub(crate) fn shuffle_option<T: Copy>(value: Option<T>, from: u32, all_have_one: bool) -> Option<T> {
+    let is_some = all_have_one || primitives::shuffle(value.is_some().into(), from, Location::caller()) != 0;
     let padding = if number::is_primitive::<T>() { Padding::None } else { Padding::Possible };
-    let bits = shuffle_bits(value.map_or(MaybeUninit::zeroed(), MaybeUninit::new), from, padding);
+    let bits = shuffle_bits(value.map_or(MaybeUninit::zeroed(), MaybeUninit::new), from as usize, padding);
     // SAFETY: the other lane had a value.
     is_some.then(|| unsafe { bits.assume_init() })
 }

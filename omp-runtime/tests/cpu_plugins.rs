@@ -49,11 +49,11 @@ fn both() -> [&'static dyn Plugin; 2] {
 }
 
 fn block(teams: u32, threads: u32) -> Request {
-    Request { work: Work::Block, teams: Some(teams), threads: Some(threads) }
+    Request { work: Work::Block, teams: Some(teams), threads: Some(threads), bytes: 0 }
 }
 
 fn single(threads: Option<u32>) -> Request {
-    Request { work: Work::Single, teams: None, threads }
+    Request { work: Work::Single, teams: None, threads, bytes: 0 }
 }
 
 fn start<D: Directive, C>(
@@ -164,7 +164,8 @@ fn the_hosts_single_team_has_an_os_thread_for_each_thread() {
 #[test]
 fn the_host_cuts_a_loop_finer_as_it_grows() {
     let (mut queue, kernel) = (host().queue().unwrap(), Kernel::of::<Spmd, (), _>(|()| ()));
-    let mut teams = |work| queue.plan(&kernel, Request { work, teams: None, threads: None }).unwrap().teams;
+    let mut teams =
+        |work| queue.plan(&kernel, Request { work, teams: None, threads: None, bytes: 0 }).unwrap().teams;
     assert_eq!([0, 5, 1000, 12_800, 1 << 30].map(|trips| teams(Work::Loop(trips))), [1, 5, 32, 100, 512]);
     assert_eq!([12_800, 1 << 30].map(|trips| teams(Work::ResidentLoop(trips))), [32, 512]);
 }

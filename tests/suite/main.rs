@@ -15,6 +15,7 @@ mod mapped;
 mod model;
 mod nests;
 mod nowait;
+mod phases;
 mod reductions;
 mod scopes;
 mod support;

@@ -173,6 +173,19 @@ impl<'a> Proof<'a> {
         })
     }
 
+    /// The bytes by which an address moves in each iteration, if that needs no condition.
+    pub fn stride(&mut self, address: Value) -> Option<Value> {
+        let (builder, word) = (self.builder, self.module.context.int(64));
+        if self.body.is_invariant(address) {
+            return Some(word.zero());
+        }
+        let [base, index] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
+        let known = self.conditions.len();
+        let step = self.affine(index).filter(|_| index.ty() == word && self.conditions.len() == known)?.step;
+        let size = word.constant(self.module.size_of(address.indexed_type()));
+        Some(builder.binary(Opcode::Add, self.stride(base)?, builder.binary(Opcode::Mul, step, size)))
+    }
+
     fn affine(&mut self, value: Value) -> Option<Affine> {
         let (builder, body) = (self.builder, self.body);
         let TypeKind::Int(..=64) = value.ty().kind() else { return None };

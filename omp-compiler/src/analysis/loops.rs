@@ -89,6 +89,17 @@ impl Flow {
     }
 }
 
+/// These blocks, and all from which one of them can be reached.
+pub fn leading_to(blocks: impl IntoIterator<Item = Block>) -> HashSet<Block> {
+    let (mut found, mut queue) = (HashSet::new(), Vec::from_iter(blocks));
+    while let Some(block) = queue.pop() {
+        if found.insert(block) {
+            queue.extend(block.predecessors());
+        }
+    }
+    found
+}
+
 fn reverse_postorder(function: Value) -> Vec<Block> {
     let entry = function.first_instruction().block();
     let mut seen = HashSet::from([entry]);

@@ -145,6 +145,12 @@ impl Value {
         Value(llvm!(GetFirstInstruction(llvm!(GetFirstBasicBlock(self.0)))))
     }
 
+    /// A function's first instruction that is not an `alloca`.
+    pub fn after_locals(self) -> Value {
+        let entry = self.first_instruction().block().instructions();
+        entry.into_iter().find(|it| !it.is(Opcode::Alloca)).expect("a terminator")
+    }
+
     /// The direct calls to a function.
     pub fn calls(self) -> Vec<Value> {
         let mut calls = self.users();

@@ -1,4 +1,4 @@
-//! Thin wrappers over the toolchain's LLVM. All of the compiler's `unsafe` is in this module.
+//! Thin wrappers over the toolchain's LLVM. No pass needs `unsafe` of its own.
 //!
 //! [`Value`], [`Block`] and [`Type`] are plain handles, as in LLVM's own API, and the passes keep its rule:
 //! a handle is not used once its object is erased. Running LLVM's passes may erase anything, and linking

@@ -1,11 +1,15 @@
 //! Contexts and modules.
 
 use super::{
-    Linkage, Machine, Space, Type, Value, c_string, list,
+    Block, Builder, Linkage, Machine, Space, Type, Value, c_string, list,
     sys::{Ref, llvm},
     take_buffer, take_message,
 };
-use std::{ffi::CStr, fmt, ptr::null_mut};
+use std::{
+    ffi::{CStr, c_char},
+    fmt,
+    ptr::null_mut,
+};
 
 /// Owns types and constants. Each thread works in its own.
 pub struct Context(pub(super) Ref);
@@ -149,22 +153,37 @@ impl<'c> Module<'c> {
 
     /// Runs a pipeline of LLVM's own passes, written as for `opt -passes`.
     pub fn run(&self, machine: &Machine, pipeline: &str) {
-        self.run_for(machine.raw, pipeline);
+        run_passes(pipeline, |passes, options| llvm!(RunPasses(self.raw, passes, machine.raw, options)));
     }
 
     /// Runs a pipeline as if for no particular target.
     pub fn run_neutral(&self, pipeline: &str) {
-        self.run_for(null_mut(), pipeline);
+        run_passes(pipeline, |passes, options| llvm!(RunPasses(self.raw, passes, null_mut(), options)));
     }
 
-    fn run_for(&self, machine: Ref, pipeline: &str) {
-        let options = llvm!(CreatePassBuilderOptions());
-        let error = llvm!(RunPasses(self.raw, c_string(pipeline).as_ptr(), machine, options));
-        llvm!(DisposePassBuilderOptions(options));
-        if !error.is_null() {
-            // SAFETY: the message ends in a NUL.
-            panic!("{:?}", unsafe { CStr::from_ptr(llvm!(GetErrorMessage(error))) });
+    /// Runs passes on one function, as if for a target that has the C library.
+    pub fn run_as_host(&self, function: Value, pipeline: &str) {
+        // SAFETY: the string ends in a NUL.
+        let triple = unsafe { CStr::from_ptr(llvm!(GetTarget(self.raw))) }.to_owned();
+        llvm!(SetTarget(self.raw, c"x86_64-unknown-linux-gnu".as_ptr()));
+        run_passes(pipeline, |passes, options| {
+            llvm!(RunPassesOnFunction(function.0, passes, null_mut(), options))
+        });
+        llvm!(SetTarget(self.raw, triple.as_ptr()));
+    }
+
+    /// Moves what comes before `instruction` in its block to a new one, which then jumps there. Returns that.
+    pub fn split_before(&self, instruction: Value) -> Block {
+        let rest = instruction.block();
+        let head = Block(llvm!(InsertBasicBlockInContext(self.context.0, rest.0, c"".as_ptr())));
+        for from in rest.predecessors() {
+            let edges = from.successors().into_iter().enumerate().filter(|&(_, to)| to == rest);
+            edges.for_each(|(index, _)| from.set_successor(index, head));
         }
+        let builder = Builder::at_end(self, head);
+        rest.instructions().into_iter().take_while(|&it| it != instruction).for_each(|it| builder.take(it));
+        builder.jump(rest);
+        head
     }
 
     pub fn verify(&self) -> Result<(), String> {
@@ -177,6 +196,16 @@ impl<'c> Module<'c> {
 
     pub fn bitcode(&self) -> Vec<u8> {
         take_buffer(llvm!(WriteBitcodeToMemoryBuffer(self.raw)))
+    }
+}
+
+fn run_passes(pipeline: &str, run: impl FnOnce(*const c_char, Ref) -> Ref) {
+    let options = llvm!(CreatePassBuilderOptions());
+    let error = run(c_string(pipeline).as_ptr(), options);
+    llvm!(DisposePassBuilderOptions(options));
+    if !error.is_null() {
+        // SAFETY: the message ends in a NUL.
+        panic!("{:?}", unsafe { CStr::from_ptr(llvm!(GetErrorMessage(error))) });
     }
 }
 

@@ -116,6 +116,7 @@ functions! {
     CreatePassBuilderOptions() -> Ref;
     DisposePassBuilderOptions(Ref);
     RunPasses(Ref, Text, Ref, Ref) -> Ref;
+    RunPassesOnFunction(Ref, Text, Ref, Ref) -> Ref;
     GetErrorMessage(Ref) -> *mut c_char;
 
     // Types
@@ -206,6 +207,7 @@ functions! {
     GetFirstBasicBlock(Ref) -> Ref;
     GetNextBasicBlock(Ref) -> Ref;
     AppendBasicBlockInContext(Ref, Ref, Text) -> Ref;
+    InsertBasicBlockInContext(Ref, Ref, Text) -> Ref;
     GetBasicBlockParent(Ref) -> Ref;
     GetBasicBlockTerminator(Ref) -> Ref;
     BasicBlockAsValue(Ref) -> Ref;

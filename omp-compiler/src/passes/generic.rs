@@ -1,16 +1,11 @@
-//! Generic mode: settles where the main thread may fork, moves the locals that workers can reach to where
-//! they can, and has the workers call each region directly.
+//! Generic mode: settles where the main thread may fork, and has the workers call each region directly.
 
-use super::{
-    converge, level,
-    primitives::{HEADER, INACCESSIBLE_MEMORY},
-    team_memory,
-};
+use super::{converge, level, locals, primitives::INACCESSIBLE_MEMORY};
 use crate::llvm::{
     Attribute, Builder, Kind, Linkage, Machine, Module, Opcode, Position, Predicate, Space, Value,
 };
-use omp_abi::{Header, MAX_THREADS, Mode};
-use std::{collections::HashSet, mem::offset_of};
+use omp_abi::{MAX_THREADS, Mode};
+use std::collections::HashSet;
 
 pub const CAN_FORK: &str = "__omp_can_fork";
 /// omp-device's function for taking part in a region. It takes the work second, and its context third.
@@ -19,15 +14,12 @@ pub const ATTEND: &str = "__omp_lib_attend";
 pub const PINNED_THREAD_ID: &str = "mov.u32 $0, %tid.x;";
 const RUN_WORK: &str = "__omp_run_work";
 
-/// The team memory that locals may take. The rest go to device memory.
-const MAX_TEAM_BYTES: u64 = 8 << 10;
-
-/// Returns the bytes of device memory that each team needs.
-pub fn run(module: &Module<'_>, kernel: Value, mode: Mode, machine: &Machine) -> u64 {
+/// Answers each question whether the caller may fork.
+pub fn settle_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
     let context = module.context;
     let questions = module.calls_to(CAN_FORK);
     if questions.is_empty() && mode == Mode::Spmd {
-        return 0;
+        return;
     }
     for call in questions {
         let builder = Builder::before(module, call);
@@ -40,11 +32,17 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode, machine: &Machine) ->
     }
     level::shadow(module, kernel);
     module.run_neutral(&format!("function(sroa,sccp),{},globaldce", super::inline::TIDY));
+}
 
+/// Builds the state machine. Returns the bytes of device memory that each team needs.
+pub fn run(module: &Module<'_>, kernel: Value, machine: &Machine) -> u64 {
     let Some(attend) = module.function(ATTEND) else { return 0 };
     let forks: Vec<_> =
         attend.calls().into_iter().filter(|call| call.operand(1).kind() == Kind::Function).collect();
-    let scratch_bytes = if forks.is_empty() { 0 } else { share_locals(module, kernel) };
+    // So far the workers' part of the kernel has no locals, so every one is the main thread's.
+    let mut shared = kernel.instructions();
+    shared.retain(|&it| !forks.is_empty() && it.is(Opcode::Alloca) && locals::escapes(it));
+    let scratch_bytes = locals::share(module, kernel, shared);
     dispatch(module, &forks);
     converge::run(module, kernel, ATTEND);
     attend.set_linkage(Linkage::Internal);
@@ -54,89 +52,10 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode, machine: &Machine) ->
     scratch_bytes
 }
 
-/// So far the workers' part of the kernel has no locals, so every one is the main thread's.
-fn share_locals(module: &Module<'_>, kernel: Value) -> u64 {
-    let context = module.context;
-    let size = |local: Value| {
-        module.size_of(local.allocated_type())
-            * local.operand(0).as_u64().expect("Rust's locals have fixed sizes")
-    };
-    let mut locals: Vec<_> =
-        kernel.instructions().into_iter().filter(|&it| it.is(Opcode::Alloca) && escapes(it)).collect();
-    locals.sort_by_key(|&local| size(local));
-    let (mut team_bytes, mut scratch_bytes, mut scratch_align) = (0, 0_u64, 1);
-    let mut in_scratch = Vec::new();
-    for local in locals {
-        local.users().into_iter().filter(|user| user.is_lifetime_marker()).for_each(Value::erase);
-        team_bytes += size(local);
-        if team_bytes <= MAX_TEAM_BYTES {
-            // So that the main thread can fill an array with vector stores.
-            let widest = if size(local) >= 64 { 16 } else { 1 };
-            local.replace(team_memory::allocate(module, "local", size(local), local.alignment().max(widest)));
-        } else {
-            scratch_bytes = scratch_bytes.next_multiple_of(local.alignment());
-            scratch_align = scratch_align.max(local.alignment());
-            in_scratch.push((local, scratch_bytes));
-            scratch_bytes += size(local);
-        }
-    }
-    if in_scratch.is_empty() {
-        return 0;
-    }
-    // The plugin promises no alignment that a type could not exceed, so each team has room to find its own.
-    let stride = scratch_bytes + scratch_align;
-    let builder = Builder::before(
-        module,
-        kernel.instructions().into_iter().find(|it| !it.is(Opcode::Alloca)).expect("a terminator"),
-    );
-    let (pointer, word) = (context.pointer(Space::Generic), context.int(64));
-    let field = builder.offset(builder.call(HEADER, pointer, &[]), offset_of!(Header, scratch) as u64);
-    let team = builder.cast(
-        Opcode::ZExt,
-        builder.call("llvm.nvvm.read.ptx.sreg.ctaid.x", context.int(32), &[]),
-        word,
-    );
-    let start =
-        builder.index(builder.load(pointer, field), builder.binary(Opcode::Mul, team, word.constant(stride)));
-    // LLVM 22 crashes on `llvm.ptrmask` when it infers this pointer's address space.
-    let lack = builder.binary(Opcode::Sub, word.zero(), builder.cast(Opcode::PtrToInt, start, word));
-    let start = builder.index(start, builder.binary(Opcode::And, lack, word.constant(scratch_align - 1)));
-    for (local, offset) in in_scratch {
-        local.replace(builder.offset(start, offset));
-    }
-    stride
-}
-
-/// Whether a local's address may be kept somewhere that another thread could find it.
-fn escapes(local: Value) -> bool {
-    let mut seen = HashSet::from([local]);
-    let mut queue = vec![local];
-    while let Some(pointer) = queue.pop() {
-        for user in pointer.users() {
-            match user.opcode() {
-                Some(Opcode::Load | Opcode::ICmp) => {}
-                Some(Opcode::Store) if user.operand(0) != pointer => {}
-                Some(Opcode::Gep | Opcode::Phi | Opcode::Select | Opcode::Freeze) => {
-                    queue.extend(seen.insert(user).then_some(user));
-                }
-                Some(Opcode::Call) if only_borrows(user, pointer) => {}
-                _ => return true,
-            }
-        }
-    }
-    false
-}
-
-fn only_borrows(call: Value, pointer: Value) -> bool {
-    let Some(callee) = call.callee().filter(|callee| callee.kind() == Kind::Function) else { return false };
-    let captures_none = |index| callee.attribute(Position::Parameter(index), "captures") == Some(0);
-    call.arguments().into_iter().zip(0..).all(|(argument, index)| argument != pointer || captures_none(index))
-}
-
 /// Has a region ask for its thread's number anew. Otherwise LLVM computes all that follows from it, for every
 /// region, at the kernel's start, and keeps it in registers throughout.
-fn pin_thread_id(module: &Module<'_>, region: Value) {
-    let start = region.instructions().into_iter().find(|it| !it.is(Opcode::Alloca)).expect("a terminator");
+pub fn pin_thread_id(module: &Module<'_>, region: Value) {
+    let start = region.after_locals();
     let (builder, ty) = (Builder::before(module, start), module.context.int(32));
     let id = builder.asm(PINNED_THREAD_ID, "=r", ty, &[]);
     id.add_attribute(Position::Function, Attribute::Number("memory", INACCESSIBLE_MEMORY));
@@ -217,7 +136,9 @@ mod tests {
                done: %p = getelementptr i8, ptr %private, i64 %i  %v = load volatile i8, ptr %p  ret i8 %v
              }}"
         ));
-        (run(&module, module.function("kernel").unwrap(), mode, &testing::machine()), testing::text(&module))
+        let kernel = module.function("kernel").unwrap();
+        settle_forks(&module, kernel, mode);
+        (run(&module, kernel, &testing::machine()), testing::text(&module))
     }
 
     #[test]

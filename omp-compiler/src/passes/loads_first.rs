@@ -12,7 +12,7 @@ use std::collections::HashSet;
 
 /// How many loads make it worthwhile, and the most bytes of registers that they may take.
 const MIN_LOADS: usize = 4;
-const MAX_BYTES: u64 = 64;
+pub const MAX_BYTES: u64 = 64;
 /// A longer kernel may need more registers than a full team can have.
 const MAX_KERNEL_INSTRUCTIONS: usize = 600;
 

@@ -21,8 +21,7 @@ pub fn run(module: &Module<'_>, kernel: Value, machine: &Machine) {
 
     let mut needs_header = [FAIL, HEADER].into_iter().flat_map(|name| module.calls_to(name));
     if needs_header.any(|call| call.function() != kernel) || !module.calls_to(CHECK_STACK).is_empty() {
-        let start =
-            kernel.instructions().into_iter().find(|it| !it.is(Opcode::Alloca)).expect("a terminator");
+        let start = kernel.after_locals();
         Builder::before(module, start).call(SHARE_CONTEXT, module.context.void(), &[kernel.parameter(0)]);
     }
     primitives::link_inlined(module, &source());

@@ -25,8 +25,7 @@ pub fn run(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> u64 {
     }
     // Every cycle holds one of these functions. Between two checks the stack grows by no more than `deepest`.
     for function in walk.recurring {
-        let start =
-            function.instructions().into_iter().find(|it| !it.is(Opcode::Alloca)).expect("a terminator");
+        let start = function.after_locals();
         let limit = module.context.int(64).constant(recursion_bytes.max(deepest));
         Builder::before(module, start).call(CHECK_STACK, module.context.void(), &[limit]);
     }

@@ -162,7 +162,13 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub(super) fn request(&self, work: Work, device: Device, site: Site) -> Result<Request, Error> {
+    pub(super) fn request(
+        &self,
+        work: Work,
+        bytes: usize,
+        device: Device,
+        site: Site,
+    ) -> Result<Request, Error> {
         let (properties, settings) = (device.properties(), settings::get()?);
         let exact = |clause: &str, value: i64, most: u32| match u32::try_from(value) {
             Ok(value @ 1..) if value <= most => Ok(value),
@@ -188,6 +194,6 @@ impl Limits {
                 .filter(|_| self.thread_limit.or(self.bound).is_none())
                 .map(|limit| limit.get().min(most)),
         ];
-        Ok(Request { work, teams, threads: threads.into_iter().flatten().min() })
+        Ok(Request { work, teams, threads: threads.into_iter().flatten().min(), bytes })
     }
 }

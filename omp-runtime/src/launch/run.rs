@@ -126,7 +126,8 @@ impl Launch<'_> {
             Work::Loop(trips) if !self.reductions.is_empty() => Work::ResidentLoop(trips),
             work => work,
         };
-        let request = limits.request(work, device, self.site)?;
+        let bytes = self.bindings.iter().map(|binding| binding.addresses.len()).sum();
+        let request = limits.request(work, bytes, device, self.site)?;
         if let Some(absent) =
             self.bindings.iter().find(|binding| binding.item.present && binding.needs_upload(device))
         {

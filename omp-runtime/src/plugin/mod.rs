@@ -105,6 +105,8 @@ pub struct Request {
     pub teams: Option<u32>,
     /// This many threads a team, or as many as the kernel can have if that is fewer.
     pub threads: Option<u32>,
+    /// How much data the kernel is given.
+    pub bytes: usize,
 }
 
 /// The shape of a launch.

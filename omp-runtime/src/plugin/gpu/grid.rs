@@ -10,6 +10,10 @@ const USUAL_THREADS: u32 = 256;
 const THREADS_PER_PROCESSOR: u32 = 2048;
 const FEWEST_THREADS: usize = 64;
 
+/// The most data that an iteration of `teams_distribute` should have for each thread. With more, the teams on a
+/// multiprocessor push one another's data out of its cache between two regions.
+const MAX_THREAD_BYTES: usize = 192;
+
 /// Plans one kernel's launches.
 pub(in crate::plugin) struct Planner {
     image: &'static image::Kernel<'static>,
@@ -38,10 +42,12 @@ impl Planner {
                 let warp = device.warp_size;
                 warp * teams_for(trips, device.processors * warp, USUAL_THREADS / warp)
             }
-            // A team's workers idle while its main thread runs, so many small teams keep the device busier.
+            // Every warp pays for the main thread's code, by waiting for it or by running it, so teams are small.
             Work::Distribute(trips) if request.teams.is_none() && image.max_threads.is_none() => {
                 let to_fill = (device.processors * THREADS_PER_PROCESSOR) as usize / trips.max(1);
-                to_fill.next_power_of_two().clamp(FEWEST_THREADS, USUAL_THREADS as usize) as u32
+                let for_data =
+                    if image.has_state_machine { 0 } else { request.bytes / trips.max(1) / MAX_THREAD_BYTES };
+                to_fill.max(for_data).next_power_of_two().clamp(FEWEST_THREADS, USUAL_THREADS as usize) as u32
             }
             _ => image.max_threads.unwrap_or(USUAL_THREADS),
         };
@@ -68,5 +74,27 @@ impl Planner {
             (None, Work::Distribute(trips)) => teams_for(trips, 1, device.max_teams),
         };
         Ok(Grid { teams, threads })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plugin::{Plugin, gpu::images::tests::IMAGE, sim::Sim};
+
+    #[test]
+    fn a_distribute_loops_teams_are_small_unless_there_are_few_or_each_has_much_data() {
+        let device = Properties { processors: 132, ..Sim::new(0, Default::default()).properties().clone() };
+        let threads = |has_state_machine, trips, each: usize| {
+            let image = Box::leak(Box::new(image::Kernel { has_state_machine, ..IMAGE }));
+            let request =
+                Request { work: Work::Distribute(trips), teams: None, threads: None, bytes: trips * each };
+            Planner::new(image, 1024).plan(&device, request, |_| Ok(1)).unwrap().threads
+        };
+        assert_eq!([8 << 10, 16 << 10, 1 << 20].map(|each| threads(false, 30_000, each)), [64, 128, 256]);
+        assert_eq!(
+            [threads(true, 30_000, 1 << 20), threads(true, 100, 0), threads(false, 0, 0)],
+            [64, 256, 256]
+        );
     }
 }

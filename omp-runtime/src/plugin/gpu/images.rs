@@ -45,11 +45,31 @@ pub(in crate::plugin) fn choose<'a>(
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
     use crate::plugin::{Plugin, sim::Sim};
     use omp_abi::{Mode, Site};
     use omp_device::kernel::Directive;
+
+    pub(in crate::plugin::gpu) const IMAGE: image::Kernel = image::Kernel {
+        id: 0,
+        name: "k",
+        place: "k.rs:1:1",
+        symbol: c"k",
+        arch: "sm_70",
+        mode: Mode::Spmd,
+        has_state_machine: false,
+        argument_bytes: 0,
+        argument_align: 8,
+        max_threads: None,
+        team_bytes: 0,
+        dynamic_team_bytes: 0,
+        team_scratch_bytes: 0,
+        stack_bytes: 0,
+        batch: 1,
+        prints: false,
+        code: &[],
+    };
 
     struct Spmd;
     impl Directive for Spmd {
@@ -68,21 +88,9 @@ mod tests {
             .iter()
             .map(|&arch| image::Kernel {
                 id: kernel.id,
-                name: "k",
-                place: "k.rs:1:1",
-                symbol: c"k",
                 arch,
-                mode: Mode::Spmd,
                 argument_bytes: kernel.argument.size() as u32,
-                argument_align: 8,
-                max_threads: None,
-                team_bytes: 0,
-                dynamic_team_bytes: 0,
-                team_scratch_bytes: 0,
-                stack_bytes: 0,
-                batch: 1,
-                prints: false,
-                code: &[],
+                ..IMAGE
             })
             .collect();
         images.iter_mut().for_each(change);

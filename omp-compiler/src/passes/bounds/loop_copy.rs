@@ -1,4 +1,4 @@
-//! Copies of a loop in LCSSA form, for [`bounds`](super::bounds). They leave to where the loop does.
+//! Copies of a loop in LCSSA form. They leave to where the loop does.
 
 use crate::{
     analysis::loops::Loop,

@@ -1,0 +1,80 @@
+//! A short worksharing loop runs in batches without checks, so that a thread has several loads in flight.
+//!
+//! The loop as it was takes the iterations that are left over, and all of them if a check may fail.
+
+use super::{Candidate, chain::Chain};
+use crate::{
+    analysis::induction::Proof,
+    llvm::{Builder, Opcode, Predicate, TypeKind},
+    passes::loads_first,
+};
+use omp_abi::Mode;
+
+/// The iterations in a batch. An SPMD kernel's grid gives each thread so many.
+pub const SHORT: u32 = 4;
+/// The most iterations in a long batch, and the most instructions.
+const MAX_LONG: u64 = 16;
+const MAX_LONG_INSTRUCTIONS: u64 = 640;
+
+impl Candidate<'_> {
+    /// Longest first. A generic kernel's teams are small, so each thread has many iterations.
+    fn batch_sizes(&self, mode: Mode) -> Vec<u32> {
+        let fitting = MAX_LONG_INSTRUCTIONS / self.instructions.len() as u64;
+        let long =
+            1 << (loads_first::MAX_BYTES / self.loaded_bytes()).min(fitting).clamp(1, MAX_LONG).ilog2();
+        if mode == Mode::Generic && long > SHORT { vec![long, SHORT] } else { vec![SHORT] }
+    }
+
+    pub(super) fn batch(&self, mode: Mode) -> Option<()> {
+        let module = self.module;
+        let end = self.ends.iter().find(|end| end.from == self.latch && self.is_light(self.checks.len()))?;
+        let before = Builder::before(module, self.preheader.terminator());
+        let mut proof = Proof::new(module, &before, self.body);
+        let (counter, step) = proof.over_whole_range(end)?;
+        self.checks.iter().try_for_each(|check| proof.passes(check))?;
+        let (ty, sizes) = (step.ty(), self.batch_sizes(mode));
+        let TypeKind::Int(bits) = ty.kind() else { return None };
+        let longest_step = ty.constant((u64::MAX >> (64 - bits)) / u64::from(sizes[0]));
+        proof.conditions.push(before.compare(Predicate::Ule, step, longest_step));
+        let is_safe = proof.holds();
+
+        let mut chains = Vec::new();
+        for &size in &sizes {
+            chains.push(Chain::new(self, size, end, chains.last()));
+        }
+        let rest = chains[chains.len() - 1].rest(self);
+        let next = chains[1..].iter().map(|chain| chain.choice).chain([rest.block(self.body.header)]);
+        for ((chain, size), next) in chains.iter().zip(sizes).zip(next) {
+            let span = before.freeze(before.binary(Opcode::Mul, step, ty.constant((size - 1).into())));
+            let limit = before.call(&format!("llvm.usub.sat.{ty}"), ty, &[end.right, span]);
+            // A batch may start below this.
+            let limit = before.select(is_safe, before.freeze(limit), ty.zero());
+            self.step_addresses(&before, chain);
+            let builder = Builder::at_end(module, chain.choice);
+            chain.start_if(&builder, builder.compare(Predicate::Ult, chain.state[&counter], limit), next);
+            module.set_loop_option(&[chain.last], "llvm.loop.unroll.disable", None);
+        }
+        module.set_loop_option(&[rest.block(self.latch)], "llvm.loop.unroll.disable", None);
+        self.enter(module.context.int(1).constant(1), chains[0].choice);
+        Some(())
+    }
+
+    /// Has each iteration of a chain add to the addresses of the one before, and not multiply its own out.
+    fn step_addresses(&self, before: &Builder<'_>, chain: &Chain) {
+        let mut proof = Proof::new(self.module, before, self.body);
+        for &access in self.instructions.iter().filter(|it| it.is(Opcode::Load) || it.is(Opcode::Store)) {
+            let place = usize::from(access.is(Opcode::Store));
+            let address = access.operand(place);
+            // The address of an access that was skipped may be poison.
+            if self.body.is_invariant(address) || !self.flow.dominates(access.block(), self.latch) {
+                continue;
+            }
+            let Some(stride) = proof.stride(address) else { continue };
+            let mut last = chain.copies[0].value(address);
+            for twin in chain.copies[1..].iter().map(|copy| copy.value(access)) {
+                last = Builder::before(self.module, twin).index(last, stride);
+                twin.set_operand(place, last);
+            }
+        }
+    }
+}

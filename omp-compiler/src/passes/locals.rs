@@ -1,0 +1,83 @@
+//! Moves a main thread's locals to where its whole team can reach them.
+
+use super::{primitives::HEADER, team_memory};
+use crate::llvm::{Builder, Kind, Module, Opcode, Position, Space, Value};
+use omp_abi::Header;
+use std::{collections::HashSet, mem::offset_of};
+
+/// The team memory that locals may take. The rest go to device memory.
+const MAX_TEAM_BYTES: u64 = 8 << 10;
+
+/// Returns the bytes of device memory that each team needs.
+pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 {
+    let context = module.context;
+    let size = |local: Value| {
+        module.size_of(local.allocated_type())
+            * local.operand(0).as_u64().expect("Rust's locals have fixed sizes")
+    };
+    locals.sort_by_key(|&local| size(local));
+    let (mut team_bytes, mut scratch_bytes, mut scratch_align) = (0, 0_u64, 1);
+    let mut in_scratch = Vec::new();
+    for local in locals {
+        local.users().into_iter().filter(|user| user.is_lifetime_marker()).for_each(Value::erase);
+        team_bytes += size(local);
+        if team_bytes <= MAX_TEAM_BYTES {
+            // So that an array can be filled with vector stores.
+            let widest = if size(local) >= 64 { 16 } else { 1 };
+            local.replace(team_memory::allocate(module, "local", size(local), local.alignment().max(widest)));
+        } else {
+            scratch_bytes = scratch_bytes.next_multiple_of(local.alignment());
+            scratch_align = scratch_align.max(local.alignment());
+            in_scratch.push((local, scratch_bytes));
+            scratch_bytes += size(local);
+        }
+    }
+    if in_scratch.is_empty() {
+        return 0;
+    }
+    // The plugin promises no alignment that a type could not exceed, so each team has room to find its own.
+    let stride = scratch_bytes + scratch_align;
+    let builder = Builder::before(module, kernel.after_locals());
+    let (pointer, word) = (context.pointer(Space::Generic), context.int(64));
+    let field = builder.offset(builder.call(HEADER, pointer, &[]), offset_of!(Header, scratch) as u64);
+    let team = builder.cast(
+        Opcode::ZExt,
+        builder.call("llvm.nvvm.read.ptx.sreg.ctaid.x", context.int(32), &[]),
+        word,
+    );
+    let start =
+        builder.index(builder.load(pointer, field), builder.binary(Opcode::Mul, team, word.constant(stride)));
+    // LLVM 22 crashes on `llvm.ptrmask` when it infers this pointer's address space.
+    let lack = builder.binary(Opcode::Sub, word.zero(), builder.cast(Opcode::PtrToInt, start, word));
+    let start = builder.index(start, builder.binary(Opcode::And, lack, word.constant(scratch_align - 1)));
+    for (local, offset) in in_scratch {
+        local.replace(builder.offset(start, offset));
+    }
+    stride
+}
+
+/// Whether a local's address may be kept somewhere that another thread could find it.
+pub fn escapes(local: Value) -> bool {
+    let mut seen = HashSet::from([local]);
+    let mut queue = vec![local];
+    while let Some(pointer) = queue.pop() {
+        for user in pointer.users() {
+            match user.opcode() {
+                Some(Opcode::Load | Opcode::ICmp) => {}
+                Some(Opcode::Store) if user.operand(0) != pointer => {}
+                Some(Opcode::Gep | Opcode::Phi | Opcode::Select | Opcode::Freeze) => {
+                    queue.extend(seen.insert(user).then_some(user));
+                }
+                Some(Opcode::Call) if only_borrows(user, pointer) => {}
+                _ => return true,
+            }
+        }
+    }
+    false
+}
+
+fn only_borrows(call: Value, pointer: Value) -> bool {
+    let Some(callee) = call.callee().filter(|callee| callee.kind() == Kind::Function) else { return false };
+    let captures_none = |index| callee.attribute(Position::Parameter(index), "captures") == Some(0);
+    call.arguments().into_iter().zip(0..).all(|(argument, index)| argument != pointer || captures_none(index))
+}
