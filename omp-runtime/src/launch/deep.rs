@@ -217,6 +217,9 @@ impl Graph {
     }
 
     /// Fills the staging, and gives every copied pointer its device address.
+    ///
+    /// # Safety
+    /// Every node is still borrowed, and a root that is in the argument has been copied there.
     unsafe fn attach(&mut self) {
         for node in &self.nodes {
             let copy = match node.location {
