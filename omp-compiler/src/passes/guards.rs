@@ -4,10 +4,7 @@
 
 use super::{level, primitives};
 use crate::{
-    analysis::{
-        loops::leading_to,
-        memory::{base_object, origins},
-    },
+    analysis::{loops::leading_to, memory::origins},
     llvm::{Block, Builder, Kind, Module, Opcode, Position, Predicate, TypeKind, Value},
 };
 use std::collections::{HashMap, HashSet};
@@ -83,7 +80,7 @@ pub fn target(effect: Value) -> Option<Value> {
 }
 
 fn is_level(address: Value) -> bool {
-    is_call(base_object(address), level::SLOT)
+    origins(address).into_iter().all(|origin| is_call(origin, level::SLOT))
 }
 
 fn is_call(instruction: Value, name: &str) -> bool {

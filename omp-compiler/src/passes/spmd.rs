@@ -34,7 +34,7 @@ const MAX_ROUNDS: usize = 5;
 
 /// Returns the bytes of device memory that each team needs, or `None` if the kernel needs its state machine.
 pub fn run(module: &Module<'_>, kernel: Value) -> Option<u64> {
-    let attend = module.function(ATTEND)?;
+    let attend = module.function(ATTEND).filter(|attend| attend.calls().iter().any(is_fork))?;
     // Unrolling a loop round a fork would copy the region.
     attend.add_flag("noduplicate");
     find_fills(module, kernel);
