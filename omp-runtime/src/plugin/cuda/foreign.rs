@@ -5,10 +5,14 @@ use super::{
     driver::{self, Function},
     queue::CudaQueue,
 };
-use crate::plugin::{Address, Fault, Plugin, Queue};
+use crate::{
+    lock,
+    plugin::{Address, Fault, Plugin, Queue},
+};
 use std::{
     any::Any,
     ffi::{CStr, c_void},
+    sync::Mutex,
 };
 
 /// A kernel from elsewhere, compiled for one device.
@@ -50,7 +54,10 @@ impl ForeignKernel {
         team_bytes: u32,
         arguments: &mut [*mut c_void],
     ) -> Result<(), Fault> {
+        // The allowance belongs to the function, so another thread must not lower it before this launch.
+        static LAUNCHING: Mutex<()> = Mutex::new(());
         queue_of(queue).call(|stream, _| {
+            let _launching = lock(&LAUNCHING);
             self.0.allow_dynamic_team_memory(team_bytes)?;
             // SAFETY: the caller's promise.
             unsafe { stream.launch_with(self.0, shape, team_bytes, arguments) }
