@@ -137,6 +137,16 @@ fn data_that_is_lost_with_its_device_never_passes_as_current() {
 }
 
 #[test]
+fn what_a_lost_device_had_passed_on_is_read_from_the_other() {
+    let ((_, first), mut x) = (own_sim(), Mapped::new(vec![1; 4]));
+    raise(&mut x, 1);
+    own_sim();
+    assert_eq!(total(&x), 8);
+    first.lose();
+    assert_eq!(x, [2; 4]);
+}
+
+#[test]
 #[offload]
 fn a_scope_that_cannot_give_its_data_back_says_so() {
     let ((_, sim), mut x) = (own_sim(), [0; 4]);

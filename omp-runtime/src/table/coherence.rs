@@ -64,21 +64,31 @@ impl Entry {
 
     fn fetch(&self, state: &mut State, pieces: &[Range<usize>], (at, implicit): Need) -> Result<(), Failure> {
         let cause = Cause::new(state.label, at, implicit);
+        let mut outcome = Ok(());
         for n in 0..state.residences.len() {
             let copy = &state.residences[n];
             let stale = pieces.iter().flat_map(|piece| state.stale.within(piece));
             let runs: Runs = stale.flat_map(|run| copy.valid.within(&run)).collect();
             let (Some(memory), false) = (&copy.memory, runs.is_empty()) else { continue };
-            let mut stream = Stream::new(copy.device)?;
-            for run in &runs {
-                let host = (self.addresses().start + run.start) as *mut u8;
-                // SAFETY: no reference to stale bytes exists, and the lock keeps other fetches out.
-                unsafe { stream.download(host, memory.address + run.start, run.len(), cause) }?;
+            let copied = Stream::new(copy.device).and_then(|mut stream| {
+                for run in &runs {
+                    let host = (self.addresses().start + run.start) as *mut u8;
+                    // SAFETY: no reference to stale bytes exists, and the lock keeps other fetches out.
+                    unsafe { stream.download(host, memory.address + run.start, run.len(), cause) }?;
+                }
+                stream.finish(Direction::From, cause)
+            });
+            match copied {
+                Ok(()) => runs.iter().for_each(|run| state.stale.remove(run)),
+                failed => outcome = outcome.and(failed),
             }
-            stream.finish(Direction::From, cause)?;
-            runs.iter().for_each(|run| state.stale.remove(run));
         }
-        Ok(())
+        // Another device may have had what a lost one could not give.
+        if outcome.is_err() && pieces.iter().all(|piece| state.stale.within(piece).is_empty()) {
+            Ok(())
+        } else {
+            outcome
+        }
     }
 
     /// Whether `device` is current at all of `addresses`.
