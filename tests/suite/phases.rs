@@ -12,7 +12,7 @@ fn step(row: &mut [u32], round: u32) {
     for (i, out) in row.iter_mut().enumerate() {
         *out = out.wrapping_add(before ^ last).wrapping_add(i as u32);
     }
-    if row[50] % 2 == 0 {
+    if row[50].is_multiple_of(2) {
         row[99] ^= row[0];
     }
 }

@@ -352,6 +352,7 @@ fn from_uploads_only_what_the_loop_might_keep() {
 }
 
 #[offload]
+#[allow(clippy::manual_checked_ops)]
 fn guarded_values(c: &mut [usize], d: usize, offsets: &[usize], shift: Option<usize>) {
     #[target_teams_distribute_parallel_for]
     for i in 0..4 {

@@ -214,7 +214,8 @@ fn fill_width(instruction: Value) -> Option<u64> {
     (is_fill && instruction.operand(3).as_u64() == Some(0)).then_some(())?;
     let Some(len) = instruction.operand(2).as_u64() else { return Some(1) };
     let align = instruction.attribute(Position::Parameter(0), "align").unwrap_or(1);
-    (len >= MIN_FILL_BYTES).then(|| [16, 4, 1].into_iter().find(|width| (align | len) % width == 0))?
+    (len >= MIN_FILL_BYTES)
+        .then(|| [16, 4, 1].into_iter().find(|&width| (align | len).is_multiple_of(width)))?
 }
 
 fn spread(module: &Module<'_>, fill: Value) {
