@@ -230,7 +230,7 @@ fn optimise(module: &Module<'_>, kernel: Value, mode: Mode, profile: Profile, ma
             "always-inline,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,dse)",
         );
     }
-    passes::loads_first::run(module, kernel);
+    passes::loads_first::run(module, kernel, mode);
     if mode == Mode::Generic {
         passes::counters::run(module, kernel);
     }

@@ -1,7 +1,7 @@
 //! Blocks and instructions.
 
 use super::{
-    Kind, Type, Value, list,
+    Kind, Position, Type, Value, list,
     sys::{Ref, llvm},
 };
 
@@ -153,6 +153,15 @@ impl Value {
 
     pub fn is_lifetime_marker(self) -> bool {
         self.callee_name().is_some_and(|name| name.starts_with("llvm.lifetime."))
+    }
+
+    /// Whether this is a call that gives a value or a hint to the optimiser, and does nothing else.
+    pub fn is_pure_call(self) -> bool {
+        const HINTS: [&str; 3] = ["llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias."];
+        let function = self.callee().filter(|callee| callee.kind() == Kind::Function);
+        let declared = function.unwrap_or(self);
+        (declared.attribute(Position::Function, "memory") == Some(0) && !declared.has_flag("convergent"))
+            || function.is_some_and(|it| HINTS.iter().any(|hint| it.name().starts_with(hint)))
     }
 
     pub fn is_indirect_call(self) -> bool {

@@ -56,14 +56,10 @@ pub fn has_effect(instruction: Value) -> bool {
         Some(Opcode::Load) => instruction.ordering().is_some() || instruction.is_volatile(),
         Some(Opcode::Store) => !is_level(instruction.operand(1)),
         Some(Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Fence | Opcode::CallBr) => true,
+        // A function with a body may take long.
         Some(Opcode::Call) => {
-            const HINTS: [&str; 3] = ["llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias."];
-            let function = instruction.callee().filter(|callee| callee.kind() == Kind::Function);
-            let declared = function.unwrap_or(instruction);
-            let is_pure = declared.attribute(Position::Function, "memory") == Some(0)
-                && !declared.has_flag("convergent")
-                && function.is_none_or(Value::is_declaration);
-            !is_pure && !function.is_some_and(|it| HINTS.iter().any(|hint| it.name().starts_with(hint)))
+            let has_body = |callee: Value| callee.kind() == Kind::Function && !callee.is_declaration();
+            !instruction.is_pure_call() || instruction.callee().is_some_and(has_body)
         }
         _ => false,
     }

@@ -6,17 +6,18 @@
 use super::{bounds::RUN_BYTES, describe::limit_threads};
 use crate::{
     analysis::loops::Flow,
-    llvm::{Attribute, Builder, Kind, Module, Opcode, Position, Value},
+    llvm::{Attribute, Builder, Module, Opcode, Position, Value},
 };
+use omp_abi::{MAX_THREADS, Mode};
 use std::collections::HashSet;
 
 /// How many loads make it worthwhile, and the most bytes of registers that they may take.
 const MIN_LOADS: usize = 4;
 pub const MAX_BYTES: u64 = 64;
-/// A longer kernel may need more registers than a full team can have.
-const MAX_KERNEL_INSTRUCTIONS: usize = 600;
+/// In a generic kernel, ptxas breaks up so many loads unless it has registers to spare.
+const MIN_LONG_LOADS: usize = 8;
 
-pub fn run(module: &Module<'_>, kernel: Value) {
+pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
     for body in Flow::of(kernel).innermost() {
         // A batch of a worksharing loop has its test in a block of its own.
         let ([block] | [_, block]) = body.blocks[..] else { continue };
@@ -42,16 +43,18 @@ pub fn run(module: &Module<'_>, kernel: Value) {
         let builder = Builder::before(module, block.terminator());
         inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.take(instruction));
         module.set_loop_option(&body.latches, "llvm.loop.unroll.disable", None);
-        if bytes > MAX_BYTES {
-            free_registers(kernel);
+        if bytes > MAX_BYTES || (mode == Mode::Generic && loads.len() >= MIN_LONG_LOADS) {
+            free_registers(kernel, mode);
         }
     }
 }
 
 /// Tells ptxas that one full team on a multiprocessor will do, so that it takes the registers for the loads.
-fn free_registers(kernel: Value) {
-    if !kernel.has_text_attribute("nvvm.maxntid") && kernel.instructions().len() <= MAX_KERNEL_INSTRUCTIONS {
-        limit_threads(kernel, omp_abi::MAX_THREADS.into());
+fn free_registers(kernel: Value, mode: Mode) {
+    // A longer kernel may need more than a full team can have. A generic one's regions take turns with them.
+    let longest = if mode == Mode::Generic { 1500 } else { 600 };
+    if !kernel.has_text_attribute("nvvm.maxntid") && kernel.instructions().len() <= longest {
+        limit_threads(kernel, MAX_THREADS.into());
         kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", "1"));
     }
 }
@@ -61,11 +64,7 @@ fn is_plain(instruction: Value) -> bool {
     match instruction.opcode() {
         Some(Opcode::Load | Opcode::Store) => instruction.ordering().is_none() && !instruction.is_volatile(),
         Some(Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Fence) => false,
-        Some(Opcode::Call) => {
-            let function = instruction.callee().filter(|callee| callee.kind() == Kind::Function);
-            let declared = function.unwrap_or(instruction);
-            declared.attribute(Position::Function, "memory") == Some(0) && !declared.has_flag("convergent")
-        }
+        Some(Opcode::Call) => instruction.is_pure_call() && !instruction.is_lifetime_marker(),
         _ => true,
     }
 }
@@ -73,6 +72,7 @@ fn is_plain(instruction: Value) -> bool {
 #[cfg(test)]
 mod tests {
     use crate::testing;
+    use omp_abi::Mode;
 
     /// The order of loads (`L`) and additions (`+`) in a loop that gathers four numbers and does `more`.
     /// Each load ends in `mark`.
@@ -96,7 +96,7 @@ mod tests {
              }} !0 = !{{}}",
             (0..4).map(gather).collect::<String>()
         ));
-        super::run(&module, module.function("kernel").unwrap());
+        super::run(&module, module.function("kernel").unwrap(), Mode::Spmd);
         let symbol = |word| [("load", 'L'), ("fadd", '+')].into_iter().find(|it| it.0 == word).map(|it| it.1);
         testing::text(&module).split(' ').filter_map(symbol).collect()
     }
@@ -104,25 +104,30 @@ mod tests {
     #[test]
     fn loads_and_their_addresses_come_first_unless_a_store_may_change_them() {
         let (store, invariant) = ("store float %s2, ptr %x", ", !invariant.load !0");
-        assert_eq!([order("", ""), order(invariant, store)], ["LLLLLLLL++++"; 2]);
+        let hint = "call void @llvm.assume(i1 true)";
+        assert_eq!([order("", ""), order(invariant, store), order("", hint)], ["LLLLLLLL++++"; 3]);
         assert_eq!([order("", store), order(invariant, "fence seq_cst")], ["LL+LL+LL+LL+"; 2]);
     }
 
     #[test]
-    fn only_a_chain_for_vector_loads_may_take_more_registers() {
-        let is_freed = |align: u32| {
+    fn only_a_chain_for_vector_loads_or_a_long_batch_may_take_more_registers() {
+        let is_freed = |(count, align, mode)| {
             let load = |n| {
                 format!(
                     "%p{n} = getelementptr i64, ptr %p, i64 {n}  %x{n} = load i64, ptr %p{n}, align {align}\n"
                 )
             };
-            let loads: String = (0..16).map(load).collect();
+            let loads: String = (0..count).map(load).collect();
             let module = testing::parse(&format!(
                 "define void @kernel(ptr %p) {{ br label %body  body: {loads} br label %body }}"
             ));
-            super::run(&module, module.function("kernel").unwrap());
+            super::run(&module, module.function("kernel").unwrap(), mode);
             testing::text(&module).contains("nvvm.minctasm")
         };
-        assert_eq!([8, 16].map(is_freed), [false, true]);
+        assert_eq!([(16, 8, Mode::Spmd), (16, 16, Mode::Spmd)].map(is_freed), [false, true]);
+        assert_eq!(
+            [(8, 8, Mode::Spmd), (8, 8, Mode::Generic), (4, 8, Mode::Generic)].map(is_freed),
+            [false, true, false]
+        );
     }
 }
