@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use std::process::ExitCode;
 
 const SCALAR: f64 = 0.4;
+const TURNS: usize = 7;
 
 #[target(device(Device::host()))]
 fn triad(a: &mut [f64], b: &[f64], c: &[f64]) {
@@ -23,6 +24,16 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     #[teams_distribute_parallel_for(reduction(+: sum))]
     for i in 0..a.len() {
         sum += a[i] * b[i];
+    }
+    sum
+}
+
+#[target(device(Device::host()))]
+fn zipped_dot(a: &[f64], b: &[f64]) -> f64 {
+    let mut sum = 0.0;
+    #[teams_distribute_parallel_for(reduction(+: sum))]
+    for (a, b) in a.iter().zip(b) {
+        sum += a * b;
     }
     sum
 }
@@ -57,30 +68,52 @@ fn wave(len: usize, step: f64) -> Vec<f64> {
     (0..len).into_par_iter().map(|i| (i as f64 * step).sin()).collect()
 }
 
+/// Times the two in turns, so that both meet the same load on the machine. `work` is in the unit's own size.
+fn compare(
+    table: &mut Table,
+    (name, unit): (&str, &'static str),
+    work: f64,
+    mut ours: impl FnMut(),
+    mut rival: impl FnMut(),
+) {
+    let turns = [(); TURNS].map(|()| [median(2, 7, &mut ours), median(2, 7, &mut rival)]);
+    for (side, prefix) in ["", "rayon_"].into_iter().enumerate() {
+        let mut times = turns.map(|turn| turn[side]);
+        times.sort_by(f64::total_cmp);
+        table.row(&format!("{prefix}{name}"), work / times[TURNS / 2], unit);
+    }
+}
+
 fn streams(table: &mut Table, n: usize) {
     let (b, c, gigabytes) = (wave(n, 1.0), wave(n, 1.0 + 1e-8), 8e-9 * n as f64);
     if table.wants("host_triad") {
         let (mut ours, mut theirs) = (wave(n, 2.0), wave(n, 3.0));
-        table.row("host_triad", 3.0 * gigabytes / median(3, 21, || triad(&mut ours, &b, &c)), "GB/s");
         let rival = || theirs.par_iter_mut().zip(&b).zip(&c).for_each(|((a, b), c)| *a = b + SCALAR * c);
-        table.row("rayon_host_triad", 3.0 * gigabytes / median(3, 21, rival), "GB/s");
+        compare(table, ("host_triad", "GB/s"), 3.0 * gigabytes, || triad(&mut ours, &b, &c), rival);
         table.verify("host_triad", ours == theirs);
     }
-    if table.wants("host_dot") {
-        let (mut ours, mut theirs) = (0.0, 0.0_f64);
-        table.row("host_dot", 2.0 * gigabytes / median(3, 21, || ours = dot(&b, &c)), "GB/s");
-        let rival = || theirs = b.par_iter().zip(&c).map(|(b, c)| b * c).sum();
-        table.row("rayon_host_dot", 2.0 * gigabytes / median(3, 21, rival), "GB/s");
-        table.verify("host_dot", (ours - theirs).abs() <= 1e-9 * theirs.abs());
+    type Dot = fn(&[f64], &[f64]) -> f64;
+    let rayon_indexed: Dot = |a, b| (0..a.len()).into_par_iter().map(|i| a[i] * b[i]).sum();
+    let rayon_zipped: Dot = |a, b| a.par_iter().zip(b).map(|(a, b)| a * b).sum();
+    let pairs: [(_, Dot, _); 3] = [
+        ("host_dot", |a, b| dot(a, b), rayon_zipped),
+        ("host_dot_indexed", |a, b| dot(a, b), rayon_indexed),
+        ("host_dot_zipped", |a, b| zipped_dot(a, b), rayon_zipped),
+    ];
+    for (name, dot, rival) in pairs {
+        if table.wants(name) {
+            let (mut ours, mut theirs) = (0.0, 0.0);
+            compare(table, (name, "GB/s"), 2.0 * gigabytes, || ours = dot(&b, &c), || theirs = rival(&b, &c));
+            table.verify(name, (ours - theirs).abs() <= 1e-9 * theirs.abs());
+        }
     }
 }
 
 fn product(table: &mut Table, n: usize) {
     let [a, b, mut ours, mut theirs] =
         [1.0, 2.0, 3.0, 4.0].map(|step| wave(n * n, step).into_iter().map(|x| x as f32).collect::<Vec<_>>());
-    let work = 2e-9 * (n as f64).powi(3);
-    table.row("host_naive_gemm", work / median(1, 7, || gemm(&a, &b, &mut ours, n)), "GFLOP/s");
-    table.row("rayon_host_naive_gemm", work / median(1, 7, || rayon_gemm(&a, &b, &mut theirs, n)), "GFLOP/s");
+    let (row, work) = (("host_naive_gemm", "GFLOP/s"), 2e-9 * (n as f64).powi(3));
+    compare(table, row, work, || gemm(&a, &b, &mut ours, n), || rayon_gemm(&a, &b, &mut theirs, n));
     table.verify("host_naive_gemm", ours == theirs);
 }
 

@@ -26,7 +26,7 @@ use std::{
 const TEAMS_PER_THREAD: [u32; 2] = [8, 128];
 
 /// The iterations that make one more team worth its start, and worth its partial results as well.
-const ITERATIONS_PER_TEAM: [usize; 2] = [128, 16384];
+const ITERATIONS_PER_TEAM: [usize; 2] = [128, 65536];
 
 /// The most fibers that one launch has at once. Each takes two of Linux's 65,530 memory mappings.
 const MAX_FIBERS: u32 = 8192;
