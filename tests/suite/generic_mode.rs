@@ -3,6 +3,36 @@
 use crate::support::{THREADS, assert_mentions, panic_of};
 use omp::prelude::*;
 
+#[inline(never)]
+fn opaque() {
+    std::hint::black_box(());
+}
+
+/// Before a region, a call that is not inlined keeps the kernel's state machine.
+#[inline(always)]
+fn keep_state_machine_if<const KEEP: bool>() {
+    if KEEP {
+        opaque();
+    }
+}
+
+/// Runs a function on a kernel with its state machine, and on one without.
+macro_rules! in_both_forms {
+    ($($name:ident = $check:ident;)*) => {$(
+        #[test]
+        fn $name() {
+            $check::<true>();
+            $check::<false>();
+        }
+    )*};
+}
+
+in_both_forms! {
+    regions_may_stand_in_loops_branches_and_called_functions = check_placement;
+    the_queries_follow_the_nesting = check_queries;
+    no_panic_hangs_the_team = check_panics;
+}
+
 #[offload]
 fn add_index(y: &mut [usize]) {
     #[parallel_for]
@@ -11,13 +41,13 @@ fn add_index(y: &mut [usize]) {
     }
 }
 
-#[test]
 #[offload]
-fn regions_may_stand_in_loops_branches_and_called_functions() {
+fn check_placement<const KEEP: bool>() {
     for threads in THREADS {
         let mut y = vec![0; 3 * 70];
         #[target_teams_distribute(thread_limit(threads), num_teams(2))]
         for (row, y) in y.chunks_mut(70).enumerate() {
+            keep_state_machine_if::<KEEP>();
             for round in 0..4 {
                 if (round + row) % 2 == 0 {
                     add_index(y);
@@ -65,12 +95,12 @@ fn positions_of_two(seen: &mut [[usize; 3]]) {
     }
 }
 
-#[test]
 #[offload]
-fn the_queries_follow_the_nesting() {
+fn check_queries<const KEEP: bool>() {
     let (mut two, mut nested, mut serial) = ([[9; 3]; 4], [[[9; 3]; 2]; 3], [[9; 3]; 2]);
     let outside = #[target(thread_limit(5))]
     {
+        keep_state_machine_if::<KEEP>();
         positions_of_two(&mut two);
         #[parallel_for(schedule(static, 1))]
         for entry in nested.iter_mut() {
@@ -119,7 +149,8 @@ fn regions_in_recursive_functions_are_right() {
 
 /// Panics in the main thread at stage 1, in a worker at stage 2, and in the middle of a reduction at stage 3.
 #[target(thread_limit(threads))]
-fn fail_at(stage: u32, threads: usize, y: &mut [u32]) -> u32 {
+fn fail_at<const KEEP: bool>(stage: u32, threads: usize, y: &mut [u32]) -> u32 {
+    keep_state_machine_if::<KEEP>();
     #[parallel_for]
     for out in y.iter_mut() {
         *out = 1;
@@ -139,8 +170,7 @@ fn fail_at(stage: u32, threads: usize, y: &mut [u32]) -> u32 {
     sum
 }
 
-#[test]
-fn no_panic_hangs_the_team() {
+fn check_panics<const KEEP: bool>() {
     for threads in THREADS {
         for (stage, message) in [
             (1, "the main thread failed"),
@@ -148,11 +178,11 @@ fn no_panic_hangs_the_team() {
             (3, "an operand failed"),
         ] {
             assert_mentions(
-                panic_of(|| fail_at(stage, threads, &mut [0; 70])),
+                panic_of(|| fail_at::<KEEP>(stage, threads, &mut [0; 70])),
                 &[message, "generic_mode.rs", "kernel fail_at"],
             );
         }
-        assert_eq!(fail_at(0, threads, &mut [0; 70]), 70);
+        assert_eq!(fail_at::<KEEP>(0, threads, &mut [0; 70]), 70);
     }
 }
 
@@ -207,4 +237,19 @@ fn another_crate_has_regions_kernels_and_thread_numbers() {
         (region, spmd, squares),
         ([[0, 2], [1, 2], [0, 2]], std::array::from_fn(|i| [i, 40]), [9, 16])
     );
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has device code")]
+fn just_the_kernels_with_straight_code_lose_their_state_machine() {
+    let forms = |part: &str| {
+        let kernels = omp_abi::image::embedded().iter().filter(|kernel| kernel.ptx().is_some());
+        let named = kernels.filter(|kernel| kernel.name.contains(part));
+        Vec::from_iter(named.map(|kernel| (kernel.name, kernel.has_state_machine)))
+    };
+    for part in ["check_placement<", "fail_at<", "phases::"] {
+        let found = forms(part);
+        assert!(found.len() >= 2, "{part}: {found:?}");
+        assert!(found.iter().all(|&(name, has)| has == name.ends_with("<true>")), "{found:?}");
+    }
 }
