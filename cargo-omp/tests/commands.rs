@@ -175,7 +175,7 @@ fn inspect_lists_this_programs_kernels() {
     assert_ends(
         inspect(&[]),
         0,
-        &["Team memory  Stack", "sum<f64>", "sum<u8>", "tests/commands.rs:", "generic  sm_"],
+        &["Team memory  Stack", "sum<f64>", "sum<u8>", "tests/commands.rs:", "generic, run as SPMD  sm_"],
     );
     assert_ends(inspect(&["--ptx", " SUM<f64>"]), 0, &[".entry", "add.rn.f64"]);
     assert_ends(inspect(&["--ptx", "2"]), 0, &[".entry"]);

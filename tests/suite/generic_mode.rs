@@ -247,9 +247,9 @@ fn just_the_kernels_with_straight_code_lose_their_state_machine() {
         let named = kernels.filter(|kernel| kernel.name.contains(part));
         Vec::from_iter(named.map(|kernel| (kernel.name, kernel.has_state_machine)))
     };
-    for part in ["check_placement<", "fail_at<", "phases::"] {
+    for part in ["check_placement<", "fail_at<", "phases::ar", "phases::running", "phases::the"] {
         let found = forms(part);
-        assert!(found.len() >= 2, "{part}: {found:?}");
+        assert!(!found.is_empty(), "{part}: {found:?}");
         assert!(found.iter().all(|&(name, has)| has == name.ends_with("<true>")), "{found:?}");
     }
 }

@@ -149,6 +149,25 @@ fn what_follows_the_last_region_runs_once() {
     }
 }
 
+#[test]
+#[offload]
+fn a_region_that_is_dead_code_leaves_the_main_thread_alone() {
+    let (mut y, mut count) = ([1; 3 * 64], [0]);
+    #[target_teams_distribute]
+    for row in y.chunks_mut(64) {
+        let len = row.len().min(64);
+        #[atomic]
+        count[0] += 1;
+        if len > 100 {
+            #[parallel_for]
+            for out in row.iter_mut() {
+                *out += len;
+            }
+        }
+    }
+    assert_eq!((y, count), ([1; 3 * 64], [3]));
+}
+
 #[target(thread_limit(threads))]
 fn fail_twice(threads: usize, y: &mut [u32], limit: u32) {
     for round in 0..limit {

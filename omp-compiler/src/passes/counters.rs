@@ -7,16 +7,20 @@ use crate::{
     analysis::loops::Flow,
     llvm::{Builder, Kind, Module, Opcode, Value},
 };
+use std::collections::HashMap;
 
 /// It must come after the optimiser, which would see through the `freeze`.
 pub fn run(module: &Module<'_>, kernel: Value) {
     for body in Flow::of(kernel).loops {
         for counter in body.header.phis() {
+            // A block with two edges to the header must give the same value on both.
+            let mut hidden = HashMap::new();
             for (index, (next, from)) in counter.incoming().into_iter().enumerate() {
                 // A worksharing loop steps by the number of teams or threads.
                 let is_step = |it: Value| body.is_invariant(it) && it.kind() != Kind::Int;
                 if body.contains(from) && next.is(Opcode::Add) && next.operands().into_iter().any(is_step) {
-                    counter.set_operand(index, Builder::before(module, from.terminator()).freeze(next));
+                    let hide = || Builder::before(module, from.terminator()).freeze(next);
+                    counter.set_operand(index, *hidden.entry(from).or_insert_with(hide));
                 }
             }
         }

@@ -109,6 +109,9 @@ pub fn run(module: &Module<'_>, kernel: Value) {
         let first = block.instructions()[block.phis().len()];
         if is_call(first, LEAVE) {
             partings.push(first.next().expect("a terminator"));
+        } else if block == main[0] {
+            // Every region has turned out to be dead code.
+            partings.push(kernel.after_locals());
         } else if !block.predecessors().iter().all(is_alone) {
             partings.push(first);
         }
@@ -129,7 +132,7 @@ pub fn run(module: &Module<'_>, kernel: Value) {
     primitives::link_inlined(module, include_str!("guards.ll"));
 }
 
-/// The blocks outside regions, and those in which regions start.
+/// The blocks outside regions, and those in which regions start. The entry is first.
 fn main_code(kernel: Value) -> Vec<Block> {
     let entry = (kernel.first_instruction().block(), false);
     let (mut found, mut seen, mut queue) = (Vec::new(), HashSet::from([entry]), vec![entry]);
@@ -275,6 +278,7 @@ mod tests {
     #[test]
     fn thread_zero_goes_on_alone_after_the_last_region() {
         assert_eq!(steps("REGION READ WRITE READ ret void"), "R|.rwr");
+        assert_eq!(steps("READ WRITE ret void"), ".rw");
         assert_eq!(
             steps("READ br i1 %c, label %a, label %b  a: WRITE ret void  b: REGION ret void"),
             "r|.w|R|"

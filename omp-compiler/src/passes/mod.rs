@@ -1,4 +1,4 @@
-//! One pass a file. [`link`](crate::link) and [`kernel`](crate::kernel) say in which order they run.
+//! One pass a module. [`link`](crate::link) and [`kernel`](crate::kernel) say in which order they run.
 
 pub mod amdgpu;
 pub mod atomics;
