@@ -136,19 +136,27 @@ pub struct Subscript<const D: usize> {
     pub(crate) first: Linear<D>,
     pub(crate) width: Linear<D>,
     pub(crate) intent: Intent,
+    /// If not, it names no elements.
+    pub(crate) is_reached: bool,
 }
 
 impl<const D: usize> Subscript<D> {
     /// `c[index]`
     #[inline]
     pub fn element(index: Linear<D>, intent: Intent) -> Self {
-        Subscript { first: index, width: Linear::constant(1), intent }
+        Subscript { first: index, width: Linear::constant(1), intent, is_reached: true }
     }
 
     /// `c[start..end]`
     #[inline]
     pub fn range(start: Linear<D>, end: Linear<D>, intent: Intent) -> Self {
-        Subscript { first: start, width: end - start, intent }
+        Subscript { first: start, width: end - start, intent, is_reached: true }
+    }
+
+    /// For an index under a test that is the same in every iteration.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn only_if(self, is_reached: bool) -> Self {
+        Subscript { is_reached, ..self }
     }
 }
 
@@ -220,7 +228,7 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
         };
         let ((stride, trips), (other_stride, other_trips)) =
             (axis(0), if D == 2 { axis(D - 1) } else { (0, 1) });
-        if trips == 0 || other_trips == 0 {
+        if trips == 0 || other_trips == 0 || !self.subscripts[0].is_reached {
             return true;
         }
         // Indices that wrap round could meet again.
@@ -299,7 +307,9 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
             d += 1;
         }
         let count = elements.end.wrapping_sub(elements.start);
-        elements.start == subscript.first.at(point) && count <= subscript.width.at(point)
+        subscript.is_reached
+            && elements.start == subscript.first.at(point)
+            && count <= subscript.width.at(point)
     }
 
     /// Whether an iteration other than the one at `point` may write any of `elements`.

@@ -77,7 +77,8 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
         for d in 0..D {
             lattice.strides[d] = if lattice.counts[d] > 1 { first.strides[d] } else { 0 };
         }
-        (lattice.strides[MAX_DIMENSIONS], lattice.counts[MAX_DIMENSIONS]) = (1, width.max(0));
+        (lattice.strides[MAX_DIMENSIONS], lattice.counts[MAX_DIMENSIONS]) =
+            (1, if subscript.is_reached { width.max(0) } else { 0 });
         Some(lattice)
     }
 }

@@ -392,3 +392,28 @@ fn a_fixed_value_that_would_panic_is_evaluated_only_where_its_guard_holds() {
     assert_eq!(run(0, &[2], Some(3)), "00002220000000000044");
     assert_eq!(run(1, &[9, 1], None), "10101010303030300440");
 }
+
+#[test]
+#[offload]
+#[allow(clippy::manual_checked_ops)]
+fn a_guard_that_may_panic_or_depends_on_the_device_stays_in_the_loop() {
+    let (mut c, mask, none, divisors) = ([0; 12], [false; 4], Vec::<usize>::new(), [0_usize, 4]);
+    for d in [0, 1] {
+        #[target_teams_distribute_parallel_for]
+        for i in 0..4 {
+            fn is_small(d: usize) -> bool {
+                d < 9
+            }
+            if omp::level() > 0 && is_small(d) && d != 0 {
+                c[i + 4 / d] += 1;
+            }
+            if mask[i] && none[d] > 0 && d != 0 {
+                c[i + 4 / d] += 10;
+            }
+            if divisors[d] > 0 {
+                c[i + 32 / divisors[d]] += 100;
+            }
+        }
+    }
+    assert_eq!(c, [0, 0, 0, 0, 1, 1, 1, 1, 100, 100, 100, 100]);
+}

@@ -93,20 +93,6 @@ impl Subscript {
         }
     }
 
-    /// The same elements if all the `guards` hold, and otherwise none.
-    pub fn only_if(self, guards: &[&Expr]) -> Subscript {
-        if guards.is_empty() {
-            return self;
-        }
-        let scaled = |term: Term, factor| Term::Product(Box::new(term), Box::new(factor));
-        let (start, width) = match self {
-            Subscript::Element(index) => (index, Term::Literal(1)),
-            Subscript::Range(start, end) => (start.clone(), end.plus(scaled(start, Term::Literal(-1)))),
-        };
-        let is_reached = Term::Invariant(parse_quote!(i64::from(#(#guards)&&*)));
-        Subscript::Range(start.clone(), start.plus(scaled(width, is_reached)))
-    }
-
     /// `[row, column]`, numbered as the runtime's `ROW_PITCH` has it.
     pub fn of_pair(row: Term, column: Term) -> Subscript {
         let pitch = Term::Invariant(parse_quote!(::omp::__private::ROW_PITCH));

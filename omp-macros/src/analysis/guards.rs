@@ -25,15 +25,16 @@ impl Guards {
         self.0.extend(conditions);
     }
 
-    /// What must hold for `value` to be evaluated: the guards up to the last that has a name in common with it.
+    /// What must hold for `value` to be evaluated, if it may panic: the guards that have a name in common with it,
+    /// and that add no risk of their own.
     pub fn of(&self, value: &Expr) -> Option<Expr> {
-        let own = names(value.to_token_stream());
-        let last = self
-            .0
-            .iter()
-            .rposition(|guard| names(guard.to_token_stream()).iter().any(|name| own.contains(name)))?;
-        let needed = &self.0[..=last];
-        may_panic(value).then(|| parse_quote!(#((#needed))&&*))
+        let (own_names, own_risks) = (names(value.to_token_stream()), risks(value));
+        let is_needed = |guard: &&Expr| {
+            names(guard.to_token_stream()).iter().any(|name| own_names.contains(name))
+                && risks(guard).iter().all(|risk| own_risks.contains(risk))
+        };
+        let needed: Vec<_> = self.0.iter().filter(is_needed).collect();
+        (!own_risks.is_empty() && !needed.is_empty()).then(|| parse_quote!(#((#needed))&&*))
     }
 }
 
@@ -59,21 +60,27 @@ fn names(tokens: TokenStream) -> Vec<Ident> {
     tokens.into_iter().flat_map(of).collect()
 }
 
-fn may_panic(value: &Expr) -> bool {
-    struct Find(bool);
-    impl Visit<'_> for Find {
-        fn visit_expr(&mut self, expr: &Expr) {
-            self.0 |= match expr {
-                Expr::Binary(binary) => {
-                    !matches!((binary.op, bare(&binary.right)), (BinOp::Div(_) | BinOp::Rem(_), Expr::Lit(_)))
-                }
-                Expr::MethodCall(call) => !["len", "min", "max"].iter().any(|name| call.method == name),
+/// The parts of an expression that may panic, or may give something else before the loop than in it.
+fn risks(expr: &Expr) -> Vec<&Expr> {
+    const PLAIN: [&str; 8] = ["len", "is_empty", "min", "max", "is_some", "is_none", "is_ok", "is_err"];
+    struct Find<'a>(Vec<&'a Expr>);
+    impl<'a> Visit<'a> for Find<'a> {
+        fn visit_expr(&mut self, expr: &'a Expr) {
+            let is_risky = match expr {
+                Expr::Binary(binary) => match binary.op {
+                    BinOp::Div(_) | BinOp::Rem(_) | BinOp::Shl(_) | BinOp::Shr(_) => {
+                        !matches!(bare(&binary.right), Expr::Lit(_))
+                    }
+                    op => matches!(op, BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_)),
+                },
+                Expr::MethodCall(call) => !PLAIN.iter().any(|name| call.method == name),
                 _ => matches!(expr, Expr::Index(_) | Expr::Call(_)),
             };
+            self.0.extend(is_risky.then_some(expr));
             syn::visit::visit_expr(self, expr);
         }
     }
-    let mut find = Find(false);
-    find.visit_expr(value);
+    let mut find = Find(Vec::new());
+    find.visit_expr(expr);
     find.0
 }

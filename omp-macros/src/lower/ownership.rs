@@ -27,7 +27,8 @@ pub struct Ownership {
     axes: usize,
     /// The inner loops that the subscripts depend on, by their numbers.
     inner: Vec<(usize, InnerLoop)>,
-    subscripts: Vec<(Subscript, Intent)>,
+    /// Each with its [`Ownership::reach`].
+    subscripts: Vec<(Subscript, Intent, Option<Term>)>,
     /// Whether `x[i][j]` is one index of two coordinates, so that iterations can share a row.
     is_paired: bool,
     /// For each use, by its number: the hint's subscript and point.
@@ -133,19 +134,17 @@ impl Ownership {
                 }
                 () => Intent::Write,
             };
-            let bounds = needs.iter().flat_map(|&number| &all.loops[number].bounds);
-            let terms =
-                bounds.flat_map(|inner| [&inner.start, &inner.end, &inner.step]).chain(subscript.terms());
-            let guards: Vec<_> = terms.flat_map(Term::leaves).filter_map(Term::guard).collect();
-            let subscript = subscript.clone().only_if(&guards);
             let at = ownership
                 .subscripts
                 .iter()
-                .position(|(known, _)| *known == subscript)
+                .position(|(known, ..)| *known == subscript)
                 .unwrap_or(ownership.subscripts.len());
             match ownership.subscripts.get_mut(at) {
-                Some((_, known)) => *known = intent.max(*known),
-                None => ownership.subscripts.push((subscript, intent)),
+                Some((_, known, _)) => *known = intent.max(*known),
+                None => {
+                    let reach = Self::reach(&subscript, &needs, &all.loops);
+                    ownership.subscripts.push((subscript, intent, reach));
+                }
             }
             inner.extend(needs.iter().copied());
             numbered.push((index, Some((at, needs))));
@@ -186,13 +185,21 @@ impl Ownership {
         }
     }
 
+    /// A term that is 0 if a guard of one of the subscript's values fails, so that nothing reaches the subscript.
+    fn reach(subscript: &Subscript, needs: &BTreeSet<usize>, loops: &[Loop]) -> Option<Term> {
+        let bounds = needs.iter().flat_map(|&number| &loops[number].bounds);
+        let terms = bounds.flat_map(|inner| [&inner.start, &inner.end, &inner.step]).chain(subscript.terms());
+        let guards: Vec<_> = terms.flat_map(Term::leaves).filter_map(Term::guard).collect();
+        (!guards.is_empty()).then(|| Term::Invariant(parse_quote!(i64::from(#(#guards)&&*))))
+    }
+
     /// The expressions that the footprint needs evaluated before the loop.
     pub fn invariants(&self) -> Vec<&Expr> {
         let bounds = self.inner.iter().flat_map(|(_, inner)| [&inner.start, &inner.end, &inner.step]);
         let leaves = self
             .subscripts
             .iter()
-            .flat_map(|(subscript, _)| subscript.terms())
+            .flat_map(|(subscript, _, reach)| subscript.terms().into_iter().chain(reach))
             .chain(bounds)
             .flat_map(Term::leaves);
         leaves
@@ -211,13 +218,14 @@ impl Ownership {
                 (emitter.linear(&inner.start), emitter.linear(&inner.end), emitter.scalar(&inner.step));
             quote!(::omp::__private::Dimension::inner(#start, #end, #step))
         });
-        let subscripts = self.subscripts.iter().map(|(subscript, intent)| {
+        let subscripts = self.subscripts.iter().map(|(subscript, intent, reach)| {
             let intent = [quote!(Read), quote!(Write), quote!(Overwrite)][*intent as usize].clone();
             let (terms, make) = (
                 subscript.terms().into_iter().map(|term| emitter.linear(term)),
                 if matches!(subscript, Subscript::Range(..)) { quote!(range) } else { quote!(element) },
             );
-            quote!(::omp::__private::Subscript::#make(#(#terms,)* ::omp::__private::Intent::#intent))
+            let reach = reach.iter().map(|term| emitter.scalar(term));
+            quote!(::omp::__private::Subscript::#make(#(#terms,)* ::omp::__private::Intent::#intent) #(.only_if(#reach != 0))*)
         });
         let (count, dimensions) = (self.axes, axes.chain(inner));
         quote!(::omp::__private::Footprint::new(#count, [#(#dimensions),*], [#(#subscripts),*]))
