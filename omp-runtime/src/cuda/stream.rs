@@ -60,13 +60,13 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
                 hold.spoiled(&addresses)
             }
         })?;
-        let task =
-            Task::start((device, lane), event, (name, Grid { teams: 1, threads: 1 }, None), Vec::new());
-        hold.defer(&addresses, access, &task);
+        let (grid, mut borrower) = (Grid { teams: 1, threads: 1 }, None);
+        Task::start((device, lane), event, (name, grid, None), Vec::new(), |task| {
+            hold.defer(&addresses, access, task);
+            borrower = (entry.nature != Nature::Owned).then(|| task.clone());
+        });
         drop(stream);
-        if entry.nature != Nature::Owned {
-            task.finish();
-        }
+        borrower.inspect(|task| task.finish());
         Ok(result)
     }
 }

@@ -142,7 +142,11 @@ impl Binding {
                 if self.item.always && self.item.clause != Clause::From {
                     hold.refresh(&self.addresses, at)?;
                 }
-                hold.provide(slice::from_ref(&self.addresses), (at, reason))
+                if hold.was_current {
+                    Ok(())
+                } else {
+                    hold.provide(slice::from_ref(&self.addresses), (at, reason))
+                }
             }
         }
     }

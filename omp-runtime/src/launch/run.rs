@@ -169,8 +169,9 @@ impl Launch<'_> {
                         .iter_mut()
                         .filter_map(|graph| Some(Box::new(graph.pack.take()?) as Box<_>))
                         .collect();
-                    let task = Task::start((device, lane), event, (name, grid, span), memory);
-                    self.hand_over(&task);
+                    Task::start((device, lane), event, (name, grid, span), memory, |task| {
+                        self.hand_over(task)
+                    });
                     return Ok(());
                 }
                 Err(fault) => started = Err(fault),

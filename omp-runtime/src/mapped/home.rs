@@ -10,6 +10,7 @@ use crate::{
 };
 use omp_device::base::Access;
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     ops::Range,
     slice,
@@ -73,12 +74,12 @@ impl Home {
     }
 
     /// The entry for a pointer-free block that has bytes. `None` if it reaches outside the section.
-    pub(crate) fn entry(&self, leaf: Block) -> Option<Arc<Entry>> {
-        let Home::Deep(leaves) = self else { return self.flat(&leaf.addresses()).cloned() };
+    pub(crate) fn entry(&self, leaf: Block) -> Option<Cow<'_, Arc<Entry>>> {
+        let Home::Deep(leaves) = self else { return self.flat(&leaf.addresses()).map(Cow::Borrowed) };
         let mut entries = lock(&leaves.entries);
         leaves.is_empty.store(false, Ordering::Release);
         let new = || Registration::new(leaf.address, leaf.layout(), leaves.birth);
-        Some(Arc::clone(entries.entry((leaf.address, leaf.bytes())).or_insert_with(new)))
+        Some(Cow::Owned(Arc::clone(entries.entry((leaf.address, leaf.bytes())).or_insert_with(new))))
     }
 
     /// Whether the host can go ahead without [`Home::use_on_host`].

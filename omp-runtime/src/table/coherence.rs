@@ -126,7 +126,7 @@ impl State {
 impl Hold {
     /// Waits for the `nowait` regions that a use must follow.
     pub(crate) fn settle(&self, addresses: &Range<usize>, access: Access) -> Result<(), Failure> {
-        if self.entry.is_ready(Access::Read) {
+        if self.entry.is_idle.load(Ordering::Acquire) {
             return Ok(());
         }
         self.entry.lock().pending.settle(&self.entry.offsets(addresses), access, None)

@@ -45,6 +45,8 @@ pub(crate) struct Entry {
     /// Whether the host may read, and write, all of it with nothing to wait for, fetch or invalidate.
     pub(super) is_readable: AtomicBool,
     pub(super) is_writable: AtomicBool,
+    /// Whether no `nowait` region is listed for it.
+    pub(super) is_idle: AtomicBool,
 }
 
 pub(super) struct State {
@@ -89,6 +91,7 @@ impl Drop for Locked<'_> {
     fn drop(&mut self) {
         let is_readable = self.stale.is_empty() && self.pending.is_empty();
         let is_alone = self.zeros.is_empty() && self.residences.iter().all(|copy| copy.valid.is_empty());
+        self.0.is_idle.store(self.pending.is_empty(), Ordering::Release);
         self.0.is_readable.store(is_readable, Ordering::Release);
         self.0.is_writable.store(is_readable && is_alone, Ordering::Release);
     }
@@ -199,7 +202,7 @@ impl Entry {
         } else {
             log_new(device, label, bytes, host, address);
         }
-        Ok(Hold { entry: self.clone(), device, address })
+        Ok(Hold { entry: self.clone(), device, address, was_current: copy.valid.covers(&(0..bytes)) })
     }
 
     fn release(&self, state: &mut State, device: Device) {
@@ -216,6 +219,8 @@ pub(crate) struct Hold {
     pub(crate) entry: Arc<Entry>,
     pub(crate) device: Device,
     address: Address,
+    /// Whether all of the copy was current when it was counted. What the holder had borrowed by then still is.
+    pub(crate) was_current: bool,
 }
 
 impl Hold {
@@ -256,7 +261,7 @@ impl Registration {
             residences: SmallVec::new(),
             pending: Pending::default(),
         };
-        let (is_readable, is_writable) = (AtomicBool::new(true), AtomicBool::new(true));
+        let [is_readable, is_writable, is_idle] = [true; 3].map(AtomicBool::new);
         Registration(Arc::new(Entry {
             host,
             layout,
@@ -264,6 +269,7 @@ impl Registration {
             state: Mutex::new(state),
             is_readable,
             is_writable,
+            is_idle,
         }))
     }
 

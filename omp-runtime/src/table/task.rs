@@ -34,7 +34,7 @@ pub(crate) struct Task {
     kernel: KernelName,
     is_reported: AtomicBool,
     /// Lists keep a task long after its kernel, so this goes at the first wait.
-    memory: Mutex<Vec<Box<dyn Send + Sync>>>,
+    memory: Option<Mutex<Vec<Box<dyn Send + Sync>>>>,
 }
 
 thread_local! {
@@ -42,13 +42,14 @@ thread_local! {
 }
 
 impl Task {
-    /// `memory` is freed once the kernel is known to be over.
+    /// `memory` is freed once the kernel is known to be over. `hand_over` tells the entries that it uses.
     pub(crate) fn start(
         (device, lane): (Device, usize),
         event: Arc<dyn Event>,
         (kernel, grid, span): (KernelName, Grid, Option<Span>),
         memory: Vec<Box<dyn Send + Sync>>,
-    ) -> Arc<Task> {
+        hand_over: impl FnOnce(&Arc<Task>),
+    ) {
         if let Some(span) = span {
             span.deferred(device, Track::Lane(lane), (kernel, grid), event.clone());
         }
@@ -61,15 +62,15 @@ impl Task {
             event,
             kernel,
             is_reported: AtomicBool::new(false),
-            memory: Mutex::new(memory),
+            memory: (!memory.is_empty()).then(|| Mutex::new(memory)),
         });
-        STARTED.with_borrow_mut(|started| started.push(task.clone()));
-        task
+        hand_over(&task);
+        STARTED.with_borrow_mut(|started| started.push(task));
     }
 
     fn wait(&self) -> Result<(), Fault> {
         let outcome = self.event.wait();
-        lock(&self.memory).clear();
+        self.memory.iter().for_each(|memory| lock(memory).clear());
         outcome
     }
 
@@ -254,7 +255,11 @@ mod tests {
         let (device, memory) = (Device::new_sim(), Arc::new(()));
         let kernel = (KernelName::foreign("k", Site::caller()), Grid { teams: 1, threads: 1 }, None);
         let start = |outcome| {
-            Task::start((device, 0), Arc::new(Over(outcome)), kernel, vec![Box::new(memory.clone())])
+            let (mut listed, held) = (None, vec![Box::new(memory.clone()) as _]);
+            Task::start((device, 0), Arc::new(Over(outcome)), kernel, held, |task| {
+                listed = Some(task.clone())
+            });
+            listed
         };
         let _listed = [Ok(()), Err(Fault::Refused("no".into())), Ok(()), Ok(())].map(start);
         assert_eq!(Arc::strong_count(&memory), 2, "only the last task still has it");

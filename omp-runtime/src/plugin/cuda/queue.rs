@@ -205,7 +205,7 @@ impl Queue for CudaQueue {
                 queue.wait()?;
             }
             queue.flush()?;
-            Ok(queue.timeline.record(queue.slot.take()) as Arc<dyn Event>)
+            Ok(Arc::new(queue.timeline.record(&mut queue.slot)) as Arc<dyn Event>)
         })
     }
 

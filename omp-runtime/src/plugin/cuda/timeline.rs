@@ -12,8 +12,14 @@ use crate::plugin::{Address, Event, Fault, Plugin, gpu::Flags, lock};
 use omp_abi::{Output, Report};
 use std::{
     alloc::Layout,
-    collections::VecDeque,
-    sync::{Arc, Mutex, OnceLock, Weak},
+    collections::{BTreeMap, VecDeque},
+    sync::{
+        Arc, Mutex,
+        atomic::{
+            AtomicBool, AtomicUsize,
+            Ordering::{Acquire, Release},
+        },
+    },
 };
 
 /// The most reports that a queue has. When unfinished events hold them all, it waits.
@@ -34,10 +40,10 @@ unsafe impl Send for Slot {}
 
 #[derive(Default)]
 struct State {
-    /// Unfinished events, oldest first, and the reports of those that hold kernels.
-    events: VecDeque<(Weak<Ticket>, Option<Slot>)>,
-    /// How many events came before the first of those.
-    finished: usize,
+    /// Of the unfinished events, oldest first, the reports.
+    events: VecDeque<Option<Slot>>,
+    /// Of the finished events that failed and are still held, by number.
+    faults: BTreeMap<usize, Fault>,
     free: Vec<Slot>,
     slots: usize,
     slabs: Vec<(Pinned, Address, Layout)>,
@@ -48,11 +54,17 @@ pub(super) struct Timeline {
     cuda: &'static Cuda,
     pub(super) stream: Stream,
     state: Mutex<State>,
+    /// These change only under the lock, and spare most callers from taking it.
+    recorded: AtomicUsize,
+    finished: AtomicUsize,
+    has_faults: AtomicBool,
 }
 
 impl Timeline {
     pub(super) fn new(cuda: &'static Cuda) -> Result<Timeline, Fault> {
-        Ok(Timeline { cuda, stream: cuda.call_with_room(Stream::new)?, state: Mutex::default() })
+        let stream = cuda.call_with_room(Stream::new)?;
+        let (state, recorded, finished, has_faults) = Default::default();
+        Ok(Timeline { cuda, stream, state, recorded, finished, has_faults })
     }
 
     /// An empty report, for the kernels up to the next event.
@@ -119,32 +131,36 @@ impl Timeline {
         panic.map_or(Ok(()), |panic| Err(Fault::Panic(panic)))
     }
 
-    /// Makes an event of all that is on the stream.
-    pub(super) fn record(self: &Arc<Self>, slot: Option<Slot>) -> Arc<Ticket> {
-        let ticket = Arc::new(Ticket { timeline: self.clone(), outcome: OnceLock::new() });
-        lock(&self.state).events.push_back((Arc::downgrade(&ticket), slot));
-        ticket
+    /// Makes an event of all that is on the stream. It takes the report in `slot`, and leaves a free one if there is one.
+    pub(super) fn record(self: &Arc<Self>, slot: &mut Option<Slot>) -> Ticket {
+        let mut state = lock(&self.state);
+        let report = std::mem::replace(slot, state.free.pop());
+        state.events.push_back(report);
+        let number = self.recorded.load(Acquire);
+        self.recorded.store(number + 1, Release);
+        Ticket { timeline: self.clone(), number }
     }
 
     /// Waits for the stream, and gives each event on it its outcome. It fails only if the device is lost.
     pub(super) fn wait(&self) -> Result<(), Fault> {
-        let recorded = {
-            let state = lock(&self.state);
-            state.finished + state.events.len()
-        };
+        let recorded = self.recorded.load(Acquire);
         let waited = self.cuda.call(|| self.stream.wait());
+        if self.finished.load(Acquire) >= recorded {
+            return waited;
+        }
         let state = &mut *lock(&self.state);
-        let count = recorded.saturating_sub(state.finished);
-        state.finished += count;
-        for (ticket, slot) in state.events.drain(..count) {
+        let numbers = self.finished.load(Acquire)..recorded;
+        let finished = numbers.start.max(numbers.end);
+        for (slot, number) in state.events.drain(..numbers.len()).zip(numbers) {
             // SAFETY: the event was on the stream before the wait.
             let read = |()| slot.as_ref().map_or(Ok(()), |slot| unsafe { self.read(slot) });
-            let outcome = waited.clone().and_then(read);
-            if let Some(ticket) = ticket.upgrade() {
-                ticket.outcome.get_or_init(|| outcome);
+            if let Err(fault) = waited.clone().and_then(read) {
+                state.faults.insert(number, fault);
+                self.has_faults.store(true, Release);
             }
             state.free.extend(slot);
         }
+        self.finished.store(finished, Release);
         waited
     }
 }
@@ -164,13 +180,25 @@ impl Drop for Timeline {
 /// An event.
 pub(super) struct Ticket {
     pub(super) timeline: Arc<Timeline>,
-    outcome: OnceLock<Result<(), Fault>>,
+    /// How many events came before it.
+    number: usize,
 }
 
 impl Ticket {
     /// Whether it is already known to be over.
     pub(super) fn is_settled(&self) -> bool {
-        self.outcome.get().is_some()
+        self.number < self.timeline.finished.load(Acquire)
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let Timeline { state, has_faults, .. } = &*self.timeline;
+        if has_faults.load(Acquire) {
+            let faults = &mut lock(state).faults;
+            faults.remove(&self.number);
+            has_faults.store(!faults.is_empty(), Release);
+        }
     }
 }
 
@@ -179,7 +207,8 @@ impl Event for Ticket {
         if !self.is_settled() {
             self.timeline.wait()?;
         }
-        self.outcome.wait().clone()
+        let fault = || lock(&self.timeline.state).faults.get(&self.number).cloned();
+        self.timeline.has_faults.load(Acquire).then(fault).flatten().map_or(Ok(()), Err)
     }
 
     fn is_done(&self) -> bool {
