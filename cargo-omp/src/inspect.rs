@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectSection};
 use omp_abi::{
     Mode,
-    image::{self, Kernel},
+    image::{self, Kernel, Workers},
 };
 use std::{
     fs,
@@ -25,7 +25,7 @@ fn table(kernels: &[(usize, Variants)]) -> String {
             first.name.into(),
             first.place.into(),
             match first.mode {
-                Mode::Generic if variants.iter().any(|it| !it.has_state_machine) => {
+                Mode::Generic if variants.iter().any(|it| it.workers == Workers::RunAlong) => {
                     "generic, run as SPMD".into()
                 }
                 mode => mode.to_string(),

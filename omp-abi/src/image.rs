@@ -18,8 +18,8 @@ pub struct Kernel<'a> {
     pub arch: &'a str,
     /// How its threads enter it.
     pub mode: Mode,
-    /// Whether its workers wait for regions. A generic kernel's do not, if every thread runs the main thread's code.
-    pub has_state_machine: bool,
+    /// What the threads besides the first do.
+    pub workers: Workers,
     /// The size of its one argument.
     pub argument_bytes: u32,
     /// The alignment of its one argument.
@@ -42,6 +42,17 @@ pub struct Kernel<'a> {
     pub code: &'a [u8],
 }
 
+/// What a kernel has the threads of a team do, besides the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workers {
+    /// They run the same code: it is an SPMD kernel, or a generic one with little between its regions.
+    RunAlong,
+    /// They wait for the main thread's regions, in a state machine.
+    Wait,
+    /// Nothing: it is a generic kernel with no regions.
+    Unused,
+}
+
 /// The linker section that holds the kernels, one [`Kernel::encode`] after another.
 pub const SECTION: &str = "omp_images";
 
@@ -56,7 +67,7 @@ impl<'a> Kernel<'a> {
         out.extend_from_slice(&self.id.to_le_bytes());
         for word in [
             self.mode as u32,
-            self.has_state_machine.into(),
+            self.workers as u32,
             self.argument_bytes,
             self.argument_align,
             self.max_threads.unwrap_or(0),
@@ -95,7 +106,7 @@ impl<'a> Kernel<'a> {
         Some(Kernel {
             id,
             mode: if word()? == Mode::Spmd as u32 { Mode::Spmd } else { Mode::Generic },
-            has_state_machine: word()? != 0,
+            workers: *[Workers::RunAlong, Workers::Wait, Workers::Unused].get(word()? as usize)?,
             argument_bytes: word()?,
             argument_align: word()?,
             max_threads: Some(word()?).filter(|&threads| threads != 0),
@@ -159,7 +170,7 @@ mod tests {
         symbol: c"gemm",
         arch: "sm_90a",
         mode: Mode::Generic,
-        has_state_machine: true,
+        workers: Workers::Wait,
         argument_bytes: 72,
         argument_align: 8,
         max_threads: Some(256),

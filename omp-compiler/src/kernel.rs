@@ -9,7 +9,10 @@ use crate::{
     passes::{self, amdgpu::Waves, describe::Description},
     settings::{Arch, Profile, Settings},
 };
-use omp_abi::{MAX_THREADS, Mode, image};
+use omp_abi::{
+    MAX_THREADS, Mode,
+    image::{self, Workers},
+};
 use std::{
     collections::{HashMap, hash_map::Entry},
     ffi::CString,
@@ -54,7 +57,7 @@ struct Lowered<'c> {
 
 /// How a team runs a kernel.
 struct Team {
-    has_state_machine: bool,
+    workers: Workers,
     /// The device memory for its main thread's large locals.
     scratch_bytes: u64,
 }
@@ -159,7 +162,7 @@ impl Compiler<'_> {
             team_bytes: word(team.total),
             dynamic_team_bytes: word(team.dynamic),
             team_scratch_bytes: word(lowered.team.scratch_bytes),
-            has_state_machine: lowered.team.has_state_machine,
+            workers: lowered.team.workers,
             stack_bytes: word(stack_bytes),
             batch,
             prints: lowered.prints,
@@ -205,9 +208,14 @@ fn lower(
     }
     passes::team_memory::declare(module)?;
     passes::generic::settle_forks(module, kernel, description.mode);
+    let has_regions = !passes::generic::forks(module).is_empty();
     // On an AMD GPU the main thread has a wave of its own, which is no part of the team.
-    let is_candidate = description.mode == Mode::Generic && waves.is_none();
-    let spmd = is_candidate.then(|| passes::spmd::run(module, kernel)).flatten();
+    let spmd = (has_regions && waves.is_none()).then(|| passes::spmd::run(module, kernel)).flatten();
+    let workers = match (description.mode, spmd) {
+        (Mode::Spmd, _) | (_, Some(_)) => Workers::RunAlong,
+        _ if has_regions => Workers::Wait,
+        _ => Workers::Unused,
+    };
     let scratch_bytes = spmd.unwrap_or_else(|| passes::generic::run(module, kernel, machine));
     passes::level::run(module, kernel);
     passes::primitives::run(module, waves);
@@ -216,7 +224,7 @@ fn lower(
         passes::forward::run(module, kernel, &read_only);
     }
     read_only.mark(module);
-    Ok(Team { has_state_machine: description.mode == Mode::Generic && spmd.is_none(), scratch_bytes })
+    Ok(Team { workers, scratch_bytes })
 }
 
 /// Returns how many iterations of the kernel's loop run together.

@@ -245,7 +245,7 @@ fn just_the_kernels_with_straight_code_lose_their_state_machine() {
     let forms = |part: &str| {
         let kernels = omp_abi::image::embedded().iter().filter(|kernel| kernel.ptx().is_some());
         let named = kernels.filter(|kernel| kernel.name.contains(part));
-        Vec::from_iter(named.map(|kernel| (kernel.name, kernel.has_state_machine)))
+        Vec::from_iter(named.map(|kernel| (kernel.name, kernel.workers == omp_abi::image::Workers::Wait)))
     };
     for part in ["check_placement<", "fail_at<", "phases::ar", "phases::running", "phases::the"] {
         let found = forms(part);

@@ -34,11 +34,15 @@ pub fn settle_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
     module.run_neutral(&format!("function(sroa,sccp),{},globaldce", super::inline::TIDY));
 }
 
+/// The calls with which the main thread starts a region.
+pub fn forks(module: &Module<'_>) -> Vec<Value> {
+    module.calls_to(ATTEND).into_iter().filter(|call| call.operand(1).kind() == Kind::Function).collect()
+}
+
 /// Builds the state machine. Returns the bytes of device memory that each team needs.
 pub fn run(module: &Module<'_>, kernel: Value, machine: &Machine) -> u64 {
     let Some(attend) = module.function(ATTEND) else { return 0 };
-    let forks: Vec<_> =
-        attend.calls().into_iter().filter(|call| call.operand(1).kind() == Kind::Function).collect();
+    let forks = forks(module);
     // So far the workers' part of the kernel has no locals, so every one is the main thread's.
     let mut shared = kernel.instructions();
     shared.retain(|&it| !forks.is_empty() && it.is(Opcode::Alloca) && locals::escapes(it));

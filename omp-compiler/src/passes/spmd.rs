@@ -4,7 +4,7 @@
 //! registers. [`guards`](super::guards) sees to it that what the main thread writes is written once.
 
 use super::{
-    generic::{ATTEND, pin_thread_id},
+    generic::{ATTEND, forks, pin_thread_id},
     guards::{self, ENTER, LEAVE},
     inline::TIDY,
     locals, pointers,
@@ -34,7 +34,7 @@ const MAX_ROUNDS: usize = 5;
 
 /// Returns the bytes of device memory that each team needs, or `None` if the kernel needs its state machine.
 pub fn run(module: &Module<'_>, kernel: Value) -> Option<u64> {
-    let attend = module.function(ATTEND).filter(|attend| attend.calls().iter().any(is_fork))?;
+    let attend = module.function(ATTEND)?;
     // Unrolling a loop round a fork would copy the region.
     attend.add_flag("noduplicate");
     find_fills(module, kernel);
@@ -86,14 +86,10 @@ fn fold(module: &Module<'_>, kernel: Value) {
     }
 }
 
-fn is_fork(call: &Value) -> bool {
-    call.operand(1).kind() == Kind::Function
-}
-
 /// Whether all that the main thread does before its last region is straight code, with few writes and no calls.
 /// What comes after that it can do alone.
 fn is_cheap(module: &Module<'_>, kernel: Value) -> bool {
-    let forks: Vec<_> = module.calls_to(ATTEND).into_iter().filter(is_fork).collect();
+    let forks = forks(module);
     let up_to = |fork: &Value| module.split_before(fork.next().expect("a terminator"));
     let before = leading_to(forks.iter().map(up_to));
     let is_serial =
@@ -113,16 +109,14 @@ fn is_cheap(module: &Module<'_>, kernel: Value) -> bool {
 fn inline_regions(module: &Module<'_>, attend: Value) {
     let void = module.context.void();
     let mut regions = HashSet::new();
-    for call in attend.calls() {
-        if is_fork(&call) {
-            let (builder, region) = (Builder::before(module, call), call.operand(1));
-            builder.call(ENTER, void, &[]);
-            builder.call_value(region, void, &[call.operand(2)]);
-            builder.call(LEAVE, void, &[]);
-            regions.insert(region);
-        }
-        call.replace(call.ty().zero());
+    for fork in forks(module) {
+        let (builder, region) = (Builder::before(module, fork), fork.operand(1));
+        builder.call(ENTER, void, &[]);
+        builder.call_value(region, void, &[fork.operand(2)]);
+        builder.call(LEAVE, void, &[]);
+        regions.insert(region);
     }
+    attend.calls().into_iter().for_each(|call| call.replace(call.ty().zero()));
     for marker in [ENTER, LEAVE].into_iter().filter_map(|name| module.function(name)) {
         ["noduplicate", "nomerge", "convergent", "nounwind"]
             .into_iter()

@@ -1,7 +1,7 @@
 //! Picks a launch's shape from its trip count and the kernel's occupancy.
 
 use crate::plugin::{Fault, Grid, Properties, Request, Work, teams_for};
-use omp_abi::image;
+use omp_abi::image::{self, Workers};
 
 /// Threads a team, unless the region asks or has too little work.
 const USUAL_THREADS: u32 = 256;
@@ -37,6 +37,7 @@ impl Planner {
     ) -> Result<Grid, Fault> {
         let image = self.image;
         let usual_threads = match request.work {
+            _ if image.workers == Workers::Unused => 1,
             // A short loop is spread over the multiprocessors, in whole warps.
             Work::Loop(trips) if request.teams.is_none() => {
                 let warp = device.warp_size;
@@ -45,8 +46,11 @@ impl Planner {
             // Every warp pays for the main thread's code, by waiting for it or by running it, so teams are small.
             Work::Distribute(trips) if request.teams.is_none() && image.max_threads.is_none() => {
                 let to_fill = (device.processors * THREADS_PER_PROCESSOR) as usize / trips.max(1);
-                let for_data =
-                    if image.has_state_machine { 0 } else { request.bytes / trips.max(1) / MAX_THREAD_BYTES };
+                let for_data = if image.workers == Workers::Wait {
+                    0
+                } else {
+                    request.bytes / trips.max(1) / MAX_THREAD_BYTES
+                };
                 to_fill.max(for_data).next_power_of_two().clamp(FEWEST_THREADS, USUAL_THREADS as usize) as u32
             }
             _ => image.max_threads.unwrap_or(USUAL_THREADS),
@@ -85,16 +89,24 @@ mod tests {
     #[test]
     fn a_distribute_loops_teams_are_small_unless_there_are_few_or_each_has_much_data() {
         let device = Properties { processors: 132, ..Sim::new(0, Default::default()).properties().clone() };
-        let threads = |has_state_machine, trips, each: usize| {
-            let image = Box::leak(Box::new(image::Kernel { has_state_machine, ..IMAGE }));
+        let threads = |workers, trips, each: usize| {
+            let image = Box::leak(Box::new(image::Kernel { workers, ..IMAGE }));
             let request =
                 Request { work: Work::Distribute(trips), teams: None, threads: None, bytes: trips * each };
             Planner::new(image, 1024).plan(&device, request, |_| Ok(1)).unwrap().threads
         };
-        assert_eq!([8 << 10, 16 << 10, 1 << 20].map(|each| threads(false, 30_000, each)), [64, 128, 256]);
         assert_eq!(
-            [threads(true, 30_000, 1 << 20), threads(true, 100, 0), threads(false, 0, 0)],
+            [8 << 10, 16 << 10, 1 << 20].map(|each| threads(Workers::RunAlong, 30_000, each)),
+            [64, 128, 256]
+        );
+        assert_eq!(
+            [
+                threads(Workers::Wait, 30_000, 1 << 20),
+                threads(Workers::Wait, 100, 0),
+                threads(Workers::RunAlong, 0, 0)
+            ],
             [64, 256, 256]
         );
+        assert_eq!(threads(Workers::Unused, 100, 1 << 20), 1);
     }
 }

@@ -58,7 +58,7 @@ pub(super) mod tests {
         symbol: c"k",
         arch: "sm_70",
         mode: Mode::Spmd,
-        has_state_machine: false,
+        workers: image::Workers::RunAlong,
         argument_bytes: 0,
         argument_align: 8,
         max_threads: None,
