@@ -93,11 +93,12 @@ pub struct Output {
 /// Memory that a kernel writes and the host reads once the kernel has ended. All zeros is an empty report.
 #[repr(C)]
 pub struct Report {
-    /// The first panic.
-    pub panic: RawPanic,
+    // These come first so that `is_written` touches one cache line.
     has_printed: u32,
     has_dropped: u32,
     output: *mut Output,
+    /// The first panic.
+    pub panic: RawPanic,
 }
 
 impl Report {

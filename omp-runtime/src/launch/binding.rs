@@ -116,7 +116,9 @@ impl Binding {
 
     pub(super) fn needs_upload(&self, device: Device) -> bool {
         self.role != Role::Overwrite
-            && self.hold().is_none_or(|hold| !hold.entry.is_valid(device, &self.addresses))
+            && self
+                .hold()
+                .is_none_or(|hold| !hold.was_current && !hold.entry.is_valid(device, &self.addresses))
     }
 
     fn cause(&self, at: Site, implicit: Option<&'static str>) -> Cause {

@@ -23,8 +23,9 @@ use std::{
     },
 };
 
-/// Lists of tasks wait for their oldest beyond this length, which by then is long over.
-const MAX_LISTED: usize = 4096;
+/// Lists of tasks wait for their oldest beyond this length, which by then is long over. Longer ones fall out of the
+/// cache, and slow every launch.
+const MAX_LISTED: usize = 1024;
 
 /// One deferred kernel.
 pub(crate) struct Task {
