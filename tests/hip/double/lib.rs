@@ -113,8 +113,8 @@ export! {
         assert!(is_allocated(report, 1) && is_allocated(flags, 4) && *(flags as *const u32) == 0);
         println!("launch of {groups} groups of {threads}");
         match groups {
-            // A panic claims the flag, and raises the report's first word.
-            13 => [report, flags].into_iter().for_each(|word| (word as *mut u32).write(1)),
+            // A panic claims the flag, and raises the report's fifth word.
+            13 => [report + 16, flags].into_iter().for_each(|word| (word as *mut u32).write(1)),
             700 => STICKY.store(700, Relaxed),
             _ => {}
         }
