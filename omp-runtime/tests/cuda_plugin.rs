@@ -41,6 +41,12 @@ fn an_illegal_access_loses_the_device() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has device code")]
+fn a_launch_that_is_refused_in_a_burst_is_reported_once() {
+    run_on_fake("a_refusal_reaches_its_own_event_or_wait", &[], &[]);
+}
+
+#[test]
 fn a_driver_that_lacks_a_function_we_call_is_no_driver() {
     run_on_fake(
         "says_why_there_is_no_gpu",
@@ -55,8 +61,10 @@ fn a_driver_with_no_gpu_says_so() {
 }
 
 mod on_a_driver {
+    use omp_abi::{Header, Mode, Site};
+    use omp_device::kernel::{Directive, Kernel};
     use omp_runtime::plugin::{
-        Fault, Plugin,
+        Fault, Grid, Plugin, Work,
         cuda::{self, Cuda},
     };
     use std::{alloc::Layout, env, thread};
@@ -67,6 +75,31 @@ mod on_a_driver {
 
     fn bytes(size: usize) -> Layout {
         Layout::array::<u8>(size).unwrap()
+    }
+
+    #[test]
+    #[ignore = "needs the fake driver"]
+    fn a_refusal_reaches_its_own_event_or_wait() {
+        struct Spmd;
+        impl Directive for Spmd {
+            const SITE: Site = Site::caller();
+            const MODE: Mode = Mode::Spmd;
+        }
+        let (mut queue, kernel) = (open().queue().unwrap(), Kernel::of::<Spmd, (), _>(|()| ()));
+        let launch = |queue: &mut dyn omp_runtime::plugin::Queue, is_refused| {
+            let grid = Grid { teams: 1, threads: if is_refused { 5 } else { 3 } };
+            // SAFETY: the kernel captures nothing, so a header is all its argument.
+            unsafe { queue.launch(&kernel, Work::Block, grid, &mut Header::default()) }
+        };
+        let started =
+            Vec::from_iter((0..100).map(|n| launch(&mut *queue, n == 60).and_then(|()| queue.record())));
+        let last = launch(&mut *queue, true).and_then(|()| queue.wait());
+        assert!(matches!(last, Err(Fault::Refused(_))) && queue.wait().is_ok(), "{last:?}");
+        let failed = started
+            .into_iter()
+            .enumerate()
+            .filter(|(_, event)| !event.as_ref().is_ok_and(|it| it.wait().is_ok()));
+        assert_eq!(Vec::from_iter(failed.map(|(n, _)| n)), [60]);
     }
 
     /// Plays uploads, fills, copies and downloads of every size class and alignment, on two queues in turn.

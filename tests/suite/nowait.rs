@@ -106,6 +106,30 @@ fn a_failure_surfaces_once_at_the_next_wait_or_access() {
 }
 
 #[test]
+fn long_bursts_keep_their_order_and_their_failures() {
+    let (x, short) = (Mapped::new(vec![1; 3]), Mapped::new(vec![1; 2]));
+    let mut chains = [(); 11].map(|()| Mapped::zeroed(3));
+    let mut expected = [0; 11];
+    for step in 0..3000 {
+        let (to, from) = (step % 11, step / 7 % 11);
+        // Now and then one chain feeds another.
+        if let (0, Ok([source, target])) = (step % 97, chains.get_disjoint_mut([from, to])) {
+            add(source, target);
+            expected[to] = (2 * expected[to] + expected[from]) % 10_007;
+        } else {
+            add(&x, &mut chains[to]);
+            expected[to] = (2 * expected[to] + 1) % 10_007;
+        }
+    }
+    assert_eq!(chains.each_ref().map(|chain| chain[2]), expected);
+    let message = panic_of(|| {
+        (0..200).for_each(|step| add(if step == 150 { &short } else { &x }, &mut chains[0]));
+        taskwait();
+    });
+    assert_mentions(message, &["kernel add (", "the len is 2 but the index is 2"]);
+}
+
+#[test]
 fn forgetting_data_with_work_in_flight_is_harmless() {
     let (x, mut forgotten, mut y) = (Mapped::new(vec![1; 50]), Mapped::zeroed(50), Mapped::zeroed(50));
     add(&x, &mut forgotten);

@@ -215,11 +215,7 @@ impl Launch<'_> {
             hold.dependences(&binding.addresses, binding.access(), &mut after)
         })?;
         // A chain stays on its lane, where order costs nothing.
-        let lane = match after.last() {
-            Some(task) => task.lane,
-            None if self.bindings.is_empty() => 0,
-            None => device.next_lane(),
-        };
+        let lane = after.last().map_or_else(|| device.next_lane(), |task| task.lane);
         let mut stream = Stream::lane(device, lane)?;
         for task in after.iter().filter(|task| task.lane != lane) {
             stream.queue().follow(&task.event).map_err(|fault| stream.failure(name.to_string(), fault))?;

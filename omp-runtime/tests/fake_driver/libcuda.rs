@@ -107,6 +107,12 @@ export! {
         _function: usize, teams: u32, pieces: u32, _z: u32, threads: u32, _y: u32, _depth: u32, _shared: u32,
         _stream: usize, arguments: *const *const [usize; 3]
     ) => {
+        // Two odd team sizes stand for a user's kernel: one that does nothing, and one that is out of resources.
+        match threads {
+            3 => return 0,
+            5 => return 701,
+            _ => {}
+        }
         // Backwards, since a launch's pieces have no order.
         for &[to, from, bytes] in std::slice::from_raw_parts(*arguments, pieces as usize).iter().rev() {
             assert!(to % 16 == from % 16 && bytes <= (16 * teams * threads) as usize);

@@ -3,6 +3,7 @@
 mod driver;
 pub(crate) mod foreign;
 mod kernels;
+mod outbox;
 mod queue;
 mod small;
 mod staging;

@@ -4,6 +4,7 @@ use super::{
     Cuda,
     driver::{self, Marker, Stream},
     kernels::{Known, Loaded},
+    outbox::Order,
     small::{self, Packer},
     staging,
     timeline::{Slot, Ticket, Timeline},
@@ -11,10 +12,12 @@ use super::{
 use crate::plugin::{Address, Event, Fault, Grid, Plugin, Queue, Request, Work, gpu::scratch_layout};
 use omp_abi::Header;
 use omp_device::kernel::Kernel;
+use smallvec::SmallVec;
 use std::{
     alloc::Layout,
     any::Any,
     collections::{BTreeMap, btree_map::Entry},
+    slice,
     sync::Arc,
 };
 
@@ -46,7 +49,7 @@ impl CudaQueue {
     }
 
     fn stream(&self) -> &Stream {
-        &self.timeline.stream
+        self.timeline.stream()
     }
 
     /// Runs one operation. If it fails, empties the queue, and prefers the fault of an earlier one.
@@ -70,12 +73,12 @@ impl CudaQueue {
             Some(packer) => packer,
             none => none.insert(Packer::new(self.cuda)?),
         };
-        Ok((packer, &self.timeline.stream))
+        Ok((packer, self.timeline.stream()))
     }
 
     /// Comes before anything else is put on the stream.
     fn flush(&mut self) -> Result<(), Fault> {
-        self.packer.as_mut().map_or(Ok(()), |packer| packer.flush(self.cuda, &self.timeline.stream))
+        self.packer.as_mut().map_or(Ok(()), |packer| packer.flush(self.cuda, self.timeline.stream()))
     }
 
     /// At least `bytes`, which the queue's kernels use in turn.
@@ -103,7 +106,8 @@ impl CudaQueue {
     ) -> Result<(), Fault> {
         self.attempt(|queue| {
             queue.flush()?;
-            queue.cuda.call(|| calls(queue.stream(), &queue.marker))
+            let stream = queue.stream();
+            queue.cuda.call(|| calls(stream, &queue.marker))
         })
     }
 }
@@ -171,16 +175,17 @@ impl Queue for CudaQueue {
                 Header { report: slot.report, flags: slot.flags as *mut u32, scratch: scratch as *mut u8 };
             queue.flush()?;
             // SAFETY: the argument is this kernel's, and the image was checked against it when it was loaded.
-            queue.cuda.call_with_room(|| unsafe {
+            unsafe {
                 argument.write(header);
-                queue.stream().launch(
+                let argument =
+                    SmallVec::from_slice(slice::from_raw_parts(argument.cast(), kernel.argument.size()));
+                queue.timeline.launch(Order {
                     function,
-                    [grid.teams, 1],
-                    grid.threads,
-                    image.dynamic_team_bytes,
-                    argument.cast(),
-                )
-            })
+                    grid,
+                    dynamic_team_bytes: image.dynamic_team_bytes,
+                    argument,
+                })
+            }
         })
     }
 
@@ -188,7 +193,7 @@ impl Queue for CudaQueue {
         let flushed = self.flush();
         // SAFETY: the stream has been waited for.
         let read = |()| self.slot.as_ref().map_or(Ok(()), |slot| unsafe { self.timeline.read(slot) });
-        let outcome = self.timeline.wait().and_then(read).and(flushed);
+        let outcome = self.timeline.wait().and_then(read).and(self.timeline.unrecorded_fault()).and(flushed);
         if let Some(packer) = &mut self.packer {
             if outcome.is_ok() {
                 // SAFETY: flushed and waited for.
@@ -215,10 +220,8 @@ impl Queue for CudaQueue {
             return Ok(());
         }
         self.attempt(|queue| {
-            queue.cuda.call(|| {
-                ticket.timeline.stream.mark(&queue.marker)?;
-                queue.stream().follow(&queue.marker)
-            })
+            let (earlier, own) = (ticket.timeline.stream(), queue.stream());
+            queue.cuda.call(|| earlier.mark(&queue.marker).and_then(|()| own.follow(&queue.marker)))
         })
     }
 }

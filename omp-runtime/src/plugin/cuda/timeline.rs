@@ -7,6 +7,7 @@
 use super::{
     Cuda,
     driver::{Pinned, Stream},
+    outbox::{HELPERS, Order, Outbox},
 };
 use crate::plugin::{Address, Event, Fault, Plugin, gpu::Flags, lock};
 use omp_abi::{Output, Report};
@@ -28,6 +29,9 @@ const MAX_SLOTS: usize = match (8 << 20) / size_of::<Report>() {
     1024.. => 1024,
     slots => slots,
 };
+
+/// So many events with no wait between them make a burst, whose launches go to a helper thread.
+const BURST: usize = 8;
 
 /// A report and its flags, both zero while no kernel has them.
 pub(super) struct Slot {
@@ -52,7 +56,9 @@ struct State {
 
 pub(super) struct Timeline {
     cuda: &'static Cuda,
-    pub(super) stream: Stream,
+    stream: Stream,
+    /// Each launch with the number of the event that will follow it.
+    outbox: Outbox<(Order, usize)>,
     state: Mutex<State>,
     /// These change only under the lock, and spare most callers from taking it.
     recorded: AtomicUsize,
@@ -63,8 +69,57 @@ pub(super) struct Timeline {
 impl Timeline {
     pub(super) fn new(cuda: &'static Cuda) -> Result<Timeline, Fault> {
         let stream = cuda.call_with_room(Stream::new)?;
-        let (state, recorded, finished, has_faults) = Default::default();
-        Ok(Timeline { cuda, stream, state, recorded, finished, has_faults })
+        let (outbox, state, recorded, finished, has_faults) = Default::default();
+        Ok(Timeline { cuda, stream, outbox, state, recorded, finished, has_faults })
+    }
+
+    /// The stream, with every launch so far on it.
+    pub(super) fn stream(&self) -> &Stream {
+        self.outbox.empty(|(mut order, event)| {
+            // SAFETY: the promise of `launch`'s caller.
+            if let Err(fault) = self.cuda.call_with_room(|| unsafe { order.place(&self.stream) }) {
+                self.blame(&mut lock(&self.state), event, fault);
+            }
+        });
+        &self.stream
+    }
+
+    /// Starts a kernel. In a burst, a refusal comes only with the next event, or from [`Timeline::unrecorded_fault`].
+    ///
+    /// # Safety
+    /// As for [`Order::place`], until the kernel has run.
+    pub(super) unsafe fn launch(self: &Arc<Self>, mut order: Order) -> Result<(), Fault> {
+        let event = self.recorded.load(Acquire);
+        let is_burst = event - self.finished.load(Acquire) >= BURST;
+        let Some(helpers) = is_burst.then(|| HELPERS.as_ref()).flatten() else {
+            let stream = self.stream();
+            // SAFETY: the caller's promise.
+            return self.cuda.call_with_room(|| unsafe { order.place(stream) });
+        };
+        if self.outbox.post((order, event)) {
+            let timeline = self.clone();
+            helpers.spawn(move || _ = timeline.stream());
+        }
+        Ok(())
+    }
+
+    /// An event keeps its first fault.
+    fn blame(&self, state: &mut State, event: usize, fault: Fault) {
+        state.faults.entry(event).or_insert(fault);
+        self.has_faults.store(true, Release);
+    }
+
+    fn take_fault(&self, event: usize) -> Option<Fault> {
+        self.has_faults.load(Acquire).then_some(())?;
+        let faults = &mut lock(&self.state).faults;
+        let fault = faults.remove(&event);
+        self.has_faults.store(!faults.is_empty(), Release);
+        fault
+    }
+
+    /// After a wait: the refusal of a launch that no event follows.
+    pub(super) fn unrecorded_fault(&self) -> Result<(), Fault> {
+        self.take_fault(self.recorded.load(Acquire)).map_or(Ok(()), Err)
     }
 
     /// An empty report, for the kernels up to the next event.
@@ -144,19 +199,20 @@ impl Timeline {
     /// Waits for the stream, and gives each event on it its outcome. It fails only if the device is lost.
     pub(super) fn wait(&self) -> Result<(), Fault> {
         let recorded = self.recorded.load(Acquire);
-        let waited = self.cuda.call(|| self.stream.wait());
+        let stream = self.stream();
+        let waited = self.cuda.call(|| stream.wait());
         if self.finished.load(Acquire) >= recorded {
             return waited;
         }
         let state = &mut *lock(&self.state);
         let numbers = self.finished.load(Acquire)..recorded;
         let finished = numbers.start.max(numbers.end);
-        for (slot, number) in state.events.drain(..numbers.len()).zip(numbers) {
+        for number in numbers {
+            let slot = state.events.pop_front().expect("it has been recorded");
             // SAFETY: the event was on the stream before the wait.
             let read = |()| slot.as_ref().map_or(Ok(()), |slot| unsafe { self.read(slot) });
             if let Err(fault) = waited.clone().and_then(read) {
-                state.faults.insert(number, fault);
-                self.has_faults.store(true, Release);
+                self.blame(state, number, fault);
             }
             state.free.extend(slot);
         }
@@ -193,12 +249,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let Timeline { state, has_faults, .. } = &*self.timeline;
-        if has_faults.load(Acquire) {
-            let faults = &mut lock(state).faults;
-            faults.remove(&self.number);
-            has_faults.store(!faults.is_empty(), Release);
-        }
+        self.timeline.take_fault(self.number);
     }
 }
 
@@ -212,8 +263,8 @@ impl Event for Ticket {
     }
 
     fn is_done(&self) -> bool {
-        let Timeline { cuda, stream, .. } = &*self.timeline;
-        if !self.is_settled() && cuda.call(|| Ok(stream.is_idle())) != Ok(false) {
+        let is_idle = |stream: &Stream| self.timeline.cuda.call(|| Ok(stream.is_idle())) != Ok(false);
+        if !self.is_settled() && is_idle(self.timeline.stream()) {
             _ = self.timeline.wait();
         }
         self.is_settled()

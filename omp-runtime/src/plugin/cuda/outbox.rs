@@ -1,0 +1,114 @@
+//! Launches that a queue has accepted, and that the driver has yet to see.
+//!
+//! The driver's call is most of what a launch costs, and several threads can be in it at once. So in a burst of
+//! deferred kernels each queue leaves its calls to a helper thread. Whoever needs the stream first empties the outbox.
+
+use super::driver::{self, Function, Stream};
+use crate::plugin::{
+    Grid,
+    fan_out::{cores, pool},
+    lock,
+};
+use rayon::ThreadPool;
+use smallvec::SmallVec;
+use std::{
+    mem::{self, MaybeUninit},
+    sync::{
+        LazyLock, Mutex,
+        atomic::{
+            AtomicBool,
+            Ordering::{Acquire, Release},
+        },
+    },
+};
+
+/// More threads gain little, as the driver has locks of its own.
+const MAX_HELPERS: usize = 4;
+
+/// None if there is no core to spare.
+pub(super) static HELPERS: LazyLock<Option<ThreadPool>> =
+    LazyLock::new(|| (cores() > 1).then(|| pool("launch", MAX_HELPERS.min(cores() - 1)).ok())?);
+
+/// A launch, with a copy of its argument.
+pub(super) struct Order {
+    pub(super) function: Function,
+    pub(super) grid: Grid,
+    pub(super) dynamic_team_bytes: u32,
+    pub(super) argument: SmallVec<[MaybeUninit<u8>; 128]>,
+}
+
+impl Order {
+    /// # Safety
+    /// The argument is the function's, and the kernel is sound to run with it.
+    pub(super) unsafe fn place(&mut self, stream: &Stream) -> driver::Result {
+        let (Grid { teams, threads }, argument) = (self.grid, self.argument.as_mut_ptr().cast());
+        // SAFETY: the caller's promise.
+        unsafe { stream.launch(self.function, [teams, 1], threads, self.dynamic_team_bytes, argument) }
+    }
+}
+
+pub(super) struct Outbox<T> {
+    waiting: Mutex<Vec<T>>,
+    /// What is being sent. Its lock keeps the order.
+    sending: Mutex<Vec<T>>,
+    /// Whether either has any. It changes only under the first lock.
+    is_busy: AtomicBool,
+}
+
+impl<T> Default for Outbox<T> {
+    fn default() -> Self {
+        let (waiting, sending, is_busy) = Default::default();
+        Outbox { waiting, sending, is_busy }
+    }
+}
+
+impl<T> Outbox<T> {
+    /// Returns whether it was idle, so that someone must be told to empty it.
+    pub(super) fn post(&self, item: T) -> bool {
+        let mut waiting = lock(&self.waiting);
+        waiting.push(item);
+        let was_idle = !self.is_busy.load(Acquire);
+        self.is_busy.store(true, Release);
+        was_idle
+    }
+
+    /// Returns once all that was posted before has been sent, in order, by this thread or another.
+    pub(super) fn empty(&self, mut send: impl FnMut(T)) {
+        if !self.is_busy.load(Acquire) {
+            return;
+        }
+        let mut sending = lock(&self.sending);
+        loop {
+            let mut waiting = lock(&self.waiting);
+            if waiting.is_empty() {
+                return self.is_busy.store(false, Release);
+            }
+            mem::swap(&mut *waiting, &mut *sending);
+            drop(waiting);
+            sending.drain(..).for_each(&mut send);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_is_sent_once_and_in_order_whoever_empties_it() {
+        let (outbox, sent) = (Outbox::default(), Mutex::new(Vec::new()));
+        let empty = || outbox.empty(|number| lock(&sent).push(number));
+        std::thread::scope(|scope| {
+            for number in 0..3000 {
+                if outbox.post(number) {
+                    scope.spawn(empty);
+                }
+                if number % 100 == 0 {
+                    empty();
+                    assert_eq!(lock(&sent).len(), number + 1);
+                }
+            }
+        });
+        assert_eq!(*lock(&sent), Vec::from_iter(0..3000));
+    }
+}
