@@ -6,7 +6,7 @@ pub use omp_device::{
     array_reduction::{LocalArray, Stack},
     atomic::{Target, Update},
     base::ROW_PITCH,
-    capture::{DevicePointer, Direct, exclusive, probe},
+    capture::{Direct, exclusive, probe},
     critical::Lock,
     kernel::Directive,
     markers::{arch, fp_contract, fp_fast, unroll},

@@ -72,6 +72,21 @@ fn borrowed_data_is_back_when_the_region_returns() {
 }
 
 #[test]
+#[offload]
+fn a_region_with_a_raw_pointer_is_over_when_it_returns() {
+    let mut y = Mapped::<Vec<i32>>::zeroed(1);
+    let raw = y.as_device_ptr_mut();
+    for _ in 0..20 {
+        #[target(nowait, is_device_ptr(raw))]
+        {
+            // SAFETY: `y` has one element, and nothing else uses it meanwhile.
+            unsafe { *raw += 1 };
+        }
+    }
+    assert_eq!(y, [20]);
+}
+
+#[test]
 fn taskwait_returns_only_after_the_work() {
     let device = Device::new_sim();
     omp::set_default_device(device);

@@ -143,7 +143,7 @@ impl Lowerer {
             && self.env.get(&place.root).is_some_and(|binding| binding.sort == Sort::SharedReference);
         let (value, access) = match (role, &variable.section) {
             _ if region.device_pointers.contains(place) => {
-                (quote_spanned!(span=> ::omp::__private::DevicePointer(#place)), Access::Dereferenced)
+                (quote_spanned!(span=> #launch.device_pointer(#place)), Access::Dereferenced)
             }
             (Role::Function, _) if is_reference => {
                 (quote_spanned!(span=> #launch.function(&*#place)), Access::Dereferenced)

@@ -9,7 +9,7 @@ use crate::{
 use omp_device::{
     affine::{Footprint, Overlap, Proof},
     base::{Access, Lent, Part, Span, Whole},
-    capture::{Borrowed, BorrowedSection, Direct, Exclusive, ExclusiveSection, Form, Value},
+    capture::{Borrowed, BorrowedSection, DevicePointer, Direct, Exclusive, ExclusiveSection, Form, Value},
     critical::{KernelLock, Lock},
 };
 use std::{
@@ -78,6 +78,12 @@ impl<'a> Launch<'a> {
         }
         // SAFETY: its pointers now lead to the device's copies, or the kernel will not run.
         unsafe { Value::new(bits) }
+    }
+
+    /// A variable in `is_device_ptr`. Nothing tracks what it points to, so the region must be over when it returns.
+    pub fn device_pointer<P>(&mut self, pointer: P) -> DevicePointer<P> {
+        self.region.timing = super::Timing::Wait;
+        DevicePointer(pointer)
     }
 
     /// A closure or function.
