@@ -58,7 +58,8 @@ pub fn num_threads() -> usize {
     }
 }
 
-/// The most threads that a parallel region of this team can have; 1 outside a kernel.
+/// The most threads that a parallel region of this team can have. It is 1 outside a kernel, and may be 1 in a
+/// kernel that has no such region.
 #[inline]
 pub fn thread_limit() -> usize {
     primitives::team_size() as usize

@@ -192,8 +192,8 @@ pub trait Queue: Any + Send {
     /// It may block if one of them is a download, or if hundreds of the queue's events are unfinished.
     fn record(&mut self) -> Result<Arc<dyn Event>, Fault>;
 
-    /// Makes later operations start only after `event`, of any queue of this device. It does not block, and
-    /// does not pass the event's fault on.
+    /// Makes later operations start only after `event`, of any queue of this device. It does not wait for
+    /// the event, and does not pass the event's fault on.
     fn follow(&mut self, event: &Arc<dyn Event>) -> Result<(), Fault>;
 }
 

@@ -12,9 +12,10 @@ use crate::plugin::{
 use rayon::ThreadPool;
 use smallvec::SmallVec;
 use std::{
+    ffi::c_int,
     mem::{self, MaybeUninit},
     sync::{
-        LazyLock, Mutex,
+        LazyLock, Mutex, RwLock,
         atomic::{
             AtomicBool,
             Ordering::{Acquire, Release},
@@ -25,9 +26,38 @@ use std::{
 /// More threads gain little, as the driver has locks of its own.
 const MAX_HELPERS: usize = 4;
 
-/// None if there is no core to spare.
-pub(super) static HELPERS: LazyLock<Option<ThreadPool>> =
-    LazyLock::new(|| (cores() > 1).then(|| pool("launch", MAX_HELPERS.min(cores() - 1)).ok())?);
+/// Read-locked while a helper works, and write-locked for good when the process exits.
+static IS_OPEN: RwLock<()> = RwLock::new(());
+
+/// The threads that empty outboxes.
+pub(super) struct Helpers(ThreadPool);
+
+impl Helpers {
+    /// `None` if there is no core to spare.
+    pub(super) fn get() -> Option<&'static Helpers> {
+        static HELPERS: LazyLock<Option<Helpers>> = LazyLock::new(Helpers::start);
+        HELPERS.as_ref()
+    }
+
+    fn start() -> Option<Helpers> {
+        unsafe extern "C" {
+            safe fn atexit(handler: extern "C" fn()) -> c_int;
+        }
+        // No helper may be in the driver when that is torn down. Its own handlers are older, and so run later.
+        extern "C" fn close() {
+            mem::forget(IS_OPEN.write());
+        }
+        (cores() > 1 && atexit(close) == 0).then_some(())?;
+        pool("launch", MAX_HELPERS.min(cores() - 1)).ok().map(Helpers)
+    }
+
+    pub(super) fn spawn(&self, job: impl FnOnce() + Send + 'static) {
+        self.0.spawn(|| {
+            let _open = IS_OPEN.read();
+            job();
+        });
+    }
+}
 
 /// A launch, with a copy of its argument.
 pub(super) struct Order {
@@ -63,18 +93,22 @@ impl<T> Default for Outbox<T> {
 }
 
 impl<T> Outbox<T> {
+    pub(super) fn is_busy(&self) -> bool {
+        self.is_busy.load(Acquire)
+    }
+
     /// Returns whether it was idle, so that someone must be told to empty it.
     pub(super) fn post(&self, item: T) -> bool {
         let mut waiting = lock(&self.waiting);
         waiting.push(item);
-        let was_idle = !self.is_busy.load(Acquire);
+        let was_idle = !self.is_busy();
         self.is_busy.store(true, Release);
         was_idle
     }
 
     /// Returns once all that was posted before has been sent, in order, by this thread or another.
     pub(super) fn empty(&self, mut send: impl FnMut(T)) {
-        if !self.is_busy.load(Acquire) {
+        if !self.is_busy() {
             return;
         }
         let mut sending = lock(&self.sending);

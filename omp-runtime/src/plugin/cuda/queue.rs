@@ -78,7 +78,8 @@ impl CudaQueue {
 
     /// Comes before anything else is put on the stream.
     fn flush(&mut self) -> Result<(), Fault> {
-        self.packer.as_mut().map_or(Ok(()), |packer| packer.flush(self.cuda, self.timeline.stream()))
+        let packer = self.packer.as_mut().filter(|packer| packer.has_pieces());
+        packer.map_or(Ok(()), |packer| packer.flush(self.cuda, self.timeline.stream()))
     }
 
     /// At least `bytes`, which the queue's kernels use in turn.

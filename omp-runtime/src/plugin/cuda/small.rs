@@ -81,6 +81,10 @@ impl Packer {
         !self.deliveries.is_empty()
     }
 
+    pub(super) fn has_pieces(&self) -> bool {
+        self.count != 0
+    }
+
     /// Space in the buffer that is aligned as `device` is.
     fn reserve(&mut self, device: Address, bytes: usize) -> usize {
         assert!(self.has_room(bytes));

@@ -7,7 +7,7 @@
 use super::{
     Cuda,
     driver::{Pinned, Stream},
-    outbox::{HELPERS, Order, Outbox},
+    outbox::{Helpers, Order, Outbox},
 };
 use crate::plugin::{Address, Event, Fault, Plugin, gpu::Flags, lock};
 use omp_abi::{Output, Report};
@@ -91,7 +91,7 @@ impl Timeline {
     pub(super) unsafe fn launch(self: &Arc<Self>, mut order: Order) -> Result<(), Fault> {
         let event = self.recorded.load(Acquire);
         let is_burst = event - self.finished.load(Acquire) >= BURST;
-        let Some(helpers) = is_burst.then(|| HELPERS.as_ref()).flatten() else {
+        let Some(helpers) = is_burst.then(Helpers::get).flatten() else {
             let stream = self.stream();
             // SAFETY: the caller's promise.
             return self.cuda.call_with_room(|| unsafe { order.place(stream) });
@@ -264,7 +264,7 @@ impl Event for Ticket {
 
     fn is_done(&self) -> bool {
         let is_idle = |stream: &Stream| self.timeline.cuda.call(|| Ok(stream.is_idle())) != Ok(false);
-        if !self.is_settled() && is_idle(self.timeline.stream()) {
+        if !self.is_settled() && !self.timeline.outbox.is_busy() && is_idle(&self.timeline.stream) {
             _ = self.timeline.wait();
         }
         self.is_settled()
