@@ -9,9 +9,10 @@ mod chain;
 mod loop_copy;
 #[cfg(test)]
 mod tests;
+mod vector;
 mod version;
 
-pub use version::RUN_BYTES;
+pub use vector::RUN_BYTES;
 
 use crate::{
     analysis::{

@@ -165,6 +165,35 @@ fn consecutive_loads_become_vector_loads_where_aligned() {
 }
 
 #[test]
+fn the_fields_of_an_element_become_one_load_where_its_slice_is_aligned() {
+    let program = |field: &str, count: u32, data: &str| {
+        let module = testing::parse(&format!(
+            "declare void @fail() noreturn
+             define {field} @run(ptr %data, i64 %stride, i64 %len) {{
+               entry: br label %head
+               head: %i = phi i64 [0, %entry], [%next, %latch]  %sum = phi {field} [0, %entry], [%total, %latch]
+               %index = mul i64 %i, %stride  %ok = icmp ult i64 %index, %len
+               br i1 %ok, label %latch, label %panic
+               latch: %p = getelementptr [{count} x {field}], ptr {data}, i64 %index  %x = load {field}, ptr %p
+               %q = getelementptr {field}, ptr %p, i64 1  %y = load {field}, ptr %q
+               %product = mul {field} %x, %y  %total = add {field} %sum, %product
+               %next = add i64 %i, 1  %more = icmp ult i64 %next, 1000
+               br i1 %more, label %head, label %done
+               panic: call void @fail()  unreachable
+               done: %result = phi {field} [%total, %latch]  ret {field} %result
+             }}"
+        ));
+        run(&module, module.function("run").unwrap(), Mode::Generic);
+        testing::folded(&module);
+        testing::ptx(&module)
+    };
+    assert_holds!(program("i64", 2, "%data"), "ld.v2.b64");
+    assert_holds!(program("i32", 2, "%data"), "ld.v2.b32");
+    assert_holds!(program("i64", 3, "%data"), not "ld.v2");
+    assert_holds!(program("i64", 2, "inttoptr (i64 4104 to ptr)"), not "ld.v2");
+}
+
+#[test]
 fn other_indices_and_loops_with_barriers_are_left_alone() {
     let square = "%narrow = mul i8 %i, %i  %index = zext i8 %narrow to i64";
     assert_holds!(program(square, "ult", 1, "").to_string(), not "br i1 true");

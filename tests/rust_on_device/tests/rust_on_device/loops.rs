@@ -1,6 +1,7 @@
 //! Loops whose bounds checks the compiler moves: both copies of each must behave as the one loop does.
 
 use crate::{Random, panics::outcome};
+use num_traits::Float;
 use omp::prelude::*;
 use std::hint::black_box;
 
@@ -99,6 +100,38 @@ fn vector_loads_at_every_alignment_and_length() {
         products(a, b, &mut out, count);
         assert_eq!(out, std::array::from_fn(|i| (0..count).fold(0.0, |sum, p| sum + a[i + p] * b[3 * p])));
     }
+}
+
+/// `out[i]` sums `count` products of the pairs in `a[i..]` and of every third pair in `b[i / 4..]`.
+#[target]
+fn pair_products<T: Pod + Float + Send + Sync>(a: &[T], b: &[T], out: &mut [T], count: usize) {
+    #[teams_distribute_parallel_for]
+    for i in 0..out.len() {
+        let (a, b) = (a[i..].as_chunks::<2>().0, b[i / 4..].as_chunks::<2>().0);
+        let mut sum = T::zero();
+        for p in 0..count {
+            let (x, y) = (&a[p], &b[p.wrapping_mul(3)]);
+            sum = sum + (x[0] * y[1] - x[1] * y[0]);
+        }
+        out[i] = sum;
+    }
+}
+
+#[test]
+fn vector_loads_of_pairs_at_every_alignment_and_length() {
+    fn check<T: Pod + Float + Send + Sync + std::fmt::Debug>() {
+        let mut random = Random(4);
+        let [a, b] = [0; 2].map(|_| Vec::from_iter((0..120).map(|_| T::from(random.unit()).unwrap())));
+        for count in [0, 1, 4, 5, 8, 9, 18] {
+            let mut out = [T::nan(); 16];
+            pair_products(&a, &b, &mut out, count);
+            let term = |x: usize, y: usize| a[x] * b[y + 1] - a[x + 1] * b[y];
+            let sum = |i: usize| (0..count).fold(T::zero(), |sum, p| sum + term(i + 2 * p, i / 4 + 6 * p));
+            assert_eq!(out, std::array::from_fn(sum), "{count}");
+        }
+    }
+    check::<f32>();
+    check::<f64>();
 }
 
 #[target(fallible, num_teams(2), thread_limit(32))]

@@ -1,0 +1,109 @@
+//! A short loop that only reads gets up to sixteen iterations in a row, for when its data is aligned well enough for
+//! vector loads. These take in consecutive elements, or the fields of one, such as a complex number's.
+
+use super::{Candidate, chain::Chain, loop_copy::LoopCopy};
+use crate::{
+    analysis::induction::{Exit, Proof},
+    llvm::{Block, Builder, Opcode, Predicate, Value},
+};
+
+/// The most bytes that a chain for vector loads may load.
+pub const RUN_BYTES: u64 = 128;
+const VECTOR_BYTES: u64 = 16;
+
+/// A load that may start a vector.
+pub(super) struct Stream {
+    load: Value,
+    vector_bytes: u64,
+    /// In iteration `n`, the load is as far from a vector's boundary as `first + n * step` is.
+    first: Value,
+    step: u64,
+}
+
+impl Candidate<'_> {
+    /// A multiple of 4, so that each run starts as well aligned as the one before.
+    fn run_length(&self) -> u32 {
+        (RUN_BYTES / self.loaded_bytes()).min(16) as u32 / 4 * 4
+    }
+
+    /// None if the loop stores.
+    pub(super) fn streams(&self, proof: &mut Proof<'_>) -> Vec<Stream> {
+        if self.run_length() == 0
+            || self.instructions.iter().any(|it| it.is(Opcode::Store) || it.ordering().is_some())
+        {
+            return Vec::new();
+        }
+        let loads = self.instructions.iter().filter(|it| it.is(Opcode::Load) && !it.is_volatile());
+        let narrow = loads.filter(|load| [4, 8].contains(&self.module.size_of(load.ty())));
+        narrow.filter_map(|&load| self.elements(proof, load).or_else(|| self.fields(load))).collect()
+    }
+
+    /// If `load` walks through consecutive elements, and a run is long enough to gain by it.
+    fn elements(&self, proof: &mut Proof<'_>, load: Value) -> Option<Stream> {
+        let first = (self.run_length() >= 8).then(|| proof.first_of_consecutive(load))??;
+        Some(Stream { load, vector_bytes: VECTOR_BYTES, first, step: self.module.size_of(load.ty()) })
+    }
+
+    /// If `load` reads the first field of an element, and the loop reads another. Elements whose size is a multiple of a
+    /// vector's are all as well aligned as their slice, whatever their type promises.
+    fn fields(&self, load: Value) -> Option<Stream> {
+        let address = load.operand(0);
+        let [first, _] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
+        let element_bytes = self.module.size_of(address.indexed_type());
+        let vector_bytes = 1 << element_bytes.trailing_zeros().min(VECTOR_BYTES.ilog2());
+        let reads_another =
+            address.users().iter().any(|it| it.is(Opcode::Gep) && self.body.contains(it.block()));
+        let gains = vector_bytes > load.alignment().max(self.module.size_of(load.ty()));
+        (gains && reads_another && self.body.is_invariant(first)).then_some(Stream {
+            load,
+            vector_bytes,
+            first,
+            step: 0,
+        })
+    }
+
+    /// Chains iterations for when the streams start on a vector's boundary, and tells LLVM of that, so that it merges
+    /// their loads. Returns the loop for the other iterations, and the way in.
+    pub(super) fn vectorise(
+        &self,
+        before: &Builder<'_>,
+        end: &Exit,
+        leaves_at: Value,
+        streams: &[Stream],
+    ) -> (LoopCopy, Block) {
+        let word = leaves_at.ty();
+        let misalignment = streams.iter().fold(word.zero(), |all, stream| {
+            let address = before.cast(Opcode::PtrToInt, stream.first, word);
+            before.binary(
+                Opcode::Or,
+                all,
+                before.binary(Opcode::And, address, word.constant(stream.vector_bytes - 1)),
+            )
+        });
+        let is_aligned = before.freeze(before.compare(Predicate::Eq, misalignment, word.zero()));
+        // The last iteration is left over, so that the chain needs no exit of its own.
+        let runs =
+            before.binary(Opcode::UDiv, before.freeze(leaves_at), word.constant(self.run_length().into()));
+        let runs = before.select(is_aligned, runs, word.zero());
+
+        let chain = Chain::new(self, self.run_length(), end, None);
+        let rest = chain.rest(self);
+        for (copy, index) in chain.copies.iter().zip(0_u64..) {
+            for stream in streams.iter().filter(|it| (index * it.step).is_multiple_of(it.vector_bytes)) {
+                copy.value(stream.load).set_alignment(stream.vector_bytes);
+            }
+        }
+        self.never_leave(chain.last, end);
+        let builder = Builder::at_end(self.module, chain.choice);
+        let left = builder.phi(word);
+        left.add_incoming(runs, self.preheader);
+        left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(1)), chain.last);
+        chain.start_if(
+            &builder,
+            builder.compare(Predicate::Ne, left, word.zero()),
+            rest.block(self.body.header),
+        );
+        self.module.set_loop_option(&[chain.last], "llvm.loop.unroll.runtime.disable", None);
+        (rest, chain.choice)
+    }
+}
