@@ -144,6 +144,12 @@ impl<'a> Proof<'a> {
     }
 
     pub fn passes(&mut self, check: &Exit) -> Option<()> {
+        // LLVM turns the check of an index that counts up from 0 into `index != len`.
+        if check.predicate == Predicate::Ne {
+            let fails_at = self.leaves_at(check)?;
+            self.require(Predicate::Ult, self.last?, fails_at);
+            return Some(());
+        }
         if !matches!(check.predicate, Predicate::Ult | Predicate::Ule) {
             return None;
         }

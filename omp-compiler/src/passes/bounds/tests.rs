@@ -78,6 +78,29 @@ fn the_test_is_exact_at_the_edge_and_the_checked_copy_stays() {
     assert_holds!(module.to_string(), "br i1 true, label %", "%bad = phi i64 [ %index, %head ], [ %");
 }
 
+#[test]
+fn a_check_for_inequality_is_dropped_just_where_it_cannot_fail() {
+    let module = testing::parse(
+        "declare void @fail(i64) noreturn
+         define void @run(i8 %from, i8 %to, i8 %a, i8 %b, i64 %len) {
+           entry: br label %head
+           head: %i = phi i8 [%from, %entry], [%next, %latch]
+           %ok = icmp ne i8 %i, %a  br i1 %ok, label %latch, label %panic
+           latch: %next = add i8 %i, 1  %more = icmp ne i8 %next, %to  br i1 %more, label %head, label %done
+           panic: call void @fail(i64 0)  unreachable
+           done: ret void
+         }",
+    );
+    run(&module, module.function("run").unwrap(), Mode::Generic);
+    for (from, to) in [(0_u8, 10_u8), (5, 6), (250, 4)] {
+        for limit in [0_u8, 3, 4, 5, 6, 9, 10, 11, 249, 250, 255] {
+            let is_safe = (0..to.wrapping_sub(from)).all(|n| from.wrapping_add(n) != limit);
+            let arguments = [from, to, limit, 0, 0].map(u64::from);
+            assert_eq!(is_unchecked(&module, arguments), is_safe, "{from}..{to}, {limit}");
+        }
+    }
+}
+
 /// The counters whose iterations finish, and the index that fails if one does, as LLVM works them out.
 fn trace(program: &Module<'static>, arguments: [u64; 5]) -> Vec<u64> {
     let text = program.to_string().replace("llvm.loop.unroll.disable", "llvm.loop.unroll.full");

@@ -47,6 +47,15 @@ fn a_strided_index() {
 }
 
 #[test]
+fn the_counter_itself_as_the_index() {
+    both_sides(|[start, _, count]| {
+        let data = data();
+        let tail = &data[start..];
+        (0..count).map(|p| tail[p]).sum()
+    });
+}
+
+#[test]
 fn a_falling_counter_and_two_checks() {
     both_sides(|[start, stride, count]| {
         let (data, mut sum) = (data(), 0);
