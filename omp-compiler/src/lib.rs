@@ -4,19 +4,15 @@
 //! `docs/compiler.md` follows a build from start to end.
 
 mod analysis;
-mod cache;
-mod code_object;
 mod diagnostic;
 mod driver;
-mod image;
-mod kernel;
-mod library;
-mod link;
 mod llvm;
 mod passes;
+mod pipeline;
 mod program;
 mod settings;
 mod symbol;
+mod target;
 #[cfg(test)]
 mod testing;
 

@@ -3,7 +3,7 @@
 use crate::{
     diagnostic::Span,
     llvm::{self, Context, Machine, Module, Output},
-    passes::describe::Description,
+    passes::lower::describe::Description,
     settings::Arch,
 };
 use std::{fs, path::Path, process::Command, sync::Once};

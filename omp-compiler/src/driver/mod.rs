@@ -4,7 +4,9 @@
 //! linked into a program, a child process meanwhile turns that IR, and that of its dependencies, into an object
 //! file full of kernels.
 
+mod cache;
 mod dep_info;
+mod image;
 mod invocation;
 pub mod linker;
 mod toolchain;
@@ -12,11 +14,11 @@ mod toolchain;
 pub use invocation::{Invocation, device_ir};
 
 use crate::{
-    code_object::Linker,
     diagnostic::{Context, Diagnostic, Level},
-    image::{self, Job, Progress},
     settings::{self, Settings},
+    target::amdgpu::code_object::Linker,
 };
+use image::{Job, Progress};
 use std::{
     env, fs,
     io::{self, Write},

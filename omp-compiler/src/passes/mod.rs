@@ -1,39 +1,7 @@
-//! One pass a module. [`link`](crate::link) and [`kernel`](crate::kernel) say in which order they run.
+//! One pass a module, grouped by stage. [`pipeline`](crate::pipeline) says in which order they run.
 
-pub mod amdgpu;
-pub mod atomics;
-pub mod attributes;
-pub mod bounds;
-pub mod converge;
-pub mod copies;
-pub mod counters;
-pub mod cpu_features;
-pub mod describe;
-pub mod entry_points;
-pub mod float_flags;
-pub mod forward;
+pub mod finish;
 pub mod generic;
-mod guards;
-pub mod host_asm;
-pub mod inline;
-pub mod level;
-pub mod lines;
-pub mod linkage;
-pub mod loads_first;
-mod locals;
-pub mod math;
-pub mod names;
-pub mod panics;
-pub mod pointers;
-pub mod primitives;
-pub mod ptx;
-pub mod raise;
-pub mod read_only;
-pub mod settle;
-pub mod spmd;
-pub mod stack;
-pub mod team_memory;
-pub mod unroll;
-pub mod unwinding;
-pub mod validate;
-pub mod x86;
+pub mod import;
+pub mod lower;
+pub mod optimize;

@@ -5,14 +5,14 @@
 //! every thread could compute that value, its loads compute it instead. That takes the address of the next
 //! block out of memory, and so the step repeats.
 
-use super::{
-    pointers,
-    read_only::{self, ReadOnly},
-    team_memory,
-};
 use crate::{
     analysis::memory::{is_from_argument, is_uniform, origins, split_offset},
     llvm::{Builder, Kind, Module, Opcode, Space, TypeKind, Value},
+    passes::lower::{
+        pointers,
+        read_only::{self, ReadOnly},
+        team_memory,
+    },
 };
 use std::ops::Range;
 

@@ -1,15 +1,15 @@
 //! Compiles all of a program's kernels into one object file.
 
 use crate::{
-    cache,
-    code_object::Linker,
     diagnostic::{Context as _, Diagnostic},
-    kernel,
-    library::Libraries,
+    driver::cache,
     llvm::{Context, Machine, Output},
+    pipeline,
+    program::library::Libraries,
     program::{Batch, Program},
     settings::{Profile, Settings},
     symbol,
+    target::amdgpu::code_object::Linker,
 };
 use std::{
     collections::HashSet,
@@ -92,7 +92,7 @@ fn compile(
         return Ok(records);
     }
     Progress::begin(entry);
-    let compiled = kernel::Compiler { libraries, settings: &job.settings, linker: &job.linker }
+    let compiled = pipeline::Compiler { libraries, settings: &job.settings, linker: &job.linker }
         .compile(&batch.kernel(&Context::new(), entry), entry);
     Progress::end(entry);
     let mut records = Vec::new();
@@ -107,7 +107,7 @@ fn compile(
     Ok(records)
 }
 
-fn dump(job: &Job<'_>, folder: &Path, variant: &kernel::Variant) -> io::Result<()> {
+fn dump(job: &Job<'_>, folder: &Path, variant: &pipeline::Variant) -> io::Result<()> {
     let kernel = omp_abi::image::decode(&variant.record).expect("we wrote this record")[0];
     let profile = if job.settings.profile == Profile::Dev { "dev" } else { "release" };
     let (symbol, id) = (kernel.symbol.to_string_lossy(), kernel.id as u32);

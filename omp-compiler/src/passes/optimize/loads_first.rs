@@ -3,10 +3,11 @@
 //! Unrolling leaves each load next to its use. ptxas, which saves registers, then keeps only two or three in
 //! flight, and the loop waits on memory. It follows the order that it is given, unless it unrolls the loop again.
 
-use super::{bounds::RUN_BYTES, describe::limit_threads};
+use super::bounds::RUN_BYTES;
 use crate::{
     analysis::loops::Flow,
     llvm::{Attribute, Builder, Module, Opcode, Position, Value},
+    passes::lower::describe::limit_threads,
 };
 use omp_abi::{MAX_THREADS, Mode};
 use std::collections::HashSet;

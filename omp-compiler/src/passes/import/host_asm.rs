@@ -1,7 +1,10 @@
 //! Replaces the host's inline assembly: by its meaning where we know it, else by a call that validation refuses.
 
-use super::{attributes::is_host_code, cpu_features, float_flags, read_only, unroll};
-use crate::llvm::{Builder, Module, Opcode, TypeKind, Value};
+use super::{attributes::is_host_code, cpu_features};
+use crate::{
+    llvm::{Builder, Module, Opcode, TypeKind, Value},
+    passes::lower::{float_flags, read_only, unroll},
+};
 use omp_abi::marker;
 
 /// Stands where there was assembly that a GPU cannot run.

@@ -8,10 +8,10 @@
 //! loop { go on from where this thread left off, up to its next call; make the call }
 //! ```
 
-use super::{level::SLOT, primitives::HEADER};
 use crate::{
     analysis::memory::is_uniform,
     llvm::{Builder, Kind, Module, Opcode, Value},
+    passes::lower::{level::SLOT, primitives::HEADER},
 };
 
 /// Merges the kernel's calls to `callee`.

@@ -1,13 +1,16 @@
 //! All of a program's kernels and what they reach, from which each kernel can be taken alone.
 
+pub mod library;
+pub mod link;
+
 use crate::{
     diagnostic::{Context as _, Diagnostic},
-    library::{self, Libraries},
-    link::{self, Stage},
     llvm::{Context, Linkage, Machine, Module},
     passes,
     settings::Arch,
 };
+use library::Libraries;
+use link::Stage;
 use std::{
     collections::{BTreeSet, HashMap},
     hash::{Hash, Hasher},
@@ -37,7 +40,8 @@ impl Program {
             entries.extend(take_kernels(&module, path, &machine)?);
         }
         link::complete(&module, libraries, &machine, Stage::Program)?;
-        passes::unroll::attach(&module);
+        link::complete(&module, libraries, &machine, Stage::Program)?;
+        passes::lower::unroll::attach(&module);
         Ok(Program::new(&module, entries.into_iter().collect()))
     }
 
@@ -89,7 +93,7 @@ impl Batch<'_> {
         let bitcode =
             own.get_or_init(|| extract(&Context::new(), whole, self.entries, Linkage::OnDemand).bitcode());
         let module = extract(context, bitcode, &[entry.to_owned()], Linkage::External);
-        passes::linkage::run(&module);
+        passes::import::linkage::run(&module);
         module
     }
 
@@ -114,12 +118,12 @@ impl Batch<'_> {
 fn take_kernels(module: &Module<'_>, path: &Path, machine: &Machine) -> Result<Vec<String>, Diagnostic> {
     let bitcode = library::read(path)?;
     let source = module.context.parse_lazily(&bitcode);
-    if !source.function(passes::describe::MARKER).is_some_and(|marker| marker.is_declaration()) {
+    if !source.function(passes::lower::describe::MARKER).is_some_and(|marker| marker.is_declaration()) {
         return Ok(Vec::new());
     }
     let source = module.context.parse(&bitcode).context(format_args!("cannot read {}", path.display()))?;
     let mut names = Vec::new();
-    for entry in source.calls_to(passes::describe::MARKER).into_iter().map(|call| call.function()) {
+    for entry in source.calls_to(passes::lower::describe::MARKER).into_iter().map(|call| call.function()) {
         module.declare(&entry.name(), entry.value_type());
         names.push(entry.name());
     }

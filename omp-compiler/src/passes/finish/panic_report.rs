@@ -2,8 +2,10 @@
 //!
 //! It runs after optimisation, so that LLVM cannot mix this cold code into the hot path.
 
-use super::primitives::{self, FAIL, HEADER};
-use crate::llvm::{Builder, Linkage, Machine, Module, Opcode, Value};
+use crate::{
+    llvm::{Builder, Linkage, Machine, Module, Opcode, Value},
+    passes::lower::primitives::{self, FAIL, HEADER},
+};
 use omp_abi::{Header, RawPanic, Report, Text};
 use std::{collections::HashMap, mem::offset_of};
 
@@ -73,7 +75,7 @@ fn source() -> String {
         ("$TEXT_BYTES", offset_of!(Text, bytes)),
         ("$TEXT_CAPACITY", Text::CAPACITY),
     ];
-    numbers.iter().fold(include_str!("raise.ll").into(), |ir: String, (name, number)| {
+    numbers.iter().fold(include_str!("panic_report.ll").into(), |ir: String, (name, number)| {
         ir.replace(name, &number.to_string())
     })
 }

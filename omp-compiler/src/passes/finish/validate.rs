@@ -2,11 +2,14 @@
 //!
 //! It runs after optimisation, so code that a kernel mentions but can never reach is no error.
 
-use super::{describe::Description, host_asm, primitives, ptx, team_memory, x86};
 use crate::{
     analysis::calls::mentions,
     diagnostic::{Diagnostic, Span},
     llvm::{Frame, Kind, Module, Value},
+    passes::{
+        import::{cpu_features, host_asm, x86},
+        lower::{describe::Description, primitives, ptx, team_memory},
+    },
     symbol::{self, Origin},
 };
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -164,7 +167,7 @@ pub fn run(
 
 fn fault(module: &Module<'_>, global: Value, intrinsic_owners: &HashMap<String, String>) -> Option<Fault> {
     let name = global.name();
-    let path = || symbol::demangle(name.trim_end_matches(super::cpu_features::CANDIDATE));
+    let path = || symbol::demangle(name.trim_end_matches(cpu_features::CANDIDATE));
     if global.kind() == Kind::Variable {
         return if team_memory::holds(module, global) {
             None
@@ -256,7 +259,7 @@ fn report(mut fault: Fault, chain: &[Frame], global: Option<Value>, description:
     let entry = (start..chain.len()).find_map(|index| Some((index, Fault::of_std(&path(&chain[index]))?)));
     let mut end = chain.len();
     let mut reached = global.map(|global| {
-        symbol::shorten(&symbol::demangle(global.name().trim_end_matches(super::cpu_features::CANDIDATE)))
+        symbol::shorten(&symbol::demangle(global.name().trim_end_matches(cpu_features::CANDIDATE)))
     });
     if let Some((index, kind)) = entry {
         (fault, end, reached) = (kind, index, Some(path(&chain[index])));

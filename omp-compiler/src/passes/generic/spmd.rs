@@ -4,11 +4,9 @@
 //! registers. [`guards`](super::guards) sees to it that what the main thread writes is written once.
 
 use super::{
-    generic::{ATTEND, forks, pin_thread_id},
-    guards::{self, ENTER, LEAVE},
-    inline::TIDY,
-    locals, pointers,
-    primitives::INACCESSIBLE_MEMORY,
+    locals,
+    main_thread_writes::{self, ENTER, LEAVE},
+    state_machine::{ATTEND, forks, pin_thread_id},
 };
 use crate::{
     analysis::{
@@ -16,6 +14,7 @@ use crate::{
         memory::origins,
     },
     llvm::{Attribute, Builder, Kind, Module, Opcode, Position, Value},
+    passes::lower::{inline::TIDY, pointers, primitives::INACCESSIBLE_MEMORY},
 };
 use std::collections::HashSet;
 
@@ -62,7 +61,7 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Option<u64> {
     {
         module.set_loop_option(&body.latches, "llvm.loop.unroll.disable", None);
     }
-    guards::run(module, kernel);
+    main_thread_writes::run(module, kernel);
     Some(scratch_bytes)
 }
 
@@ -96,10 +95,12 @@ fn is_cheap(module: &Module<'_>, kernel: Value) -> bool {
         |body: &Loop| before.contains(&body.header) && !forks.iter().any(|fork| body.contains(fork.block()));
     let code = before.iter().flat_map(|block| block.instructions());
     let effects: Vec<_> = code
-        .filter(|&it| it.callee_name().is_none_or(|name| name != ATTEND) && guards::has_effect(it))
+        .filter(|&it| {
+            it.callee_name().is_none_or(|name| name != ATTEND) && main_thread_writes::has_effect(it)
+        })
         .collect();
     let is_local = |address: Value| origins(address).iter().all(|origin| origin.is(Opcode::Alloca));
-    let targets: Option<Vec<_>> = effects.into_iter().map(guards::target).collect();
+    let targets: Option<Vec<_>> = effects.into_iter().map(main_thread_writes::target).collect();
     !forks.is_empty()
         && !Flow::of(kernel).loops.iter().any(is_serial)
         && targets.is_some_and(|all| all.into_iter().filter(|&it| !is_local(it)).count() <= MAX_WRITES)
@@ -132,9 +133,10 @@ fn inline_regions(module: &Module<'_>, attend: Value) {
 }
 
 fn mark_writes(module: &Module<'_>, region: Value) {
-    for effect in region.instructions().into_iter().filter(|&it| guards::has_effect(it)) {
+    for effect in region.instructions().into_iter().filter(|&it| main_thread_writes::has_effect(it)) {
         // A call may write through any of its pointers. Those that they lead to stay in memory with them.
-        let addresses = guards::target(effect).map_or_else(|| effect.operands(), |only| vec![only]);
+        let addresses =
+            main_thread_writes::target(effect).map_or_else(|| effect.operands(), |only| vec![only]);
         let is_foreign = |address: &Value| {
             address.ty() == region.parameter(0).ty()
                 && origins(*address).iter().any(|it| {

@@ -1,6 +1,6 @@
 //! Sizes the stack where the driver cannot, and makes recursion that outgrows it a panic.
 
-use super::raise::CHECK_STACK;
+use super::panic_report::CHECK_STACK;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 

@@ -1,10 +1,13 @@
 //! Makes all but the kernels private, so that LLVM may change and drop it.
 
-use crate::llvm::{Kind, Linkage, Module};
+use crate::{
+    llvm::{Kind, Linkage, Module},
+    passes::generic::state_machine,
+};
 
 pub fn run(module: &Module<'_>) {
     // Its calls and its signature must reach the pass for generic mode as they are.
-    let attend = module.function(super::generic::ATTEND);
+    let attend = module.function(state_machine::ATTEND);
     for global in module.globals().into_iter().filter(|global| !global.is_declaration()) {
         if global.kind() == Kind::Variable && !global.is_constant_variable() {
             // LLVM would see that the kernel never writes it and use its first value, whatever the host has

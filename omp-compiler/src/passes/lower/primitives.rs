@@ -1,9 +1,11 @@
 //! Gives the primitives their GPU bodies, and tells LLVM what it may assume of those that later passes lower.
 
-use super::amdgpu::Waves;
+use super::{level, read_only, team_memory};
 use crate::{
     llvm::{Attribute, Linkage, Module, Position},
+    passes::generic::state_machine,
     symbol,
+    target::amdgpu::Waves,
 };
 use omp_abi::Header;
 use std::mem::offset_of;
@@ -17,7 +19,7 @@ pub const FAIL: &str = "__omp_fail";
 pub const INACCESSIBLE_MEMORY: u64 = 0b11 << 2;
 
 /// Calls that only name a piece of memory.
-const PURE: &[&str] = &[HEADER, super::level::SLOT, super::team_memory::MARKER];
+const PURE: &[&str] = &[HEADER, level::SLOT, team_memory::MARKER];
 
 /// With `waves`, for an AMD GPU.
 pub fn run(module: &Module<'_>, waves: Option<Waves>) {
@@ -27,7 +29,7 @@ pub fn run(module: &Module<'_>, waves: Option<Waves>) {
         &include_str!("primitives.ll").replace("$HEADER_FLAGS", &offset_of!(Header, flags).to_string()),
     );
     // Two calls merged into one would no longer have constant arguments.
-    module.function(super::generic::ATTEND).inspect(|attend| attend.add_flag("nomerge"));
+    module.function(state_machine::ATTEND).inspect(|attend| attend.add_flag("nomerge"));
     for function in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let name = function.name();
         if !name.starts_with(symbol::OURS) || name.starts_with(symbol::LIBRARY) {
@@ -39,7 +41,7 @@ pub fn run(module: &Module<'_>, waves: Option<Waves>) {
             function.remove_attribute("convergent");
             function.add_attribute(Position::Function, Attribute::Number("memory", 0));
             function.add_flag("willreturn");
-        } else if name == super::read_only::MARKER {
+        } else if name == read_only::MARKER {
             // It must not keep values from passing it, or the next marker's pointer would stay in memory.
             function.add_attribute(Position::Function, Attribute::Number("memory", INACCESSIBLE_MEMORY));
             function.add_flag("willreturn");

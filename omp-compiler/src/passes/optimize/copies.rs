@@ -3,8 +3,10 @@
 //! Rust moves aggregates with `memcpy`, which would keep them in local memory and copy them piecemeal. And NVPTX
 //! makes long copies and fills a byte at a time.
 
-use super::primitives;
-use crate::llvm::{Builder, Module, Position, Space, Value};
+use crate::{
+    llvm::{Builder, Module, Position, Space, Value},
+    passes::lower::primitives,
+};
 use std::collections::BTreeMap;
 
 /// The most loads that one copy becomes.

@@ -1,15 +1,16 @@
 //! Inlines and folds, at any opt-level, until the arguments of markers are constants.
 
-use super::{generic, level, ptx, team_memory, unroll};
+use super::{level, ptx, team_memory, unroll};
 use crate::{
     analysis::calls,
     llvm::{Machine, Module},
+    passes::generic::state_machine,
 };
 
 /// What works better, or only, in the kernel's own frame.
 const NEEDS_KERNEL_FRAME: &[&str] = &[
-    generic::CAN_FORK,
-    generic::ATTEND,
+    state_machine::CAN_FORK,
+    state_machine::ATTEND,
     level::SLOT,
     team_memory::MARKER,
     ptx::END,

@@ -4,10 +4,10 @@
 //! ordering. And as a GPU has no atomics on a thread's own stack, an operation that may be given such an address
 //! tests for it and then acts plainly: no other thread can see that memory.
 
-use super::primitives;
 use crate::{
     analysis::memory::base_object,
     llvm::{Builder, Machine, Module, Opcode, Ordering, TypeKind, Value},
+    passes::lower::primitives,
 };
 use std::collections::BTreeMap;
 

@@ -2,9 +2,10 @@
 
 use crate::{
     diagnostic::Diagnostic,
-    library::{Libraries, Unit},
     llvm::{Builder, Kind, Linkage, Machine, Module, Space, Value},
-    passes, symbol,
+    passes,
+    program::library::{Libraries, Unit},
+    symbol,
 };
 use std::collections::{BTreeMap, HashSet};
 
@@ -86,17 +87,17 @@ pub fn complete(
     }
     // Optimised libraries have merged equal functions. PTX has no use for aliases.
     module.aliases().into_iter().for_each(|alias| alias.replace_uses(alias.operand(0)));
-    passes::host_asm::run(module);
-    passes::cpu_features::answer_no(module);
-    passes::attributes::run(module);
-    passes::linkage::run(module);
+    passes::import::host_asm::run(module);
+    passes::import::cpu_features::answer_no(module);
+    passes::import::attributes::run(module);
+    passes::import::linkage::run(module);
     Ok(has_grown)
 }
 
 /// Drops what would otherwise drag in code that never runs: landing pads, and the host's panics.
 fn cut_off_host(module: &Module<'_>, machine: &Machine) {
-    passes::entry_points::run(module);
-    passes::unwinding::run(module, machine);
+    passes::import::entry_points::run(module);
+    passes::import::unwinding::run(module, machine);
 }
 
 /// The declarations that a library may define, and that have not been asked for before.
@@ -123,7 +124,7 @@ fn is_wanted(name: &str, stage: Stage) -> bool {
     if name.starts_with(symbol::OURS) {
         return stage == Stage::Kernel && name.starts_with(symbol::LIBRARY);
     }
-    if name.starts_with("llvm.") || passes::math::is_c_function(name) || name.contains("__rust_") {
+    if name.starts_with("llvm.") || passes::lower::math::is_c_function(name) || name.contains("__rust_") {
         return false;
     }
     let path = symbol::demangle(name);

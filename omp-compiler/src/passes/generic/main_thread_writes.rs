@@ -2,10 +2,10 @@
 //!
 //! All threads read the same values, so they take the same branches and meet at the same barriers.
 
-use super::{level, primitives};
 use crate::{
     analysis::{loops::leading_to, memory::origins},
     llvm::{Block, Builder, Kind, Module, Opcode, Position, Predicate, TypeKind, Value},
+    passes::lower::{level, primitives},
 };
 use std::collections::{HashMap, HashSet};
 
@@ -129,7 +129,7 @@ pub fn run(module: &Module<'_>, kernel: Value) {
     }
     leaves.iter().for_each(|&leave| call_before(leave, MEET));
     enters.into_iter().chain(leaves).for_each(Value::erase);
-    primitives::link_inlined(module, include_str!("guards.ll"));
+    primitives::link_inlined(module, include_str!("main_thread_writes.ll"));
 }
 
 /// The blocks outside regions, and those in which regions start. The entry is first.
@@ -321,7 +321,7 @@ mod tests {
             ));
             primitives::link_inlined(
                 &module,
-                &include_str!("guards.ll").replace("unroll.disable", "unroll.full"),
+                &include_str!("main_thread_writes.ll").replace("unroll.disable", "unroll.full"),
             );
             testing::folded(&module);
             assert_holds!(testing::folded(&module), "ret i8 1\n");

@@ -1,7 +1,9 @@
 //! Moves a main thread's locals to where its whole team can reach them.
 
-use super::{primitives::HEADER, team_memory};
-use crate::llvm::{Builder, Kind, Module, Opcode, Position, Space, Value};
+use crate::{
+    llvm::{Builder, Kind, Module, Opcode, Position, Space, Value},
+    passes::lower::{primitives::HEADER, team_memory},
+};
 use omp_abi::Header;
 use std::{collections::HashSet, mem::offset_of};
 

@@ -3,8 +3,15 @@
 //! The other passes know one target, in which locals and constants have generic addresses and the hardware has
 //! NVVM's names. What a wave changes in the program's logic comes in with the primitives; the rest is done here.
 
-use super::{describe::Description, generic::PINNED_THREAD_ID, primitives};
-use crate::llvm::{Attribute, Builder, Convention, Linkage, Machine, Module, Opcode, Position, Space, Value};
+pub mod code_object;
+
+use crate::{
+    llvm::{Attribute, Builder, Convention, Linkage, Machine, Module, Opcode, Position, Space, Value},
+    passes::{
+        generic::state_machine::PINNED_THREAD_ID,
+        lower::{describe::Description, primitives},
+    },
+};
 use omp_abi::{MAX_THREADS, Mode};
 
 /// How a kernel's threads make up waves.
@@ -22,7 +29,7 @@ impl Waves {
 
     /// The bodies that replace NVIDIA's.
     pub fn source(self) -> String {
-        include_str!("amdgpu.ll")
+        include_str!("primitives.ll")
             .replace("$WAVE", &self.lanes.to_string())
             .replace("$ASIDE", &self.aside().to_string())
     }

@@ -6,7 +6,7 @@ use super::{Candidate, chain::Chain};
 use crate::{
     analysis::induction::Proof,
     llvm::{Builder, Opcode, Predicate, TypeKind},
-    passes::loads_first,
+    passes::optimize::loads_first,
 };
 use omp_abi::Mode;
 

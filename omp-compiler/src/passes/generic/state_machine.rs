@@ -1,8 +1,9 @@
 //! Generic mode: settles where the main thread may fork, and has the workers call each region directly.
 
-use super::{converge, level, locals, primitives::INACCESSIBLE_MEMORY};
-use crate::llvm::{
-    Attribute, Builder, Kind, Linkage, Machine, Module, Opcode, Position, Predicate, Space, Value,
+use super::{converge, locals};
+use crate::{
+    llvm::{Attribute, Builder, Kind, Linkage, Machine, Module, Opcode, Position, Predicate, Space, Value},
+    passes::lower::{inline, level, primitives::INACCESSIBLE_MEMORY},
 };
 use omp_abi::{MAX_THREADS, Mode};
 use std::collections::HashSet;
@@ -31,7 +32,7 @@ pub fn settle_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
         });
     }
     level::shadow(module, kernel);
-    module.run_neutral(&format!("function(sroa,sccp),{},globaldce", super::inline::TIDY));
+    module.run_neutral(&format!("function(sroa,sccp),{},globaldce", inline::TIDY));
 }
 
 /// The calls with which the main thread starts a region.

@@ -2,9 +2,9 @@
 //!
 //! Most of `core::arch` is plain vector IR already. These are the rest.
 
-use super::primitives;
 use crate::{
     llvm::{Module, Value},
+    passes::lower::primitives,
     symbol,
 };
 use std::collections::{HashMap, HashSet};

@@ -1,13 +1,14 @@
 //! The order of the passes that turn one kernel into code for each architecture.
 
 use crate::{
-    code_object::{Descriptor, Linker},
     diagnostic::{Context, Diagnostic},
-    library::Libraries,
-    link::{self, Stage},
     llvm::{Machine, Module, Output, Value},
-    passes::{self, amdgpu::Waves, describe::Description},
+    passes::{self, lower::describe::Description},
+    program::library::Libraries,
+    program::link::{self, Stage},
     settings::{Arch, Profile, Settings},
+    target::amdgpu::code_object::{Descriptor, Linker},
+    target::{self, amdgpu::Waves},
 };
 use omp_abi::{
     MAX_THREADS, Mode,
@@ -65,7 +66,7 @@ struct Team {
 impl Compiler<'_> {
     /// `module` holds the function `entry` and what it reaches.
     pub fn compile(&self, module: &Module<'_>, entry: &str) -> Result<Vec<Variant>, Errors> {
-        passes::describe::refuse_nesting(module, entry)?;
+        passes::lower::describe::refuse_nesting(module, entry)?;
         let mut archs = self.settings.archs.clone();
         let mut lowered = HashMap::new();
         let mut variants = Vec::new();
@@ -88,17 +89,17 @@ impl Compiler<'_> {
     }
 
     fn prepare<'c>(&self, module: Module<'c>, entry: &str, arch: Arch) -> Result<Prepared<'c>, Errors> {
-        let intrinsic_owners = passes::x86::owners(&module);
-        let prints = passes::entry_points::prints(&module);
-        let mode = passes::describe::mode(module.calls_to(passes::describe::MARKER)[0]);
+        let intrinsic_owners = passes::import::x86::owners(&module);
+        let prints = passes::import::entry_points::prints(&module);
+        let mode = passes::lower::describe::mode(module.calls_to(passes::lower::describe::MARKER)[0]);
         let waves = arch.wave().map(|lanes| Waves { lanes, mode });
-        passes::primitives::run(&module, waves);
-        passes::inline::run(&module, &Arch::DEFAULT.machine());
-        let description = passes::describe::run(&module, entry)?;
+        passes::lower::primitives::run(&module, waves);
+        passes::lower::inline::run(&module, &Arch::DEFAULT.machine());
+        let description = passes::lower::describe::run(&module, entry)?;
         if let Some(own) = description.arch.filter(|own| own.wave() != arch.wave()) {
             return Ok(Prepared::OnlyFor(own));
         }
-        if waves.is_some() && passes::ptx::is_used(&module) {
+        if waves.is_some() && passes::lower::ptx::is_used(&module) {
             return Ok(Prepared::Unfit);
         }
         // Formatting takes all the registers that it may, and must not cost a kernel its full team.
@@ -106,7 +107,7 @@ impl Compiler<'_> {
         if let Some(threads) =
             description.max_threads.or(formats.then_some(MAX_THREADS.into())).filter(|_| waves.is_none())
         {
-            passes::describe::limit_threads(description.kernel(&module), threads);
+            passes::lower::describe::limit_threads(description.kernel(&module), threads);
         }
         let team = lower(&module, &description, self.libraries, self.settings.profile, waves)
             .map_err(|errors| at_kernel(errors, &description))?;
@@ -119,16 +120,16 @@ impl Compiler<'_> {
             (&lowered.module.clone(), &if waves.is_some() { Arch::DEFAULT } else { arch }.machine());
         let kernel = description.kernel(module);
         let batch = optimise(module, kernel, description.mode, self.settings.profile, machine);
-        passes::validate::run(module, kernel, description, &lowered.intrinsic_owners)?;
-        passes::atomics::run(module, machine);
-        let stack_bytes = passes::stack::run(module, kernel, self.settings.recursion_bytes);
-        passes::raise::run(module, kernel, machine);
-        let mut team = passes::team_memory::place(module);
-        passes::names::run(module);
-        passes::lines::run(module);
+        passes::finish::validate::run(module, kernel, description, &lowered.intrinsic_owners)?;
+        passes::finish::atomics::run(module, machine);
+        let stack_bytes = passes::finish::stack::run(module, kernel, self.settings.recursion_bytes);
+        passes::finish::panic_report::run(module, kernel, machine);
+        let mut team = passes::lower::team_memory::place(module);
+        passes::finish::names::run(module);
+        passes::finish::lines::run(module);
 
         let machine = &arch.machine();
-        waves.inspect(|&waves| passes::amdgpu::run(module, description, waves, machine));
+        waves.inspect(|&waves| target::amdgpu::run(module, description, waves, machine));
         module.verify().unwrap_or_else(|error| panic!("a pass left broken IR: {error}"));
         let ir = if self.settings.dump.is_some() { module.to_string() } else { String::new() };
         let output = if waves.is_some() { Output::Object } else { Output::Assembly };
@@ -187,41 +188,41 @@ fn lower(
     waves: Option<Waves>,
 ) -> Result<Team, Errors> {
     let (kernel, machine) = (description.kernel(module), &Arch::DEFAULT.machine());
-    passes::pointers::run(module, kernel);
-    let read_only = passes::read_only::ReadOnly::read(module, kernel);
-    passes::unroll::attach(module);
-    passes::unroll::discard(module);
-    passes::ptx::run(module)?;
-    let mut precision = passes::float_flags::run(module);
+    passes::lower::pointers::run(module, kernel);
+    let read_only = passes::lower::read_only::ReadOnly::read(module, kernel);
+    passes::lower::unroll::attach(module);
+    passes::lower::unroll::discard(module);
+    passes::lower::ptx::run(module)?;
+    let mut precision = passes::lower::float_flags::run(module);
     loop {
-        passes::cpu_features::forget_caches(module);
-        passes::panics::run(module, profile);
-        passes::x86::run(module);
-        passes::math::run(module, precision);
+        passes::import::cpu_features::forget_caches(module);
+        passes::lower::panics::run(module, profile);
+        passes::import::x86::run(module);
+        passes::lower::math::run(module, precision);
         if !link::complete(module, libraries, machine, Stage::Kernel)? {
             break;
         }
-        passes::primitives::run(module, waves);
-        passes::inline::run(module, machine);
+        passes::lower::primitives::run(module, waves);
+        passes::lower::inline::run(module, machine);
         // What came in is library code, which the user's choices are not about.
-        (profile, precision) = (Profile::Release, passes::float_flags::Precision::Exact);
+        (profile, precision) = (Profile::Release, passes::lower::float_flags::Precision::Exact);
     }
-    passes::team_memory::declare(module)?;
-    passes::generic::settle_forks(module, kernel, description.mode);
-    let has_regions = !passes::generic::forks(module).is_empty();
+    passes::lower::team_memory::declare(module)?;
+    passes::generic::state_machine::settle_forks(module, kernel, description.mode);
+    let has_regions = !passes::generic::state_machine::forks(module).is_empty();
     // On an AMD GPU the main thread has a wave of its own, which is no part of the team.
-    let spmd = (has_regions && waves.is_none()).then(|| passes::spmd::run(module, kernel)).flatten();
+    let spmd = (has_regions && waves.is_none()).then(|| passes::generic::spmd::run(module, kernel)).flatten();
     let workers = match (description.mode, spmd) {
         (Mode::Spmd, _) | (_, Some(_)) => Workers::RunAlong,
         _ if has_regions => Workers::Wait,
         _ => Workers::Unused,
     };
-    let scratch_bytes = spmd.unwrap_or_else(|| passes::generic::run(module, kernel, machine));
-    passes::level::run(module, kernel);
-    passes::primitives::run(module, waves);
-    module.run_neutral(&format!("always-inline,globaldce,{}", passes::inline::TIDY));
+    let scratch_bytes = spmd.unwrap_or_else(|| passes::generic::state_machine::run(module, kernel, machine));
+    passes::lower::level::run(module, kernel);
+    passes::lower::primitives::run(module, waves);
+    module.run_neutral(&format!("always-inline,globaldce,{}", passes::lower::inline::TIDY));
     if description.mode == Mode::Generic {
-        passes::forward::run(module, kernel, &read_only);
+        passes::generic::forward::run(module, kernel, &read_only);
     }
     read_only.mark(module);
     Ok(Team { workers, scratch_bytes })
@@ -229,18 +230,18 @@ fn lower(
 
 /// Returns how many iterations of the kernel's loop run together.
 fn optimise(module: &Module<'_>, kernel: Value, mode: Mode, profile: Profile, machine: &Machine) -> u32 {
-    passes::settle::run(module, profile, machine);
-    let batch = passes::bounds::run(module, kernel, mode);
+    passes::optimize::simplify::run(module, profile, machine);
+    let batch = passes::optimize::bounds::run(module, kernel, mode);
     module.run(machine, "default<O3>");
-    if passes::copies::run(module) {
+    if passes::optimize::copies::run(module) {
         module.run(
             machine,
             "always-inline,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,dse)",
         );
     }
-    passes::loads_first::run(module, kernel, mode);
+    passes::optimize::loads_first::run(module, kernel, mode);
     if mode == Mode::Generic {
-        passes::counters::run(module, kernel);
+        passes::optimize::counters::run(module, kernel);
     }
     batch
 }

@@ -1,0 +1,8 @@
+//! What must come after optimisation: validation, and code that LLVM must not move.
+
+pub mod atomics;
+pub mod lines;
+pub mod names;
+pub mod panic_report;
+pub mod stack;
+pub mod validate;

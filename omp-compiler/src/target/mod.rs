@@ -1,0 +1,3 @@
+//! The processors that kernels are compiled for.
+
+pub mod amdgpu;
