@@ -6,4 +6,5 @@ mod marker;
 mod report;
 
 pub use launch::{Header, MAX_ARGUMENT_BYTES, MAX_THREADS, Mode, Site};
+pub use marker::{LIBRARY_PREFIX, PRIMITIVE_PREFIX};
 pub use report::{Output, Panic, Piece, RawPanic, Report, Stream, Text, render};

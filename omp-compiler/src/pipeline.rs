@@ -208,7 +208,7 @@ fn lower(
         (profile, precision) = (Profile::Release, passes::lower::float_flags::Precision::Exact);
     }
     passes::lower::team_memory::declare(module)?;
-    passes::generic::state_machine::settle_forks(module, kernel, description.mode);
+    passes::generic::state_machine::resolve_forks(module, kernel, description.mode);
     let has_regions = !passes::generic::state_machine::forks(module).is_empty();
     // On an AMD GPU the main thread has a wave of its own, which is no part of the team.
     let spmd = (has_regions && waves.is_none()).then(|| passes::generic::spmd::run(module, kernel)).flatten();

@@ -4,7 +4,7 @@ use crate::{diagnostic::Diagnostic, llvm::Machine};
 use std::{env, path::PathBuf};
 
 /// The environment variables that change the result of a build.
-pub const VARIABLES: &[&str] = &["OMP_ARCH", "OMP_DUMP", "OMP_DEVICE_STACKSIZE"];
+pub const VARIABLES: &[&str] = &["OMP_ARCH", "OMP_DUMP", "OMP_DEVICE_STACKSIZE", "OMP_LLVM"];
 
 const DEFAULT_RECURSION_BYTES: u64 = 8 << 10;
 /// CUDA gives a thread 512 KiB of local memory, and its fixed frames need some of that.

@@ -2,11 +2,6 @@
 
 use crate::llvm::Frame;
 
-/// Starts the name of each function that the compiler gives a meaning or a body.
-pub const OURS: &str = "__omp_";
-/// Starts the name of each function that omp-device defines for the compiler to call.
-pub const LIBRARY: &str = "__omp_lib_";
-
 /// The Rust path, without hashes. Any other symbol stays as it is.
 pub fn demangle(symbol: &str) -> String {
     // LLVM tells two private symbols of one name apart by adding digits.

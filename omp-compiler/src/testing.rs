@@ -2,11 +2,12 @@
 
 use crate::{
     diagnostic::Span,
-    llvm::{self, Context, Machine, Module, Output},
+    driver::Toolchain,
+    llvm::{Context, Machine, Module, Output},
     passes::lower::describe::Description,
     settings::Arch,
 };
-use std::{fs, path::Path, process::Command, sync::Once};
+use std::{path::Path, sync::Once};
 
 /// A module for the default GPU, from IR text.
 pub fn parse(ir: &str) -> Module<'static> {
@@ -34,14 +35,7 @@ pub fn description() -> Description {
 
 pub fn machine() -> Machine {
     static LOAD: Once = Once::new();
-    LOAD.call_once(|| {
-        let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
-        let mut files =
-            fs::read_dir(Path::new(str::from_utf8(&sysroot).unwrap().trim()).join("lib")).unwrap();
-        let library = files
-            .find(|file| file.as_ref().unwrap().file_name().to_string_lossy().starts_with("libLLVM.so."));
-        llvm::load(&library.unwrap().unwrap().path()).unwrap();
-    });
+    LOAD.call_once(|| _ = Toolchain::find("rustc".as_ref(), Path::new(".")).unwrap().load_llvm().unwrap());
     Arch::DEFAULT.machine()
 }
 

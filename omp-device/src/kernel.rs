@@ -106,13 +106,13 @@ fn target_init(mode: Mode) -> bool {
     if mode == Mode::Spmd || is_main {
         return true;
     }
-    team::serve();
+    team::worker_loop();
     false
 }
 
 #[inline(always)]
 fn target_deinit(mode: Mode) {
     if mode == Mode::Generic {
-        team::dismiss();
+        team::terminate_workers();
     }
 }

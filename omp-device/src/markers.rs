@@ -3,6 +3,8 @@
 //! A hint is a comment in pure inline assembly whose result nothing uses. rustc hands it to LLVM, where
 //! omp-compiler finds it; the host's optimiser deletes it as dead code.
 
+use omp_abi::symbol;
+
 macro_rules! hint {
     ($name:ident, $value:expr $(, $input:ident)*) => {
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -50,7 +52,7 @@ pub(crate) fn read_only(data: *const (), witness: *const ()) {
 
 /// Compiles the enclosing kernel for `name`, such as `"sm_90a"`, whatever `OMP_ARCH` says. `name` must fold
 /// to a constant.
-#[unsafe(export_name = "__omp_arch")]
+#[unsafe(export_name = symbol!(arch))]
 #[inline(never)]
 pub fn arch(name: &'static str) {
     std::hint::black_box(name);
@@ -58,7 +60,7 @@ pub fn arch(name: &'static str) {
 
 /// Launches the enclosing kernel's teams in clusters of `teams`, which must fold to a constant and divide the
 /// number of teams. It needs [`arch`] with `"sm_90"` or later.
-#[unsafe(export_name = "__omp_cluster")]
+#[unsafe(export_name = symbol!(cluster))]
 #[inline(never)]
 pub fn cluster(teams: u32) {
     std::hint::black_box(teams);

@@ -4,7 +4,7 @@
 //! another body. Outside any kernel the caller counts as the only thread of the only team.
 
 use crate::cpu::{self, Barrier};
-use omp_abi::{Mode, Site};
+use omp_abi::{Mode, Site, symbol};
 use std::{
     alloc::Layout,
     cell::Cell,
@@ -23,7 +23,7 @@ fn in_team<R>(what: &str, f: impl FnOnce(&cpu::Thread<'_>) -> R) -> R {
 }
 
 /// Marks its caller as a kernel. Every argument must fold to a constant.
-#[unsafe(export_name = "__omp_kernel")]
+#[unsafe(export_name = symbol!(kernel))]
 #[inline(never)]
 pub fn kernel(id: u128, name: &'static str, site: &'static Site, mode: Mode, bytes: usize, align: usize) {
     black_box((id, name, site, mode, bytes, align));
@@ -31,14 +31,14 @@ pub fn kernel(id: u128, name: &'static str, site: &'static Site, mode: Mode, byt
 
 /// Promises at most `threads` a team, and asks for registers for `teams` of them on a multiprocessor
 /// (0 for no wish). Both must fold to constants.
-#[unsafe(export_name = "__omp_launch_bounds")]
+#[unsafe(export_name = symbol!(launch_bounds))]
 #[inline(never)]
 pub fn launch_bounds(threads: u32, teams: u32) {
     black_box((threads, teams));
 }
 
 /// A constant in GPU code, so that what it guards is never compiled for the other side.
-#[unsafe(export_name = "__omp_is_gpu")]
+#[unsafe(export_name = symbol!(is_gpu))]
 #[inline(never)]
 pub fn is_gpu() -> bool {
     black_box(false)
@@ -46,7 +46,7 @@ pub fn is_gpu() -> bool {
 
 /// Whether the lanes of a warp run in lockstep, as on AMD's GPUs: one cannot wait for another, and one lane
 /// satisfies a barrier for them all. A constant in GPU code.
-#[unsafe(export_name = "__omp_is_lockstep")]
+#[unsafe(export_name = symbol!(is_lockstep))]
 #[inline(never)]
 pub fn is_lockstep() -> bool {
     cpu::current(|t| t.is_lockstep).unwrap_or(false)
@@ -67,7 +67,7 @@ pub enum Role {
 }
 
 /// The caller's role. In GPU code it is a constant wherever it is `Member`.
-#[unsafe(export_name = "__omp_role")]
+#[unsafe(export_name = symbol!(role))]
 #[inline(never)]
 pub fn role() -> Role {
     let role = |t: &cpu::Thread<'_>| match t.thread {
@@ -80,42 +80,42 @@ pub fn role() -> Role {
 }
 
 /// The thread's number in its team, whatever region it is in.
-#[unsafe(export_name = "__omp_thread_id")]
+#[unsafe(export_name = symbol!(thread_id))]
 #[inline(never)]
 pub fn thread_id() -> u32 {
     cpu::current(|t| t.thread.saturating_sub(t.aside)).unwrap_or(0)
 }
 
 /// The number of threads that the team was launched with.
-#[unsafe(export_name = "__omp_team_size")]
+#[unsafe(export_name = symbol!(team_size))]
 #[inline(never)]
 pub fn team_size() -> u32 {
     cpu::current(|t| t.threads).unwrap_or(1)
 }
 
 /// The team's number.
-#[unsafe(export_name = "__omp_team_id")]
+#[unsafe(export_name = symbol!(team_id))]
 #[inline(never)]
 pub fn team_id() -> u32 {
     cpu::current(|t| t.team).unwrap_or(0)
 }
 
 /// The number of teams in the launch.
-#[unsafe(export_name = "__omp_team_count")]
+#[unsafe(export_name = symbol!(team_count))]
 #[inline(never)]
 pub fn team_count() -> u32 {
     cpu::current(|t| t.teams).unwrap_or(1)
 }
 
 /// The number of threads in a full warp: a power of two.
-#[unsafe(export_name = "__omp_warp_size")]
+#[unsafe(export_name = symbol!(warp_size))]
 #[inline(never)]
 pub fn warp_size() -> u32 {
     cpu::current(|t| t.warp_size).unwrap_or(1)
 }
 
 /// The thread's own byte, which holds its nesting level. A kernel that never reads it pays nothing for it.
-#[unsafe(export_name = "__omp_level_slot")]
+#[unsafe(export_name = symbol!(level_slot))]
 #[inline(never)]
 pub fn level_slot() -> *mut u8 {
     thread_local!(static OUTSIDE: Cell<u8> = const { Cell::new(0) });
@@ -127,18 +127,18 @@ pub fn level_slot() -> *mut u8 {
 ///
 /// On a GPU it is true just where the compiler has inlined the call into the kernel's own frame, whose
 /// escaping locals it moves to team memory. So under recursion or an indirect call a region runs serially.
-#[unsafe(export_name = "__omp_can_fork")]
+#[unsafe(export_name = symbol!(can_fork))]
 #[inline(never)]
 pub fn can_fork() -> bool {
     cpu::current(|t| t.level.get() == 0).unwrap_or(false)
 }
 
-/// Calls `work`. The compiler looks into it only after it has settled [`can_fork`]. The main thread passes
+/// Calls `work`. The compiler looks into it only after it has resolved [`can_fork`]. The main thread passes
 /// constants, so the workers' indirect call can become a choice among direct ones.
 ///
 /// # Safety
 /// `context` must be what `work` expects.
-#[unsafe(export_name = "__omp_run_work")]
+#[unsafe(export_name = symbol!(run_work))]
 #[inline(never)]
 pub unsafe fn run_work(work: Work, context: *const ()) {
     // SAFETY: the caller's promise.
@@ -150,7 +150,7 @@ pub unsafe fn run_work(work: Work, context: *const ()) {
 
 /// The device runtime's barrier, which threads may reach at different instructions. Returns how many came:
 /// fewer than [`team_size`] if some have panicked.
-#[unsafe(export_name = "__omp_rendezvous")]
+#[unsafe(export_name = symbol!(rendezvous))]
 #[inline(never)]
 pub fn rendezvous() -> u32 {
     let meet = |t: &cpu::Thread<'_>| match t.shared.barrier(t.thread, Barrier::Runtime) {
@@ -167,28 +167,28 @@ pub fn rendezvous() -> u32 {
 }
 
 /// The user's barrier.
-#[unsafe(export_name = "__omp_barrier")]
+#[unsafe(export_name = symbol!(barrier))]
 #[inline(never)]
 pub fn barrier(at: Caller) {
     cpu::current(|t| t.shared.barrier(t.thread, Barrier::User(at)));
 }
 
 /// The `value` of another lane. Every thread of the warp must call it; the team's last warp may be partial.
-#[unsafe(export_name = "__omp_shuffle")]
+#[unsafe(export_name = symbol!(shuffle))]
 #[inline(never)]
 pub fn shuffle(value: u32, lane: u32, at: Caller) -> u32 {
     cpu::current(|t| t.shared.shuffle(t.thread, value, lane, at)).unwrap_or(value)
 }
 
 /// A bit for each lane that votes yes. Every thread of the warp must call it.
-#[unsafe(export_name = "__omp_ballot")]
+#[unsafe(export_name = symbol!(ballot))]
 #[inline(never)]
 pub fn ballot(vote: bool, at: Caller) -> u64 {
     cpu::current(|t| t.shared.ballot(t.thread, vote, at)).unwrap_or(vote.into())
 }
 
 /// The team's one uninitialised block with this key, size and alignment, which must fold to constants.
-#[unsafe(export_name = "__omp_team_memory")]
+#[unsafe(export_name = symbol!(team_memory))]
 #[inline(never)]
 pub fn team_memory(key: u64, bytes: usize, align: usize) -> *mut u8 {
     let layout = Layout::from_size_align(bytes, align).expect("the layout of a type");
@@ -196,28 +196,28 @@ pub fn team_memory(key: u64, bytes: usize, align: usize) -> *mut u8 {
 }
 
 /// One turn of a spin loop.
-#[unsafe(export_name = "__omp_pause")]
+#[unsafe(export_name = symbol!(pause))]
 #[inline(never)]
 pub fn pause(at: Caller) {
     cpu::current(|t| t.shared.pause(t.thread, at));
 }
 
 /// Whether any thread of the launch has panicked.
-#[unsafe(export_name = "__omp_has_failed")]
+#[unsafe(export_name = symbol!(has_failed))]
 #[inline(never)]
 pub fn has_failed() -> bool {
     cpu::current(|t| t.shared.has_failed()).unwrap_or(false)
 }
 
 /// Ends the thread in silence, because another has panicked.
-#[unsafe(export_name = "__omp_abandon")]
+#[unsafe(export_name = symbol!(abandon))]
 #[inline(never)]
 pub fn abandon() -> ! {
     std::panic::resume_unwind(Box::new(Abandoned))
 }
 
 /// Panics at `at` with [`omp_abi::render`]'s message, which a GPU leaves to the host to format.
-#[unsafe(export_name = "__omp_fail")]
+#[unsafe(export_name = symbol!(fail))]
 #[inline(never)]
 pub fn fail(template: &'static str, name: &'static str, first: u64, second: u64, at: Caller) -> ! {
     let message = omp_abi::render(template, name, [first, second]);
@@ -228,14 +228,14 @@ pub fn fail(template: &'static str, name: &'static str, first: u64, second: u64,
 }
 
 /// A relaxed atomic add, which returns the old value. A GPU may flush subnormal numbers to zero.
-#[unsafe(export_name = "__omp_atomic_add_f32")]
+#[unsafe(export_name = symbol!(atomic_add_f32))]
 #[inline(never)]
 pub fn atomic_add_f32(bits: &AtomicU32, value: f32) -> f32 {
     f32::from_bits(bits.update(Relaxed, Relaxed, |old| (f32::from_bits(old) + value).to_bits()))
 }
 
 /// A relaxed atomic add, which returns the old value.
-#[unsafe(export_name = "__omp_atomic_add_f64")]
+#[unsafe(export_name = symbol!(atomic_add_f64))]
 #[inline(never)]
 pub fn atomic_add_f64(bits: &AtomicU64, value: f64) -> f64 {
     f64::from_bits(bits.update(Relaxed, Relaxed, |old| (f64::from_bits(old) + value).to_bits()))

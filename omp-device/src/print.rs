@@ -1,7 +1,7 @@
 //! Formatting on a GPU. Nothing here runs on the CPU: the compiler sends std's own calls this way.
 
 use crate::primitives;
-use omp_abi::{Header, Piece, Report, Stream, Text};
+use omp_abi::{Header, Piece, Report, Stream, Text, symbol};
 use std::{
     fmt::{self, Arguments, Write},
     hint::black_box,
@@ -10,18 +10,18 @@ use std::{
 };
 
 /// The running kernel's header. The compiler supplies the body.
-#[unsafe(export_name = "__omp_header")]
+#[unsafe(export_name = symbol!(header))]
 #[inline(never)]
 fn header() -> *const Header {
     black_box(std::ptr::null())
 }
 
-#[unsafe(export_name = "__omp_lib_print")]
+#[unsafe(export_name = symbol!(print))]
 fn print(arguments: Arguments<'_>) {
     Printer::print(Stream::Stdout, arguments);
 }
 
-#[unsafe(export_name = "__omp_lib_eprint")]
+#[unsafe(export_name = symbol!(eprint))]
 fn eprint(arguments: Arguments<'_>) {
     Printer::print(Stream::Stderr, arguments);
 }
@@ -60,7 +60,7 @@ impl Write for Printer {
 }
 
 /// A panic whose arguments only their own `fmt` methods can show.
-#[unsafe(export_name = "__omp_lib_panic_formatted")]
+#[unsafe(export_name = symbol!(panic_formatted))]
 #[inline(never)]
 fn panic_formatted(arguments: Arguments<'_>, at: &'static Location<'static>) -> ! {
     let mut message = Message { bytes: [MaybeUninit::uninit(); _], len: 0 };

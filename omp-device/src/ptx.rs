@@ -3,6 +3,7 @@
 //! [`ptx!`](crate::ptx!) expands to a chain of calls, one for each operand, that the compiler turns into one
 //! piece of inline assembly.
 
+use omp_abi::symbol;
 use std::hint::black_box;
 
 /// Inline PTX, for kernels that run on an NVIDIA GPU. On any other device it panics.
@@ -64,7 +65,7 @@ pub unsafe fn shared_address<T>(pointer: *const T) -> u32 {
     shared_offset(pointer.cast())
 }
 
-#[unsafe(export_name = "__omp_shared_address")]
+#[unsafe(export_name = symbol!(shared_address))]
 #[inline(never)]
 fn shared_offset(pointer: *const u8) -> u32 {
     black_box(pointer);
@@ -127,7 +128,7 @@ impl<R: Register, const N: usize> Operand for [R; N] {
 pub struct Chain(usize);
 
 #[doc(hidden)]
-#[unsafe(export_name = "__omp_ptx_begin")]
+#[unsafe(export_name = symbol!(ptx_begin))]
 #[inline(never)]
 pub fn begin(template: &'static str, touches_memory: bool) -> Chain {
     black_box((template, touches_memory));
@@ -146,7 +147,7 @@ pub fn output<T: Operand>(chain: Chain, place: &mut T, is_read: bool) -> Chain {
     operand(chain, (place as *mut T).cast(), T::Element::CLASS, T::LEN, is_read, true)
 }
 
-#[unsafe(export_name = "__omp_ptx_operand")]
+#[unsafe(export_name = symbol!(ptx_operand))]
 #[inline(never)]
 fn operand(chain: Chain, address: *const u8, class: u8, len: u32, is_read: bool, is_written: bool) -> Chain {
     black_box((address, class, len, is_read, is_written));
@@ -154,7 +155,7 @@ fn operand(chain: Chain, address: *const u8, class: u8, len: u32, is_read: bool,
 }
 
 #[doc(hidden)]
-#[unsafe(export_name = "__omp_ptx_constant")]
+#[unsafe(export_name = symbol!(ptx_constant))]
 #[inline(never)]
 pub fn constant(chain: Chain, value: i64) -> Chain {
     black_box(value);
@@ -164,7 +165,7 @@ pub fn constant(chain: Chain, value: i64) -> Chain {
 /// # Safety
 /// See [`ptx!`](crate::ptx!).
 #[doc(hidden)]
-#[unsafe(export_name = "__omp_ptx_end")]
+#[unsafe(export_name = symbol!(ptx_end))]
 #[inline(never)]
 #[track_caller]
 pub unsafe fn end(chain: Chain) {

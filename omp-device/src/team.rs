@@ -4,11 +4,12 @@ use crate::{
     level::Level,
     primitives::{self, Role, Work},
 };
+use omp_abi::symbol;
 
 /// Keys of the runtime's own blocks of team memory. Users' keys are hashes.
 #[derive(Clone, Copy)]
 pub(crate) enum Block {
-    Posting,
+    ParallelRegion,
     IsOver,
     Narrowed,
     NextChunk,
@@ -23,7 +24,7 @@ pub(crate) fn memory<T>(key: Block) -> *mut T {
 
 /// What the main thread has for the workers. Only it writes this, and only while they wait.
 #[derive(Clone, Copy)]
-struct Posting {
+struct ParallelRegion {
     /// `None` ends the kernel.
     work: Option<Work>,
     context: *const (),
@@ -36,22 +37,22 @@ struct Posting {
 ///
 /// # Safety
 /// The main thread's `context` must be what its `work` expects.
-#[unsafe(export_name = "__omp_lib_attend")]
+#[unsafe(export_name = symbol!(run_region))]
 #[inline(never)]
-unsafe fn attend(is_main: bool, work: Option<Work>, context: *const ()) -> bool {
-    let (posting, role) = (memory::<Posting>(Block::Posting), primitives::role());
+unsafe fn run_region(is_main: bool, work: Option<Work>, context: *const ()) -> bool {
+    let (posted, role) = (memory::<ParallelRegion>(Block::ParallelRegion), primitives::role());
     if is_main {
-        // SAFETY: the workers read the posting only between the two barriers below.
-        unsafe { posting.write(Posting { work, context }) };
+        // SAFETY: the workers read the posted only between the two barriers below.
+        unsafe { posted.write(ParallelRegion { work, context }) };
     }
     if role == Role::Main {
         set_over(false);
     }
-    meet();
+    sync_or_exit();
     // SAFETY: the main thread wrote it before that barrier.
-    let Posting { work: Some(work), context } = (unsafe { posting.read() }) else { return false };
+    let ParallelRegion { work: Some(work), context } = (unsafe { posted.read() }) else { return false };
     if role == Role::Main {
-        stand_by();
+        main_wait();
         return true;
     }
     // SAFETY: the main thread's promise. It is in this call until the next barrier.
@@ -59,21 +60,21 @@ unsafe fn attend(is_main: bool, work: Option<Work>, context: *const ()) -> bool 
     if role == Role::Worker && primitives::thread_id() == 0 {
         set_over(true);
     }
-    meet();
+    sync_or_exit();
     true
 }
 
 /// A device with no named barriers cannot leave the main thread out of a region's. So it comes to each, and learns
 /// there whether that one ends the region.
 #[inline(always)]
-fn stand_by() {
+fn main_wait() {
     loop {
-        meet();
+        sync_or_exit();
         // SAFETY: it was written before that barrier, and no worker passes the next before this has read it.
         if unsafe { memory::<bool>(Block::IsOver).read() } {
             return;
         }
-        meet();
+        sync_or_exit();
     }
 }
 
@@ -85,7 +86,7 @@ fn set_over(is_over: bool) {
 
 /// If a thread has panicked, the rest end here rather than use half its work.
 #[inline(always)]
-fn meet() {
+fn sync_or_exit() {
     if primitives::rendezvous() != primitives::team_size() {
         primitives::abandon();
     }
@@ -94,24 +95,24 @@ fn meet() {
 /// Waits for all the threads of a region.
 #[inline(always)]
 pub(crate) fn sync() {
-    meet();
+    sync_or_exit();
     if primitives::role() == Role::Worker {
-        meet();
+        sync_or_exit();
     }
 }
 
 /// A worker's whole life.
 #[inline(always)]
-pub(crate) fn serve() {
+pub(crate) fn worker_loop() {
     // SAFETY: a worker gives no work.
-    while unsafe { attend(false, None, std::ptr::null()) } {}
+    while unsafe { run_region(false, None, std::ptr::null()) } {}
 }
 
 /// Lets the workers leave.
 #[inline(always)]
-pub(crate) fn dismiss() {
+pub(crate) fn terminate_workers() {
     // SAFETY: there is no work.
-    unsafe { attend(true, None, std::ptr::null()) };
+    unsafe { run_region(true, None, std::ptr::null()) };
 }
 
 /// Runs `region` on every thread of the team.
@@ -126,7 +127,7 @@ pub unsafe fn fork<F: Fn() + Sync>(region: F) {
     }
     Level::TEAM.set();
     // SAFETY: the context is an `F`.
-    unsafe { attend(true, Some(call::<F>), (&raw const region).cast()) };
+    unsafe { run_region(true, Some(call::<F>), (&raw const region).cast()) };
     Level::MAIN.set();
 }
 

@@ -3,7 +3,7 @@
 use crate::{
     diagnostic::{Context as _, Diagnostic},
     driver::cache,
-    llvm::{Context, Machine, Output},
+    llvm::{self, Context, Machine, Output},
     pipeline,
     program::library::Libraries,
     program::{Batch, Program},
@@ -30,6 +30,8 @@ pub struct Job<'a> {
     pub crate_name: &'a str,
     /// The host's.
     pub triple: &'a str,
+    /// The library that is loaded.
+    pub llvm: PathBuf,
     /// The program's own crate.
     pub ir: PathBuf,
     pub libraries: Vec<PathBuf>,
@@ -87,7 +89,12 @@ fn compile(
     batch: &Batch<'_>,
     entry: &str,
 ) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    let cache = cache::Entry::new(&job.cache, batch, entry, (&job.settings, libraries.device_stamp()));
+    let cache = cache::Entry::new(
+        &job.cache,
+        batch,
+        entry,
+        (&job.settings, &job.llvm, llvm::version(), libraries.device_stamp()),
+    );
     if let Some(records) = cache.read().filter(|_| job.settings.dump.is_none()) {
         return Ok(records);
     }

@@ -1,7 +1,12 @@
 //! The rustc command line that cargo gave us, and the two that we make of it.
 
-use crate::{diagnostic::Format, settings::Profile};
+use crate::{
+    diagnostic::{Context, Diagnostic, Format},
+    program::library::device_ir,
+    settings::Profile,
+};
 use std::{
+    fs, io,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -20,33 +25,59 @@ const HOST_ONLY: &[&str] = &[
     "split-debuginfo",
 ];
 
+/// What makes rustc write the crate as one module of unoptimised IR, and list the libraries that it depends on.
+pub const DEVICE_PASS: &[&str] = &[
+    "--emit=llvm-bc,dep-info",
+    "-Zbinary-dep-depinfo",
+    "-Zfewer-names",
+    "-Cno-prepopulate-passes",
+    "-Ccodegen-units=1",
+    "-Clto=off",
+    "-Cdebuginfo=line-tables-only",
+    // Which small functions rustc leaves for other crates to instantiate depends on the debug level.
+    "-Zcross-crate-inline-threshold=never",
+];
+
+/// MIR jump threading copies calls into both arms of a branch, barriers among them, before LLVM can protect them.
+/// Turning it off also changes symbols, so both passes get this.
+pub const INTACT_BARRIERS: &str = "-Zmir-enable-passes=-JumpThreading";
+
 pub struct Invocation {
     /// The program, then its arguments. `-C x` and `--flag x` have become one argument each.
     command: Vec<String>,
-}
-
-/// Where the device pass leaves the IR of the crate whose files are called `stem`.
-pub fn device_ir(folder: &Path, stem: &str) -> PathBuf {
-    folder.join(format!("{stem}.omp")).join(format!("{stem}.bc"))
+    /// Whether some came from an `@argfile`, and so may be too long for a command line.
+    has_argfile: bool,
 }
 
 impl Invocation {
-    pub fn new(arguments: Vec<String>) -> Invocation {
-        let mut arguments = arguments.into_iter();
+    pub fn new(arguments: &[String]) -> Result<Invocation, Diagnostic> {
+        let mut expanded = Vec::new();
+        for argument in arguments {
+            // As in rustc: a line for each argument, and no files within files.
+            match argument.strip_prefix('@') {
+                Some(path) => expanded.extend(
+                    fs::read_to_string(path)
+                        .context(format_args!("cannot read the argument file `{path}`"))?
+                        .lines()
+                        .map(String::from),
+                ),
+                None => expanded.push(argument.clone()),
+            }
+        }
+        let mut expanded = expanded.into_iter();
         let mut command = Vec::new();
-        while let Some(argument) = arguments.next() {
+        while let Some(argument) = expanded.next() {
             command.push(match argument.as_str() {
-                "-C" | "--codegen" => format!("-C{}", arguments.next().unwrap_or_default()),
+                "-C" | "--codegen" => codegen_option(&expanded.next().unwrap_or_default()),
                 "--crate-name" | "--crate-type" | "--emit" | "--error-format" | "--json" | "--out-dir"
-                | "--target" => format!("{argument}={}", arguments.next().unwrap_or_default()),
-                _ => argument,
+                | "--target" => format!("{argument}={}", expanded.next().unwrap_or_default()),
+                other => match other.strip_prefix("-C").or(other.strip_prefix("--codegen=")) {
+                    Some(option) => codegen_option(option),
+                    None => argument,
+                },
             });
         }
-        Invocation { command }
-    }
-
-    pub fn command(&self) -> &[String] {
-        &self.command
+        Ok(Invocation { command, has_argfile: arguments.iter().any(|argument| argument.starts_with('@')) })
     }
 
     fn options(&self, name: &str) -> impl Iterator<Item = &str> {
@@ -125,35 +156,57 @@ impl Invocation {
         self.ir().with_file_name("image.o")
     }
 
-    /// What cargo asked for.
-    pub fn host(&self) -> Command {
-        let mut rustc = Command::new(&self.command[0]);
-        rustc.args(&self.command[1..]);
-        rustc
+    /// The arguments that cargo gave.
+    pub fn host_arguments(&self) -> Vec<String> {
+        self.command[1..].to_vec()
     }
 
-    /// The same crate, at the same opt-level, as one module of IR that LLVM has not touched.
-    pub fn device(&self) -> Command {
-        let mut rustc = Command::new(&self.command[0]);
-        rustc.args(self.command[1..].iter().filter(|argument| {
+    /// Those for the same crate, at the same opt-level, as one module of IR that LLVM has not touched.
+    pub fn device_arguments(&self) -> Vec<String> {
+        let mut arguments = self.host_arguments();
+        arguments.retain(|argument| {
             let name = argument.split('=').next().unwrap_or_default();
             !["--emit", "--out-dir"].contains(&name)
                 && !name.strip_prefix("-C").is_some_and(|c| HOST_ONLY.contains(&c))
-        }));
-        rustc.arg("--out-dir").arg(self.device_folder());
-        rustc.args(["--emit=llvm-bc,dep-info", "-Zbinary-dep-depinfo", "-Zfewer-names"]);
-        rustc.args([
-            "-Cno-prepopulate-passes",
-            "-Ccodegen-units=1",
-            "-Clto=off",
-            "-Cdebuginfo=line-tables-only",
-        ]);
-        // Which small functions rustc leaves for other crates to instantiate depends on the debug level.
-        rustc.arg("-Zcross-crate-inline-threshold=never");
+        });
+        arguments.push(format!("--out-dir={}", self.device_folder().display()));
+        arguments.extend(DEVICE_PASS.iter().map(|&flag| flag.into()));
         // Incremental builds inline no MIR, and so instantiate other functions than the rest.
-        rustc.args(self.option("-Cincremental").map(|folder| format!("-Cincremental={folder}/omp")));
-        rustc
+        arguments.extend(self.option("-Cincremental").map(|folder| format!("-Cincremental={folder}/omp")));
+        // Coverage implies this mangling, and the host's symbols must stay those of the IR.
+        if self.is_on("-Cinstrument-coverage") && self.option("-Csymbol-mangling-version").is_none() {
+            arguments.push("-Csymbol-mangling-version=v0".into());
+        }
+        arguments
     }
+
+    fn is_on(&self, flag: &str) -> bool {
+        let last = self.command.iter().rev().find_map(|argument| argument.strip_prefix(flag));
+        last.is_some_and(|value| !["=n", "=no", "=off", "=false", "=0"].contains(&value))
+    }
+
+    /// The program that cargo named, with these arguments. `pass` names the argfile, if one is needed.
+    pub fn rustc(&self, pass: &str, arguments: &[String]) -> io::Result<Command> {
+        let mut rustc = Command::new(&self.command[0]);
+        if !self.has_argfile {
+            rustc.args(arguments);
+            return Ok(rustc);
+        }
+        // A wrapper such as clippy-driver looks for the path of rustc among its own arguments.
+        let (programs, flags) =
+            arguments.split_at(arguments.iter().take_while(|it| !it.starts_with('-')).count());
+        let path = self.device_folder().join(format!("{pass}.args"));
+        fs::create_dir_all(self.device_folder())?;
+        fs::write(&path, flags.join("\n"))?;
+        rustc.args(programs).arg(format!("@{}", path.display()));
+        Ok(rustc)
+    }
+}
+
+/// `-Cname=value`. rustc takes `_` for `-` in the name.
+fn codegen_option(option: &str) -> String {
+    let (name, value) = option.split_at(option.find('=').unwrap_or(option.len()));
+    format!("-C{}{value}", name.replace('_', "-"))
 }
 
 #[cfg(test)]
@@ -162,7 +215,7 @@ mod tests {
 
     fn invocation(options: &str) -> Invocation {
         let line = format!("rustc --crate-name app src/main.rs --out-dir /t -C extra-filename=-1 {options}");
-        Invocation::new(line.split_whitespace().map(String::from).collect())
+        Invocation::new(&Vec::from_iter(line.split_whitespace().map(String::from))).unwrap()
     }
 
     #[test]
@@ -178,14 +231,30 @@ mod tests {
     fn the_device_pass_keeps_the_opt_level_and_drops_lto() {
         let device =
             invocation("--emit=link -C opt-level=3 -C lto=fat -Clinker-plugin-lto -C incremental=/i")
-                .device();
-        let arguments: Vec<_> = device.get_args().map(|argument| argument.to_str().unwrap()).collect();
-        for kept in ["-Copt-level=3", "-Cincremental=/i/omp", "/t/app-1.omp/"] {
+                .device_arguments();
+        let arguments: Vec<_> = device.iter().map(String::as_str).collect();
+        for kept in ["-Copt-level=3", "-Cincremental=/i/omp", "--out-dir=/t/app-1.omp/"] {
             assert!(arguments.contains(&kept), "{kept}");
         }
         for dropped in ["--emit=link", "-Clto=fat", "-Clinker-plugin-lto", "-Cincremental=/i", "--out-dir=/t"]
         {
             assert!(!arguments.contains(&dropped), "{dropped}");
+        }
+    }
+
+    #[test]
+    fn coverage_leaves_the_device_pass_but_its_mangling_stays() {
+        for (options, is_v0) in [
+            ("-C instrument_coverage", true),
+            ("--codegen=instrument-coverage=yes", true),
+            ("-Cinstrument-coverage=off", false),
+        ] {
+            let arguments = invocation(options).device_arguments().join(" ");
+            assert_eq!(
+                (arguments.contains("coverage"), arguments.contains("version=v0")),
+                (false, is_v0),
+                "{options}"
+            );
         }
     }
 

@@ -4,6 +4,7 @@
 //! linked into a program, a child process meanwhile turns that IR, and that of its dependencies, into an object
 //! file full of kernels.
 
+mod assumptions;
 mod cache;
 mod dep_info;
 mod image;
@@ -11,14 +12,13 @@ mod invocation;
 pub mod linker;
 mod toolchain;
 
-pub use invocation::{Invocation, device_ir};
-
 use crate::{
-    diagnostic::{Context, Diagnostic, Level},
+    diagnostic::{Context, Diagnostic, Format, Level},
     settings::{self, Settings},
     target::amdgpu::code_object::Linker,
 };
 use image::{Job, Progress};
+use invocation::{INTACT_BARRIERS, Invocation};
 use std::{
     env, fs,
     io::{self, Write},
@@ -31,6 +31,9 @@ pub use toolchain::Toolchain;
 pub const NAME: &str = "omp-driver";
 /// Tells the child process from the driver.
 const IMAGE_STEP: &str = "--omp-image";
+/// The crate whose `require-gpu` feature asks whether programs will hold kernels, and the answer yes.
+const FACADE: &str = "omp";
+const DEVICE_CODE_CFG: &str = "--cfg=omp_device_code";
 /// How the child exits if it has reported errors. LLVM's own exits use 1.
 const REPORTED: u8 = 2;
 
@@ -44,7 +47,13 @@ pub fn install() -> io::Result<()> {
     fs::create_dir_all(home.join("cache"))?;
     fs::copy(env::current_exe()?, home.join(NAME))?;
     fs::hard_link(home.join(NAME), home.join(linker::NAME))?;
-    Toolchain::record(&env::var_os("RUSTC").expect("cargo sets RUSTC"), &home)?;
+    let rustc = env::var_os("RUSTC").expect("cargo sets RUSTC");
+    Toolchain::record(&rustc, &home)?;
+    if toolchain::has_device_code(&env::var("TARGET").expect("cargo sets TARGET")) {
+        for broken in assumptions::check(&rustc, &home)? {
+            println!("cargo::error=this Rust is too new for this omp-offload, so update that: {broken}");
+        }
+    }
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-link-search=native={}", home.display());
     Ok(())
@@ -65,16 +74,19 @@ impl From<Diagnostic> for Stop {
 
 pub fn run(home: &Path, mut command: Vec<String>) -> ExitCode {
     let is_child = command.first().is_some_and(|first| first == IMAGE_STEP);
-    let invocation = Invocation::new(command.split_off(is_child.into()));
-    let outcome = Toolchain::recorded(home).map_err(Stop::Failed).and_then(|toolchain| {
-        let build = Build { home, toolchain, invocation: &invocation };
+    let command = command.split_off(is_child.into());
+    let invocation = Invocation::new(&command);
+    let format = invocation.as_ref().map_or(Format::Text, Invocation::format);
+    let outcome = invocation.map_err(Stop::Failed).and_then(|invocation| {
+        let build =
+            Build { home, toolchain: Toolchain::recorded(home)?, command: &command, invocation: &invocation };
         if is_child { build.make_image() } else { build.compile() }
     });
     match outcome {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Stop::Reported) => {}
-        Err(Stop::Failed(diagnostic)) if is_child => print!("{}", diagnostic.format(invocation.format())),
-        Err(Stop::Failed(diagnostic)) => eprint!("{}", diagnostic.format(invocation.format())),
+        Err(Stop::Failed(diagnostic)) if is_child => print!("{}", diagnostic.format(format)),
+        Err(Stop::Failed(diagnostic)) => eprint!("{}", diagnostic.format(format)),
     }
     ExitCode::from(if is_child { REPORTED } else { 1 })
 }
@@ -82,19 +94,28 @@ pub fn run(home: &Path, mut command: Vec<String>) -> ExitCode {
 struct Build<'a> {
     home: &'a Path,
     toolchain: Toolchain,
+    /// As cargo gave it.
+    command: &'a [String],
     invocation: &'a Invocation,
 }
 
 impl Build<'_> {
     fn compile(&self) -> Result<(), Stop> {
         let invocation = self.invocation;
-        if !invocation.generates_code() || !self.triple().contains("linux") {
-            return succeed(invocation.host().status());
+        let is_supported = toolchain::has_device_code(self.triple());
+        let mut arguments = invocation.host_arguments();
+        let is_equipped = is_supported && self.toolchain.llvm().is_ok();
+        let cfg =
+            (is_equipped && invocation.option("--crate-name") == Some(FACADE)).then_some(DEVICE_CODE_CFG);
+        arguments.extend(cfg.map(String::from));
+        if !invocation.generates_code() || !is_supported {
+            return succeed(invocation.rustc("host", &arguments).and_then(|mut rustc| rustc.status()));
         }
         let folder = invocation.device_folder();
         fs::create_dir_all(&folder).context(format_args!("cannot create {}", folder.display()))?;
-        let mut host = self.with_intact_barriers(invocation.host());
-        let mut device = self.with_intact_barriers(invocation.device());
+        let mut host = self.rustc("host", &arguments)?;
+        let mut device = self.rustc("device", &invocation.device_arguments())?;
+        device.args(cfg);
         let has_image = invocation.links_program() && self.has_llvm();
         let mut lock = None;
         if has_image {
@@ -113,7 +134,7 @@ impl Build<'_> {
         let is_compiled = device.as_ref().is_ok_and(|output| output.status.success());
         // LLVM runs in a child, because its errors abort.
         let image = (has_image && is_compiled)
-            .then(|| Command::new(self.home.join(NAME)).arg(IMAGE_STEP).args(invocation.command()).output());
+            .then(|| Command::new(self.home.join(NAME)).arg(IMAGE_STEP).args(self.command).output());
         drop(lock);
 
         // Both passes would report the same errors, so the device pass speaks only if it fails alone.
@@ -136,27 +157,25 @@ impl Build<'_> {
         self.invocation.option("--target").unwrap_or(&self.toolchain.host)
     }
 
-    /// MIR jump threading copies calls into both arms of a branch, barriers among them, before LLVM can
-    /// protect them. Only an unstable flag turns it off. That also changes symbols, so both passes get it.
-    fn with_intact_barriers(&self, mut rustc: Command) -> Command {
-        if !self.toolchain.is_nightly && env::var_os("RUSTC_BOOTSTRAP").is_none() {
+    /// One of the two passes. Both take unstable flags.
+    fn rustc(&self, pass: &str, arguments: &[String]) -> Result<Command, Diagnostic> {
+        let mut rustc = self.invocation.rustc(pass, arguments).context("cannot write rustc's arguments")?;
+        let bootstrap = env::var("RUSTC_BOOTSTRAP").ok();
+        if !self.toolchain.allows_features(bootstrap.as_deref(), self.invocation.crate_name()) {
             // The empty list keeps `#![feature]` an error, as it is without us.
             rustc.env("RUSTC_BOOTSTRAP", "1").arg("-Zallow-features=");
         }
-        rustc.arg("-Zmir-enable-passes=-JumpThreading");
-        rustc
+        rustc.arg(INTACT_BARRIERS);
+        Ok(rustc)
     }
 
-    /// Warns of a toolchain that cannot make an image, or may not.
+    /// Warns of a toolchain that cannot make an image.
     fn has_llvm(&self) -> bool {
-        let warn = |warning: Diagnostic| {
-            eprint!("{}", Diagnostic { level: Level::Warning, ..warning }.format(self.invocation.format()));
-        };
-        self.toolchain
-            .llvm()
-            .map(|_| self.toolchain.check_version().unwrap_or_else(warn))
-            .map_err(warn)
-            .is_ok()
+        self.toolchain.llvm().map_err(|missing| eprint!("{}", self.warning(missing))).is_ok()
+    }
+
+    fn warning(&self, problem: Diagnostic) -> String {
+        Diagnostic { level: Level::Warning, ..problem }.format(self.invocation.format())
     }
 
     /// Passes on what the child has said.
@@ -172,12 +191,14 @@ impl Build<'_> {
 
     /// The child's work. Its diagnostics go to stdout, apart from whatever LLVM prints.
     fn make_image(&self) -> Result<(), Stop> {
-        let llvm = self.toolchain.llvm()?;
-        crate::llvm::load(&llvm).context(format_args!("cannot load {}", llvm.display()))?;
+        if let Err(untested) = toolchain::check_version(self.toolchain.load_llvm()?) {
+            print!("{}", self.warning(untested));
+        }
         let job = Job {
             settings: Settings::from_env(self.invocation.profile())?,
             crate_name: self.invocation.crate_name(),
             triple: self.triple(),
+            llvm: self.toolchain.llvm()?,
             ir: self.invocation.ir(),
             libraries: dep_info::libraries(&self.invocation.device_dep_info())?,
             cache: self.home.join("cache"),

@@ -44,16 +44,16 @@ impl<'m> Builder<'m> {
     }
 
     pub fn binary(&self, opcode: Opcode, left: Value, right: Value) -> Value {
-        Value(llvm!(BuildBinOp(self.raw, opcode as u32, left.0, right.0, UNNAMED)))
+        Value(llvm!(BuildBinOp(self.raw, opcode.number(), left.0, right.0, UNNAMED)))
     }
 
     /// Does nothing if `value` has that type already.
     pub fn cast(&self, opcode: Opcode, value: Value, to: Type) -> Value {
-        Value(llvm!(BuildCast(self.raw, opcode as u32, value.0, to.0, UNNAMED)))
+        Value(llvm!(BuildCast(self.raw, opcode.number(), value.0, to.0, UNNAMED)))
     }
 
     pub fn compare(&self, predicate: Predicate, left: Value, right: Value) -> Value {
-        Value(llvm!(BuildICmp(self.raw, predicate as u32, left.0, right.0, UNNAMED)))
+        Value(llvm!(BuildICmp(self.raw, predicate.number(), left.0, right.0, UNNAMED)))
     }
 
     pub fn select(&self, condition: Value, then: Value, otherwise: Value) -> Value {

@@ -1,7 +1,8 @@
 //! Source locations and other metadata.
 
 use super::{
-    Block, Module, Type, Value, copy_text,
+    Block, Context, Module, Type, Value, copy_text,
+    numbers::NUMBERS,
     sys::{Ref, llvm},
 };
 use std::{
@@ -9,6 +10,7 @@ use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Path, PathBuf},
     ptr::{null, null_mut},
+    sync::LazyLock,
 };
 
 /// A place in the source, within the function that was written there.
@@ -45,18 +47,14 @@ impl Location {
     }
 
     pub fn frame(self) -> Frame {
-        // Metadata kinds, and operands of a scope, that the C API has no names for.
-        const SUBPROGRAM: u32 = 17;
-        const PARENT: u32 = 1;
-        const NAME: u32 = 2;
-        const LINKAGE_NAME: u32 = 3;
         let operand = |node, index| llvm!(GetOperand(llvm!(MetadataAsValue(self.context, node)), index));
         let mut scope = llvm!(DILocationGetScope(self.raw));
         let file = llvm!(DIScopeGetFile(scope));
-        while llvm!(GetMetadataKind(scope)) != SUBPROGRAM {
-            scope = llvm!(ValueAsMetadata(operand(scope, PARENT)));
+        while llvm!(GetMetadataKind(scope)) != NUMBERS.subprogram {
+            scope = llvm!(ValueAsMetadata(operand(scope, NUMBERS.parent_operand)));
         }
-        let name = [LINKAGE_NAME, NAME].into_iter().map(|index| operand(scope, index)).find(|n| !n.is_null());
+        let name =
+            NUMBERS.name_operands.into_iter().map(|index| operand(scope, index)).find(|n| !n.is_null());
         Frame {
             function: text(name.unwrap_or(null_mut()), |name, len| llvm!(GetMDString(name, len))),
             file: text(file, |file, len| llvm!(DIFileGetFilename(file, len))),
@@ -65,6 +63,16 @@ impl Location {
             column: llvm!(DILocationGetColumn(self.raw)),
         }
     }
+}
+
+fn file(builder: Ref, name: &str, folder: &str) -> Ref {
+    llvm!(DIBuilderCreateFile(
+        builder,
+        name.as_ptr().cast(),
+        name.len(),
+        folder.as_ptr().cast(),
+        folder.len()
+    ))
 }
 
 fn text(node: Ref, get: impl Fn(Ref, &mut u32) -> *const std::ffi::c_char) -> String {
@@ -147,12 +155,31 @@ impl Module<'_> {
         llvm!(StripModuleDebugInfo(self.raw));
     }
 
+    /// A builder of debug information, with a compile unit of this emission kind.
+    fn start_unit(&self, kind: u32) -> Ref {
+        // Line directives name no language, so any will do.
+        const LANGUAGE: u32 = 0;
+        let builder = llvm!(CreateDIBuilder(self.raw));
+        let (root, none) = (file(builder, "omp", ""), c"".as_ptr());
+        llvm!(DIBuilderCreateCompileUnit(
+            builder, LANGUAGE, root, none, 0, 1, none, 0, 0, none, 0, kind, 0, 0, 0, none, 0, none, 0
+        ));
+        builder
+    }
+
     /// Replaces all debug information with bare line directives, at the frame chosen for each location.
     pub fn set_line_directives(&self, mut choose: impl FnMut(Location) -> Frame) {
-        // `DICompileUnit::DebugDirectivesOnly`, which the C API passes through. Any other kind makes the PTX
-        // a debug build.
-        const DIRECTIVES_ONLY: u32 = 3;
-        const RUST: u32 = 27;
+        // The C API has no name for this kind of compile unit, but passes it through. Any other makes the PTX a
+        // debug build.
+        static DIRECTIVES_ONLY: LazyLock<u32> = LazyLock::new(|| {
+            let is_it = |&kind: &u32| {
+                let context = Context::new();
+                let module = context.empty();
+                llvm!(DisposeDIBuilder(module.start_unit(kind)));
+                module.to_string().contains("DebugDirectivesOnly")
+            };
+            (0..8).find(is_it).expect("LLVM has such a kind")
+        });
         let mut frames = HashMap::new();
         let mut located = HashMap::new();
         for instruction in self.instructions() {
@@ -163,38 +190,8 @@ impl Module<'_> {
         }
         self.strip_debug_info();
 
-        let builder = llvm!(CreateDIBuilder(self.raw));
-        let file = |name: &str, folder: &str| {
-            llvm!(DIBuilderCreateFile(
-                builder,
-                name.as_ptr().cast(),
-                name.len(),
-                folder.as_ptr().cast(),
-                folder.len()
-            ))
-        };
-        let (root, none) = (file("omp", ""), c"".as_ptr());
-        llvm!(DIBuilderCreateCompileUnit(
-            builder,
-            RUST,
-            root,
-            none,
-            0,
-            1,
-            none,
-            0,
-            0,
-            none,
-            0,
-            DIRECTIVES_ONLY,
-            0,
-            0,
-            0,
-            none,
-            0,
-            none,
-            0
-        ));
+        let builder = self.start_unit(*DIRECTIVES_ONLY);
+        let (root, none) = (file(builder, "omp", ""), c"".as_ptr());
         let ty = llvm!(DIBuilderCreateSubroutineType(builder, root, null(), 0, 0));
         for function in self.definitions() {
             let program =
@@ -204,7 +201,7 @@ impl Module<'_> {
                 let (scope, line, column) = match located.get(&instruction).map(|location| &frames[location])
                 {
                     Some(frame) => {
-                        let file = file(&frame.file, &frame.directory);
+                        let file = file(builder, &frame.file, &frame.directory);
                         (
                             llvm!(DIBuilderCreateLexicalBlockFile(builder, program, file, 0)),
                             frame.line,

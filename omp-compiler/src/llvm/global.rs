@@ -1,25 +1,10 @@
 //! Functions and variables, and the attributes of functions and calls.
 
-use super::{Block, Kind, Opcode, Type, Value, c_string, list, sys::llvm};
+use super::{
+    Block, Convention, Kind, Linkage, Memory, Opcode, Type, Value, c_string, list, numbers::NUMBERS,
+    sys::llvm,
+};
 use std::ptr::null_mut;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Linkage {
-    External = 0,
-    /// Dropped if unused, and never assumed to hold its initial value.
-    Replaceable = 2,
-    /// Linked only if needed, and dropped if unused.
-    OnDemand = 3,
-    Internal = 8,
-}
-
-/// How a function is called.
-#[derive(Clone, Copy)]
-pub enum Convention {
-    C = 0,
-    PtxKernel = 71,
-    AmdKernel = 91,
-}
 
 /// What an attribute belongs to.
 #[derive(Clone, Copy)]
@@ -55,17 +40,16 @@ impl Value {
     }
 
     pub fn is_local(self) -> bool {
-        const PRIVATE: u32 = 9;
-        [Linkage::Internal as u32, PRIVATE].contains(&llvm!(GetLinkage(self.0)))
+        matches!(Linkage::new(llvm!(GetLinkage(self.0))), Some(Linkage::Internal | Linkage::Private))
     }
 
     pub fn is_external(self) -> bool {
-        llvm!(GetLinkage(self.0)) == Linkage::External as u32
+        llvm!(GetLinkage(self.0)) == Linkage::External.number()
     }
 
     pub fn set_linkage(self, linkage: Linkage) {
-        llvm!(SetVisibility(self.0, 0));
-        llvm!(SetLinkage(self.0, linkage as u32));
+        llvm!(SetVisibility(self.0, NUMBERS.default_visibility));
+        llvm!(SetLinkage(self.0, linkage.number()));
     }
 
     /// Puts a function or variable in the named section, or the default one, outside any COMDAT group.
@@ -161,7 +145,7 @@ impl Value {
     }
 
     pub fn set_convention(self, convention: Convention) {
-        llvm!(SetFunctionCallConv(self.0, convention as u32));
+        llvm!(SetFunctionCallConv(self.0, convention.number()));
     }
 
     /// Of a function.
@@ -203,6 +187,21 @@ impl Value {
     /// On a function or a call as a whole.
     pub fn add_flag(self, name: &str) {
         self.add_attribute(Position::Function, Attribute::Flag(name));
+    }
+
+    /// Says all that a function or a call may read and write.
+    pub fn limit_memory(self, memory: Memory) {
+        self.add_attribute(Position::Function, Attribute::Number("memory", NUMBERS.memory[memory as usize]));
+    }
+
+    /// Whether a function or a call is known to touch no memory.
+    pub fn touches_no_memory(self) -> bool {
+        self.attribute(Position::Function, "memory") == Some(NUMBERS.memory[Memory::None as usize])
+    }
+
+    /// Whether a function is known to keep no copy of the pointer in this parameter.
+    pub fn only_borrows(self, parameter: u32) -> bool {
+        self.attribute(Position::Parameter(parameter), "captures") == Some(NUMBERS.captures_none)
     }
 
     /// The number in an attribute of a function or a call, or 0 for a flag that is present.

@@ -1,48 +1,10 @@
 //! Blocks and instructions.
 
 use super::{
-    Kind, Position, Type, Value, list,
+    FastMath, Kind, Opcode, Ordering, Predicate, Type, Value, list,
+    numbers::NUMBERS,
     sys::{Ref, llvm},
 };
-
-/// Declares an enum with the numbers that LLVM's C API gives its variants.
-macro_rules! numbered {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $number:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name { $($variant = $number),* }
-
-        impl $name {
-            pub(super) fn new(number: u32) -> Option<$name> {
-                match number {
-                    $($number => Some($name::$variant),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-numbered! {
-    /// The operations that some pass looks for or builds.
-    Opcode {
-        Switch = 3, Unreachable = 7, Add = 8, Sub = 10, Mul = 12, UDiv = 14, FRem = 19, Shl = 20, And = 23,
-        Or = 24, Alloca = 26, Load = 27, Store = 28, Gep = 29, Trunc = 30, ZExt = 31, SExt = 32, FpToUi = 33,
-        FpToSi = 34, UiToFp = 35, SiToFp = 36, PtrToInt = 39, IntToPtr = 40, BitCast = 41, ICmp = 42,
-        Phi = 44, Call = 45, Select = 46, Fence = 55, CmpXchg = 56, AtomicRmw = 57, AddrSpaceCast = 60,
-        CallBr = 67, Freeze = 68,
-    }
-}
-
-numbered! {
-    /// How integers are compared.
-    Predicate { Eq = 32, Ne = 33, Ugt = 34, Uge = 35, Ult = 36, Ule = 37, Sgt = 38, Sge = 39, Slt = 40, Sle = 41 }
-}
-
-numbered! {
-    /// Of an atomic operation.
-    Ordering { Unordered = 1, Relaxed = 2, Acquire = 4, Release = 5, AcqRel = 6, SeqCst = 7 }
-}
 
 impl Predicate {
     /// True just where `self` is false.
@@ -113,7 +75,7 @@ impl Block {
     /// What a two-way branch tests. The first successor is taken if it holds.
     pub fn condition(self) -> Option<Value> {
         let end = self.terminator();
-        let is_two_way = llvm!(GetNumSuccessors(end.0)) == 2 && end.opcode().is_none();
+        let is_two_way = llvm!(GetNumSuccessors(end.0)) == 2 && end.is(Opcode::Branch);
         is_two_way.then(|| Value(llvm!(GetCondition(end.0))))
     }
 
@@ -160,7 +122,7 @@ impl Value {
         const HINTS: [&str; 3] = ["llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias."];
         let function = self.callee().filter(|callee| callee.kind() == Kind::Function);
         let declared = function.unwrap_or(self);
-        (declared.attribute(Position::Function, "memory") == Some(0) && !declared.has_flag("convergent"))
+        (declared.touches_no_memory() && !declared.has_flag("convergent"))
             || function.is_some_and(|it| HINTS.iter().any(|hint| it.name().starts_with(hint)))
     }
 
@@ -243,16 +205,17 @@ impl Value {
         ));
     }
 
-    /// The operation of an `atomicrmw` on integers, as IR spells it.
-    pub fn rmw_operation(self) -> Option<&'static str> {
-        let names = ["xchg", "add", "sub", "and", "nand", "or", "xor", "max", "min", "umax", "umin"];
-        names.get(llvm!(GetAtomicRMWBinOp(self.0)) as usize).copied()
+    /// The operation of an `atomicrmw`, as IR spells it.
+    pub fn rmw_operation(self) -> &'static str {
+        let number = llvm!(GetAtomicRMWBinOp(self.0));
+        let known = NUMBERS.rmw_operations.iter().find(|operation| operation.0 == number);
+        known.unwrap_or_else(|| panic!("the atomic operation in `{self}` is unknown")).1
     }
 
     /// Adds to the fast-math flags of an instruction that can have them.
-    pub fn relax(self, flags: u32) {
+    pub fn relax(self, flags: FastMath) {
         if llvm!(CanValueUseFastMathFlags(self.0)) != 0 {
-            llvm!(SetFastMathFlags(self.0, llvm!(GetFastMathFlags(self.0)) | flags));
+            llvm!(SetFastMathFlags(self.0, llvm!(GetFastMathFlags(self.0)) | flags.0));
         }
     }
 }

@@ -9,6 +9,7 @@ mod debug;
 mod global;
 mod instruction;
 mod module;
+mod numbers;
 mod sys;
 mod target;
 mod types;
@@ -16,12 +17,13 @@ mod value;
 
 pub use builder::Builder;
 pub use debug::{Frame, Location};
-pub use global::{Attribute, Convention, Linkage, Position};
-pub use instruction::{Block, Opcode, Ordering, Predicate};
+pub use global::{Attribute, Position};
+pub use instruction::Block;
 pub use module::{Context, Module};
-pub use target::{Machine, Output, load};
+pub use numbers::{Convention, FastMath, Kind, Linkage, Memory, Opcode, Ordering, Predicate};
+pub use target::{Machine, Output, load, version};
 pub use types::{Space, Type, TypeKind};
-pub use value::{Kind, Value};
+pub use value::Value;
 
 use std::ffi::{CStr, CString, c_char};
 use sys::{Ref, llvm};

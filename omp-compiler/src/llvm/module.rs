@@ -2,6 +2,7 @@
 
 use super::{
     Block, Builder, Linkage, Machine, Space, Type, Value, c_string, list,
+    numbers::NUMBERS,
     sys::{Ref, llvm},
     take_buffer, take_message,
 };
@@ -115,7 +116,7 @@ impl<'c> Module<'c> {
         let variable = self.add_variable("text", value.ty(), Space::Generic);
         variable.make_constant(value);
         variable.set_linkage(Linkage::Internal);
-        llvm!(SetUnnamedAddress(variable.0, 2));
+        llvm!(SetUnnamedAddress(variable.0, NUMBERS.unnamed_address));
         variable
     }
 

@@ -16,7 +16,7 @@ static API: OnceLock<Api> = OnceLock::new();
 
 /// Opens the library for the rest of the process. A second call does nothing.
 pub fn load(path: &Path) -> Result<(), libloading::Error> {
-    // SAFETY: the library is the toolchain's LLVM, whose initialisers only register its own options.
+    // SAFETY: the library is the toolchain's LLVM, or the one that the user names, whose initialisers only register its own options.
     let api = Api::find(Box::leak(Box::new(unsafe { Library::new(path) }?)))?;
     API.get_or_init(|| api);
     Ok(())
@@ -55,6 +55,7 @@ macro_rules! functions {
 
 functions! {
     // Contexts and modules
+    GetVersion(*mut c_uint, *mut c_uint, *mut c_uint);
     ContextCreate() -> Ref;
     ContextDispose(Ref);
     ModuleCreateWithNameInContext(Text, Ref) -> Ref;
@@ -172,9 +173,11 @@ functions! {
     IsDeclaration(Ref) -> Bool;
     GetLinkage(Ref) -> c_uint;
     SetLinkage(Ref, c_uint);
+    GetVisibility(Ref) -> c_uint;
     SetVisibility(Ref, c_uint);
     SetSection(Ref, Text);
     SetComdat(Ref, Ref);
+    GetUnnamedAddress(Ref) -> c_uint;
     SetUnnamedAddress(Ref, c_uint);
     GlobalGetValueType(Ref) -> Ref;
     GetInitializer(Ref) -> Ref;
@@ -187,6 +190,7 @@ functions! {
     DeleteGlobal(Ref);
     DeleteFunction(Ref);
     GetParam(Ref, c_uint) -> Ref;
+    GetFunctionCallConv(Ref) -> c_uint;
     SetFunctionCallConv(Ref, c_uint);
     SetPersonalityFn(Ref, Ref);
     GetEnumAttributeKindForName(Text, usize) -> c_uint;
@@ -295,6 +299,7 @@ functions! {
     DIFileGetFilename(Ref, *mut c_uint) -> Text;
     DIFileGetDirectory(Ref, *mut c_uint) -> Text;
     StripModuleDebugInfo(Ref) -> Bool;
+    GetSubprogram(Ref) -> Ref;
     SetSubprogram(Ref, Ref);
     CreateDIBuilder(Ref) -> Ref;
     DIBuilderFinalize(Ref);

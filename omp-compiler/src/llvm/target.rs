@@ -15,7 +15,7 @@ use std::{
 /// LLVM's process-wide options.
 const OPTIONS: &[&CStr] = &[
     c"omp-driver",
-    // All bitcode comes from this same LLVM, so the check that reading it would run is wasted time.
+    // rustc's debug information is valid, so the check that reading it would run is wasted time.
     c"-disable-auto-upgrade-debug-info",
     // A tile's loops must unroll fully for its accumulators to become registers.
     c"-unroll-threshold-aggressive=2000",
@@ -49,6 +49,13 @@ pub fn load(path: &Path) -> Result<(), libloading::Error> {
     Ok(())
 }
 
+/// The major version of the LLVM that is loaded.
+pub fn version() -> u32 {
+    let mut major = 0;
+    llvm!(GetVersion(&mut major, null_mut(), null_mut()));
+    major
+}
+
 /// What a code generator writes.
 #[derive(Clone, Copy)]
 pub enum Output {
@@ -65,6 +72,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Machine, String> {
         const AGGRESSIVE: u32 = 3;
+        const POSITION_INDEPENDENT: u32 = 2;
         const DEFAULT: u32 = 0;
         let (triple, cpu, features) = (c_string(triple), c_string(cpu), c_string(features));
         let (mut target, mut message) = (null_mut(), null_mut());
@@ -72,7 +80,15 @@ impl Machine {
             return Err(take_message(message));
         }
         let (name, cpu, features) = (triple.as_ptr(), cpu.as_ptr(), features.as_ptr());
-        let raw = llvm!(CreateTargetMachine(target, name, cpu, features, AGGRESSIVE, DEFAULT, DEFAULT));
+        let raw = llvm!(CreateTargetMachine(
+            target,
+            name,
+            cpu,
+            features,
+            AGGRESSIVE,
+            POSITION_INDEPENDENT,
+            DEFAULT
+        ));
         Ok(Machine { raw, triple })
     }
 

@@ -2,6 +2,7 @@
 
 use super::{
     Context, Value,
+    numbers::TypeClass,
     sys::{Ref, llvm},
     take_message,
 };
@@ -59,14 +60,16 @@ impl Context {
 
 impl Type {
     pub fn kind(self) -> TypeKind {
-        match llvm!(GetTypeKind(self.0)) {
-            0 => TypeKind::Void,
-            2 => TypeKind::Float,
-            3 => TypeKind::Double,
-            8 => TypeKind::Int(llvm!(GetIntTypeWidth(self.0))),
-            12 => TypeKind::Pointer,
-            13 => TypeKind::Vector(Type(llvm!(GetElementType(self.0))), llvm!(GetVectorSize(self.0))),
-            _ => TypeKind::Other,
+        match TypeClass::new(llvm!(GetTypeKind(self.0))) {
+            Some(TypeClass::Void) => TypeKind::Void,
+            Some(TypeClass::Float) => TypeKind::Float,
+            Some(TypeClass::Double) => TypeKind::Double,
+            Some(TypeClass::Int) => TypeKind::Int(llvm!(GetIntTypeWidth(self.0))),
+            Some(TypeClass::Pointer) => TypeKind::Pointer,
+            Some(TypeClass::Vector) => {
+                TypeKind::Vector(Type(llvm!(GetElementType(self.0))), llvm!(GetVectorSize(self.0)))
+            }
+            None => TypeKind::Other,
         }
     }
 

@@ -1,7 +1,7 @@
 //! What all values have in common, and constants.
 
 use super::{
-    Opcode, Type, TypeKind, copy_bytes, copy_text, list,
+    Kind, Opcode, Type, TypeKind, copy_bytes, copy_text, list,
     sys::{Ref, llvm},
     take_message,
 };
@@ -11,21 +11,6 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct Value(pub(super) Ref);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Argument,
-    Function,
-    Variable,
-    Expression,
-    Struct,
-    /// Zeros, or bytes with no defined value.
-    Blank,
-    Int,
-    Asm,
-    Instruction,
-    Other,
-}
 
 impl Value {
     pub(super) fn new(raw: Ref) -> Option<Value> {
@@ -37,18 +22,7 @@ impl Value {
     }
 
     pub fn kind(self) -> Kind {
-        match llvm!(GetValueKind(self.0)) {
-            0 => Kind::Argument,
-            5 => Kind::Function,
-            8 => Kind::Variable,
-            10 => Kind::Expression,
-            12 => Kind::Struct,
-            14 | 15 | 20 | 25 => Kind::Blank,
-            18 => Kind::Int,
-            23 => Kind::Asm,
-            24 => Kind::Instruction,
-            _ => Kind::Other,
-        }
+        Kind::new(llvm!(GetValueKind(self.0))).unwrap_or(Kind::Other)
     }
 
     pub fn ty(self) -> Type {
@@ -120,8 +94,7 @@ impl Value {
 
     /// A constant array of bytes.
     pub fn as_bytes(self) -> Option<Vec<u8>> {
-        const DATA_ARRAY: u32 = 16;
-        (llvm!(GetValueKind(self.0)) == DATA_ARRAY && llvm!(IsConstantString(self.0)) != 0).then(|| {
+        (self.kind() == Kind::Data && llvm!(IsConstantString(self.0)) != 0).then(|| {
             let mut len = 0;
             let start = llvm!(GetAsString(self.0, &mut len));
             copy_bytes(start, len)

@@ -2,7 +2,6 @@
 
 use crate::{
     diagnostic::{Context, Diagnostic},
-    driver::device_ir,
     symbol,
 };
 use memmap2::Mmap;
@@ -10,6 +9,7 @@ use object::{
     Object, ObjectSection,
     read::archive::{ArchiveFile, ArchiveOffset},
 };
+use omp_abi::LIBRARY_PREFIX;
 use std::{
     collections::HashMap,
     error::Error,
@@ -51,7 +51,7 @@ impl Libraries {
     /// The module that defines `symbol`.
     pub fn find(&self, symbol: &str) -> Result<Option<Unit>, Diagnostic> {
         // Indexing an archive takes time, so those that the symbol names are tried first.
-        let hint = if symbol.starts_with(symbol::LIBRARY) { "omp_device" } else { symbol };
+        let hint = if symbol.starts_with(LIBRARY_PREFIX) { "omp_device" } else { symbol };
         let (likely, rest): (Vec<_>, _) =
             self.0.iter().enumerate().partition(|(_, it)| hint.contains(&it.name));
         let path = symbol::demangle(symbol);
@@ -84,6 +84,11 @@ impl Libraries {
             .map(|library| (&*library.rlib, fs::metadata(&library.rlib).and_then(|m| m.modified()).ok()))
             .collect()
     }
+}
+
+/// Where the device pass leaves the IR of the crate whose files are called `stem`.
+pub fn device_ir(folder: &Path, stem: &str) -> PathBuf {
+    folder.join(format!("{stem}.omp")).join(format!("{stem}.bc"))
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>, Diagnostic> {

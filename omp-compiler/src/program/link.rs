@@ -7,6 +7,7 @@ use crate::{
     program::library::{Libraries, Unit},
     symbol,
 };
+use omp_abi::{LIBRARY_PREFIX, PRIMITIVE_PREFIX};
 use std::collections::{BTreeMap, HashSet};
 
 /// When a link happens.
@@ -97,6 +98,7 @@ pub fn complete(
 /// Drops what would otherwise drag in code that never runs: landing pads, and the host's panics.
 fn cut_off_host(module: &Module<'_>, machine: &Machine) {
     passes::import::entry_points::run(module);
+    passes::import::instrumentation::run(module);
     passes::import::unwinding::run(module, machine);
 }
 
@@ -121,8 +123,8 @@ fn keep_alive(module: &Module<'_>, globals: &[Value]) -> Value {
 }
 
 fn is_wanted(name: &str, stage: Stage) -> bool {
-    if name.starts_with(symbol::OURS) {
-        return stage == Stage::Kernel && name.starts_with(symbol::LIBRARY);
+    if name.starts_with(PRIMITIVE_PREFIX) {
+        return stage == Stage::Kernel && name.starts_with(LIBRARY_PREFIX);
     }
     if name.starts_with("llvm.") || passes::lower::math::is_c_function(name) || name.contains("__rust_") {
         return false;

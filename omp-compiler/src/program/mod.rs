@@ -5,12 +5,13 @@ pub mod link;
 
 use crate::{
     diagnostic::{Context as _, Diagnostic},
-    llvm::{Context, Linkage, Machine, Module},
+    llvm::{self, Context, Linkage, Machine, Module, Value},
     passes,
     settings::Arch,
 };
 use library::Libraries;
 use link::Stage;
+use omp_abi::symbol;
 use std::{
     collections::{BTreeSet, HashMap},
     hash::{Hash, Hasher},
@@ -118,12 +119,12 @@ impl Batch<'_> {
 fn take_kernels(module: &Module<'_>, path: &Path, machine: &Machine) -> Result<Vec<String>, Diagnostic> {
     let bitcode = library::read(path)?;
     let source = module.context.parse_lazily(&bitcode);
-    if !source.function(passes::lower::describe::MARKER).is_some_and(|marker| marker.is_declaration()) {
+    if !source.function(symbol!(kernel)).is_some_and(|marker| marker.is_declaration()) {
         return Ok(Vec::new());
     }
     let source = module.context.parse(&bitcode).context(format_args!("cannot read {}", path.display()))?;
     let mut names = Vec::new();
-    for entry in source.calls_to(passes::lower::describe::MARKER).into_iter().map(|call| call.function()) {
+    for entry in entries(&source).context(format_args!("cannot find the kernels in {}", path.display()))? {
         module.declare(&entry.name(), entry.value_type());
         names.push(entry.name());
     }
@@ -132,6 +133,20 @@ fn take_kernels(module: &Module<'_>, path: &Path, machine: &Machine) -> Result<V
         module.function(name).expect("it was just linked").set_linkage(Linkage::External);
     }
     Ok(names)
+}
+
+/// The functions that call the marker. rustc declares it only to call it, so anything else means that we have misread
+/// the IR, and would leave a kernel out.
+fn entries(source: &Module<'_>) -> Result<Vec<Value>, String> {
+    let marker = source.function(symbol!(kernel)).expect("the module declares it");
+    match (marker.calls(), marker.users().len()) {
+        (calls, uses @ 1..) if calls.len() == uses => Ok(calls.into_iter().map(Value::function).collect()),
+        (calls, uses) => Err(format!(
+            "{} of the {uses} uses of their marker are calls, under LLVM {}; please update omp-offload, or report this",
+            calls.len(),
+            llvm::version()
+        )),
+    }
 }
 
 /// Reads only the bodies that `entries` need, and leaves the entries with this linkage.
@@ -170,6 +185,18 @@ mod tests {
             )
         };
         assert_eq!([names("a"), names("b")], [&["a", "shared"][..], &["b"]]);
+    }
+
+    #[test]
+    fn a_marker_that_yields_no_kernel_is_an_error() {
+        let found = |body: &str| {
+            let ir = format!("declare void @__omp_kernel()  define void @f(ptr %p) {{ {body}  ret void }}");
+            entries(&testing::parse(&ir)).map(|entries| entries.len())
+        };
+        assert_eq!(found("call void @__omp_kernel()"), Ok(1));
+        assert!(found("").unwrap_err().starts_with("0 of the 0 uses"));
+        let hidden = "call void @__omp_kernel()  store ptr @__omp_kernel, ptr %p";
+        assert!(found(hidden).unwrap_err().starts_with("1 of the 2 uses"));
     }
 
     #[test]

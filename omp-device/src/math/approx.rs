@@ -4,7 +4,7 @@
 macro_rules! instructions {
     ($($(#[$doc:meta])* fn $name:ident($x:ident: $type:ty) $body:block)*) => {$(
         $(#[$doc])*
-        #[unsafe(export_name = concat!("__omp_approx_", stringify!($name)))]
+        #[unsafe(export_name = omp_abi::prefixed!(concat!("approx_", stringify!($name))))]
         #[inline(never)]
         pub(super) fn $name($x: $type) -> $type $body
     )*};

@@ -15,7 +15,7 @@ macro_rules! polynomial {
 macro_rules! library {
     ($($(#[$attribute:meta])* fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
         $(#[$attribute])*
-        #[unsafe(export_name = concat!("__omp_lib_", stringify!($name)))]
+        #[unsafe(export_name = omp_abi::prefixed!(library stringify!($name)))]
         pub fn $name($($parameter: $type),*) -> $result $body
     )*};
 }

@@ -81,8 +81,7 @@ fn helper(
             ),
         ),
         _ => {
-            // The only operation on floats is that of our own primitives.
-            let operation = instruction.rmw_operation().unwrap_or("fadd");
+            let operation = instruction.rmw_operation();
             let new = match operation {
                 "xchg" => format!("freeze {ty} %a"),
                 "nand" => format!("xor {ty} %and, -1"),

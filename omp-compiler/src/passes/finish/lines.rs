@@ -28,8 +28,8 @@ mod tests {
                !0 = distinct !DICompileUnit(language: DW_LANG_Rust, file: !1, emissionKind: LineTablesOnly)
                !1 = !DIFile(filename: "src/main.rs", directory: "/app")
                !2 = !DIFile(filename: "/rustc/0/library/core/src/ptr.rs", directory: "")
-               !3 = distinct !DISubprogram(name: "f", file: !1, unit: !0, spFlags: DISPFlagDefinition)
-               !4 = distinct !DISubprogram(name: "write", file: !2, unit: !0, spFlags: DISPFlagDefinition)
+               !3 = distinct !DISubprogram(name: "f", type: !DISubroutineType(types: !{}), file: !1, unit: !0, spFlags: DISPFlagDefinition)
+               !4 = distinct !DISubprogram(name: "write", type: !DISubroutineType(types: !{}), file: !2, unit: !0, spFlags: DISPFlagDefinition)
                !6 = !DILocation(line: 900, column: 1, scope: !4, inlinedAt: !7)
                !7 = !DILocation(line: 12, column: 5, scope: !3)
                !8 = !{i32 2, !"Debug Info Version", i32 3}"#,

@@ -112,13 +112,4 @@ mod tests {
         );
         assert_holds!(ptx, "st.shared", "barrier.sync", "ld.shared");
     }
-
-    #[test]
-    fn a_location_is_laid_out_as_assumed() {
-        let at = std::panic::Location::caller();
-        // SAFETY: a `Location` has at least these 24 bytes, and no padding.
-        let words = unsafe { *std::ptr::from_ref(at).cast::<[usize; 3]>() };
-        let place = (at.column() as usize) << 32 | at.line() as usize;
-        assert_eq!(words, [at.file().as_ptr().addr(), at.file().len(), place]);
-    }
 }

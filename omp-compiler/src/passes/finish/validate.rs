@@ -12,6 +12,7 @@ use crate::{
     },
     symbol::{self, Origin},
 };
+use omp_abi::PRIMITIVE_PREFIX;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 /// Of a chain of calls, how many are shown at each end.
@@ -277,7 +278,7 @@ fn report(mut fault: Fault, chain: &[Frame], global: Option<Value>, description:
             frame => format!("`{}`", function(frame)),
         })
         .collect();
-    lines.extend(reached.filter(|name| !name.starts_with(symbol::OURS)).map(|name| format!("`{name}`")));
+    lines.extend(reached.filter(|name| !name.starts_with(PRIMITIVE_PREFIX)).map(|name| format!("`{name}`")));
     lines.dedup();
     if lines.len() > 2 * CHAIN_ENDS + 1 {
         let hidden = lines.len() - 2 * CHAIN_ENDS;

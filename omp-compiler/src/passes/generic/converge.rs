@@ -113,18 +113,18 @@ mod tests {
     #[test]
     fn calls_merge_and_values_survive_them() {
         let module = testing::parse(
-            "define i32 @attend(i32 %x) { %y = mul i32 %x, 10  ret i32 %y }
+            "define i32 @run_region(i32 %x) { %y = mul i32 %x, 10  ret i32 %y }
              define i32 @kernel(ptr %argument) {
-               entry: %first = call i32 @attend(i32 1)
+               entry: %first = call i32 @run_region(i32 1)
                br label %body
                body: %i = phi i32 [0, %entry], [%next, %body]
                %sum = phi i32 [%first, %entry], [%total, %body]
                %next = add i32 %i, 1
-               %part = call i32 @attend(i32 %next)
+               %part = call i32 @run_region(i32 %next)
                %total = add i32 %sum, %part
                %more = icmp ult i32 %next, 3
                br i1 %more, label %body, label %done
-               done: %last = call i32 @attend(i32 %total)
+               done: %last = call i32 @run_region(i32 %total)
                %result = add i32 %last, %first
                store i32 %result, ptr @result
                ret i32 0
@@ -133,8 +133,8 @@ mod tests {
              @reader = global ptr @result
              define void @start() { call i32 @kernel(ptr null)  ret void }",
         );
-        super::run(&module, module.function("kernel").unwrap(), "attend");
-        assert_eq!(testing::text(&module).matches("call i32 @attend").count(), 1);
+        super::run(&module, module.function("kernel").unwrap(), "run_region");
+        assert_eq!(testing::text(&module).matches("call i32 @run_region").count(), 1);
         // Unrolling by hand would take long, but LLVM can follow each state's way round the loop.
         module.run_neutral("cgscc(inline),function(simplifycfg,dfa-jump-threading,simplifycfg,instsimplify)");
         assert_holds!(testing::folded(&module), "store i32 710, ptr @result");

@@ -1,7 +1,7 @@
 //! Moves a main thread's locals to where its whole team can reach them.
 
 use crate::{
-    llvm::{Builder, Kind, Module, Opcode, Position, Space, Value},
+    llvm::{Builder, Kind, Module, Opcode, Space, Value},
     passes::lower::{primitives::HEADER, team_memory},
 };
 use omp_abi::Header;
@@ -80,6 +80,8 @@ pub fn escapes(local: Value) -> bool {
 
 fn only_borrows(call: Value, pointer: Value) -> bool {
     let Some(callee) = call.callee().filter(|callee| callee.kind() == Kind::Function) else { return false };
-    let captures_none = |index| callee.attribute(Position::Parameter(index), "captures") == Some(0);
-    call.arguments().into_iter().zip(0..).all(|(argument, index)| argument != pointer || captures_none(index))
+    call.arguments()
+        .into_iter()
+        .zip(0..)
+        .all(|(argument, index)| argument != pointer || callee.only_borrows(index))
 }

@@ -1,7 +1,7 @@
-; What guards.rs puts into the main thread's code.
+; What main_thread_writes.rs puts into the main thread's code.
 
 ; If a thread has panicked, the rest end here rather than use half its work.
-define void @__omp_meet() {
+define void @__omp_sync_or_exit() {
   %came = call i32 @__omp_rendezvous()
   %size = call i32 @__omp_team_size()
   %is_whole = icmp eq i32 %came, %size
@@ -14,7 +14,7 @@ stay:
 }
 
 ; Ends all threads but the first.
-define void @__omp_part() {
+define void @__omp_exit_workers() {
   %thread = call i32 @__omp_thread_id()
   %is_first = icmp eq i32 %thread, 0
   br i1 %is_first, label %stay, label %end

@@ -7,13 +7,14 @@ use crate::{
     llvm::{Block, Builder, Kind, Module, Opcode, Position, Predicate, TypeKind, Value},
     passes::lower::{level, primitives},
 };
+use omp_abi::symbol;
 use std::collections::{HashMap, HashSet};
 
 /// The calls between which a region's code stands.
 pub const ENTER: &str = "__omp_enter_region";
 pub const LEAVE: &str = "__omp_leave_region";
 
-const MEET: &str = "__omp_meet";
+const SYNC_OR_EXIT: &str = "__omp_sync_or_exit";
 /// The shortest fill that the team shares.
 const MIN_FILL_BYTES: u64 = 128;
 
@@ -104,22 +105,22 @@ pub fn run(module: &Module<'_>, kernel: Value) {
         list.extend(parts(block).then(|| (block.terminator(), Access::Write)));
         accesses.push((block, list));
     }
-    let mut partings = Vec::new();
+    let mut worker_exits = Vec::new();
     for &block in main.iter().filter(|block| is_alone(block) && busy.contains(block)) {
         let first = block.instructions()[block.phis().len()];
         if is_call(first, LEAVE) {
-            partings.push(first.next().expect("a terminator"));
+            worker_exits.push(first.next().expect("a terminator"));
         } else if block == main[0] {
             // Every region has turned out to be dead code.
-            partings.push(kernel.after_locals());
+            worker_exits.push(kernel.after_locals());
         } else if !block.predecessors().iter().all(is_alone) {
-            partings.push(first);
+            worker_exits.push(first);
         }
     }
 
     let call_before = |at, name| _ = Builder::before(module, at).call(name, module.context.void(), &[]);
-    barriers(&accesses).into_iter().for_each(|at| call_before(at, MEET));
-    partings.into_iter().for_each(|at| call_before(at, "__omp_part"));
+    barriers(&accesses).into_iter().for_each(|at| call_before(at, SYNC_OR_EXIT));
+    worker_exits.into_iter().for_each(|at| call_before(at, "__omp_exit_workers"));
     for (instruction, access) in accesses.into_iter().flat_map(|(_, list)| list) {
         match access {
             Access::Write if instruction.next().is_some() => guard(module, instruction),
@@ -127,7 +128,7 @@ pub fn run(module: &Module<'_>, kernel: Value) {
             _ => {}
         }
     }
-    leaves.iter().for_each(|&leave| call_before(leave, MEET));
+    leaves.iter().for_each(|&leave| call_before(leave, SYNC_OR_EXIT));
     enters.into_iter().chain(leaves).for_each(Value::erase);
     primitives::link_inlined(module, include_str!("main_thread_writes.ll"));
 }
@@ -203,7 +204,7 @@ fn guard(module: &Module<'_>, write: Value) {
     let own = module.split_before(write.next().expect("a terminator"));
     head.terminator().erase();
     let builder = Builder::at_end(module, head);
-    let thread = builder.call("__omp_thread_id", module.context.int(32), &[]);
+    let thread = builder.call(symbol!(thread_id), module.context.int(32), &[]);
     builder.branch(builder.compare(Predicate::Eq, thread, thread.ty().zero()), own, own.successors()[0]);
 }
 
@@ -252,9 +253,9 @@ mod tests {
             (Opcode::Store, _) | (_, Some("llvm.memset.p0.i64")) => Some('w'),
             (_, Some("__omp_fill")) => Some('f'),
             (_, Some("work")) => Some('R'),
-            (_, Some(MEET)) => Some('|'),
+            (_, Some(SYNC_OR_EXIT)) => Some('|'),
             (_, Some("__omp_thread_id")) => Some('?'),
-            (_, Some("__omp_part")) => Some('.'),
+            (_, Some("__omp_exit_workers")) => Some('.'),
             _ => None,
         };
         kernel.instructions().into_iter().filter_map(symbol).collect()

@@ -1,20 +1,20 @@
 //! Compiles a generic kernel with no state machine, if its main thread does little between its regions.
 //!
 //! Every thread then runs the main thread's code, and comes to each region with the region's context in its own
-//! registers. [`guards`](super::guards) sees to it that what the main thread writes is written once.
+//! registers. [`main_thread_writes`] sees to it that what the main thread writes is written once.
 
 use super::{
     locals,
     main_thread_writes::{self, ENTER, LEAVE},
-    state_machine::{ATTEND, forks, pin_thread_id},
+    state_machine::{RUN_REGION, forks, pin_thread_id},
 };
 use crate::{
     analysis::{
         loops::{Flow, Loop, leading_to},
         memory::origins,
     },
-    llvm::{Attribute, Builder, Kind, Module, Opcode, Position, Value},
-    passes::lower::{inline::TIDY, pointers, primitives::INACCESSIBLE_MEMORY},
+    llvm::{Builder, Kind, Memory, Module, Opcode, Value},
+    passes::lower::{inline::TIDY, pointers},
 };
 use std::collections::HashSet;
 
@@ -33,12 +33,12 @@ const MAX_ROUNDS: usize = 5;
 
 /// Returns the bytes of device memory that each team needs, or `None` if the kernel needs its state machine.
 pub fn run(module: &Module<'_>, kernel: Value) -> Option<u64> {
-    let attend = module.function(ATTEND)?;
+    let run_region = module.function(RUN_REGION)?;
     // Unrolling a loop round a fork would copy the region.
-    attend.add_flag("noduplicate");
+    run_region.add_flag("noduplicate");
     find_fills(module, kernel);
     fold(module, kernel);
-    attend.remove_attribute("noduplicate");
+    run_region.remove_attribute("noduplicate");
     if !is_cheap(module, kernel) {
         return None;
     }
@@ -46,7 +46,7 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Option<u64> {
     let reads = module.calls_to("llvm.nvvm.read.ptx.sreg.tid.x").into_iter();
     reads.filter(|read| read.function() == kernel).for_each(|read| read.replace(read.ty().zero()));
     kernel.instructions().iter().filter(|it| it.is(Opcode::Alloca)).for_each(|it| it.set_name(MAIN_LOCAL));
-    inline_regions(module, attend);
+    inline_regions(module, run_region);
     fold(module, kernel);
 
     // A local that is still in memory may be written by a region. The rest are in every thread's registers.
@@ -96,7 +96,7 @@ fn is_cheap(module: &Module<'_>, kernel: Value) -> bool {
     let code = before.iter().flat_map(|block| block.instructions());
     let effects: Vec<_> = code
         .filter(|&it| {
-            it.callee_name().is_none_or(|name| name != ATTEND) && main_thread_writes::has_effect(it)
+            it.callee_name().is_none_or(|name| name != RUN_REGION) && main_thread_writes::has_effect(it)
         })
         .collect();
     let is_local = |address: Value| origins(address).iter().all(|origin| origin.is(Opcode::Alloca));
@@ -107,7 +107,7 @@ fn is_cheap(module: &Module<'_>, kernel: Value) -> bool {
 }
 
 /// Puts each region in its fork's place, between the two markers.
-fn inline_regions(module: &Module<'_>, attend: Value) {
+fn inline_regions(module: &Module<'_>, run_region: Value) {
     let void = module.context.void();
     let mut regions = HashSet::new();
     for fork in forks(module) {
@@ -117,7 +117,7 @@ fn inline_regions(module: &Module<'_>, attend: Value) {
         builder.call(LEAVE, void, &[]);
         regions.insert(region);
     }
-    attend.calls().into_iter().for_each(|call| call.replace(call.ty().zero()));
+    run_region.calls().into_iter().for_each(|call| call.replace(call.ty().zero()));
     for marker in [ENTER, LEAVE].into_iter().filter_map(|name| module.function(name)) {
         ["noduplicate", "nomerge", "convergent", "nounwind"]
             .into_iter()
@@ -150,7 +150,7 @@ fn mark_writes(module: &Module<'_>, region: Value) {
         }
     }
     if let Some(marker) = module.function(WRITTEN) {
-        marker.add_attribute(Position::Function, Attribute::Number("memory", INACCESSIBLE_MEMORY));
+        marker.limit_memory(Memory::Inaccessible);
         ["nounwind", "willreturn"].into_iter().for_each(|flag| marker.add_flag(flag));
     }
 }
@@ -163,7 +163,7 @@ mod tests {
     /// thread does `before` and `after` the fork. Returns its text if it has lost its state machine.
     fn lowered(before: &str, after: &str) -> Option<String> {
         let module = testing::parse(&format!(
-            "declare i1 @__omp_lib_attend(i1, ptr, ptr)  declare i32 @opaque()  declare void @use(i32)
+            "declare i1 @__omp_lib_run_region(i1, ptr, ptr)  declare i32 @opaque()  declare void @use(i32)
              define internal void @region(ptr %context) {{
                %kept = load ptr, ptr %context  %value = load i32, ptr %kept  call void @use(i32 %value)
                %second = getelementptr i8, ptr %context, i64 8  %result = load ptr, ptr %second
@@ -173,12 +173,12 @@ mod tests {
                entry: %kept = alloca i32  %result = alloca [300 x i32]  %context = alloca [2 x ptr]
                %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()  %is_main = icmp eq i32 %thread, 0
                br i1 %is_main, label %main, label %serve
-               serve: %more = call i1 @__omp_lib_attend(i1 false, ptr null, ptr null)
+               serve: %more = call i1 @__omp_lib_run_region(i1 false, ptr null, ptr null)
                br i1 %more, label %serve, label %done
                main: {before}
                store i32 77, ptr %kept  store ptr %kept, ptr %context
                %second = getelementptr i8, ptr %context, i64 8  store ptr %result, ptr %second
-               call i1 @__omp_lib_attend(i1 true, ptr @region, ptr %context)
+               call i1 @__omp_lib_run_region(i1 true, ptr @region, ptr %context)
                %got = load i32, ptr %result  store i32 %got, ptr %out  br label %tail
                tail: {after}
                br label %done
@@ -201,7 +201,7 @@ mod tests {
     #[test]
     fn only_what_a_region_writes_stays_in_memory() {
         let text = lowered("", "").unwrap();
-        assert_holds!(&text, "@use(i32 77)", "global [1200 x i8]", "load i32, ptr addrspacecast", not "alloca", not "attend");
+        assert_holds!(&text, "@use(i32 77)", "global [1200 x i8]", "load i32, ptr addrspacecast", not "alloca", not "run_region");
         assert_eq!(text.matches("addrspace(3) global").count(), 1);
     }
 
@@ -219,7 +219,7 @@ mod tests {
             assert_eq!(lowered(before, ""), None, "{before}");
         }
         for after in [&filling("tail", "%out", "%n", "%short"), call, atomic] {
-            assert_holds!(lowered("", after).unwrap(), "call void @__omp_part()");
+            assert_holds!(lowered("", after).unwrap(), "call void @__omp_exit_workers()");
         }
     }
 

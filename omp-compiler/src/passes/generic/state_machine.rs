@@ -1,22 +1,22 @@
-//! Generic mode: settles where the main thread may fork, and has the workers call each region directly.
+//! Generic mode: decides where the main thread may fork, and has the workers call each region directly.
 
 use super::{converge, locals};
 use crate::{
-    llvm::{Attribute, Builder, Kind, Linkage, Machine, Module, Opcode, Position, Predicate, Space, Value},
-    passes::lower::{inline, level, primitives::INACCESSIBLE_MEMORY},
+    llvm::{Builder, Kind, Linkage, Machine, Memory, Module, Opcode, Predicate, Space, Value},
+    passes::lower::{inline, level},
 };
-use omp_abi::{MAX_THREADS, Mode};
+use omp_abi::{MAX_THREADS, Mode, symbol};
 use std::collections::HashSet;
 
-pub const CAN_FORK: &str = "__omp_can_fork";
+pub const CAN_FORK: &str = symbol!(can_fork);
 /// omp-device's function for taking part in a region. It takes the work second, and its context third.
-pub const ATTEND: &str = "__omp_lib_attend";
+pub const RUN_REGION: &str = symbol!(run_region);
 /// Assembly that reads the thread's number, and that LLVM leaves where it is.
 pub const PINNED_THREAD_ID: &str = "mov.u32 $0, %tid.x;";
-const RUN_WORK: &str = "__omp_run_work";
+const RUN_WORK: &str = symbol!(run_work);
 
 /// Answers each question whether the caller may fork.
-pub fn settle_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
+pub fn resolve_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
     let context = module.context;
     let questions = module.calls_to(CAN_FORK);
     if questions.is_empty() && mode == Mode::Spmd {
@@ -37,22 +37,22 @@ pub fn settle_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
 
 /// The calls with which the main thread starts a region.
 pub fn forks(module: &Module<'_>) -> Vec<Value> {
-    module.calls_to(ATTEND).into_iter().filter(|call| call.operand(1).kind() == Kind::Function).collect()
+    module.calls_to(RUN_REGION).into_iter().filter(|call| call.operand(1).kind() == Kind::Function).collect()
 }
 
 /// Builds the state machine. Returns the bytes of device memory that each team needs.
 pub fn run(module: &Module<'_>, kernel: Value, machine: &Machine) -> u64 {
-    let Some(attend) = module.function(ATTEND) else { return 0 };
+    let Some(run_region) = module.function(RUN_REGION) else { return 0 };
     let forks = forks(module);
     // So far the workers' part of the kernel has no locals, so every one is the main thread's.
     let mut shared = kernel.instructions();
     shared.retain(|&it| !forks.is_empty() && it.is(Opcode::Alloca) && locals::escapes(it));
     let scratch_bytes = locals::share(module, kernel, shared);
     dispatch(module, &forks);
-    converge::run(module, kernel, ATTEND);
-    attend.set_linkage(Linkage::Internal);
-    attend.remove_attribute("noinline");
-    attend.add_flag("alwaysinline");
+    converge::run(module, kernel, RUN_REGION);
+    run_region.set_linkage(Linkage::Internal);
+    run_region.remove_attribute("noinline");
+    run_region.add_flag("alwaysinline");
     module.run(machine, "always-inline,globaldce");
     scratch_bytes
 }
@@ -63,7 +63,7 @@ pub fn pin_thread_id(module: &Module<'_>, region: Value) {
     let start = region.after_locals();
     let (builder, ty) = (Builder::before(module, start), module.context.int(32));
     let id = builder.asm(PINNED_THREAD_ID, "=r", ty, &[]);
-    id.add_attribute(Position::Function, Attribute::Number("memory", INACCESSIBLE_MEMORY));
+    id.limit_memory(Memory::Inaccessible);
     let id = builder.binary(Opcode::And, id, ty.constant((MAX_THREADS - 1).into()));
     let reads = module.calls_to("llvm.nvvm.read.ptx.sreg.tid.x").into_iter();
     reads.filter(|read| read.function() == region).for_each(|read| read.replace(id));
@@ -71,7 +71,7 @@ pub fn pin_thread_id(module: &Module<'_>, region: Value) {
 
 /// Numbers the regions, and defines `run_work` as a choice among them.
 fn dispatch(module: &Module<'_>, forks: &[Value]) {
-    let run_work = module.function(RUN_WORK).expect("`attend` calls it");
+    let run_work = module.function(RUN_WORK).expect("`run_region` calls it");
     let number = |index: usize| module.context.int(64).constant(index as u64 + 1).to_pointer();
     let mut regions = Vec::new();
     for fork in forks {
@@ -125,7 +125,7 @@ mod tests {
     fn lowered(bytes: u64, mode: Mode) -> (u64, String) {
         let module = testing::parse(&format!(
             "declare i1 @__omp_can_fork() declare void @__omp_run_work(ptr, ptr) declare void @use(ptr)
-             define linkonce_odr i1 @__omp_lib_attend(i1 %is_main, ptr %work, ptr %context) noinline {{
+             define linkonce_odr i1 @__omp_lib_run_region(i1 %is_main, ptr %work, ptr %context) noinline {{
                call void @__omp_run_work(ptr %work, ptr %context)
                ret i1 true
              }}
@@ -134,15 +134,15 @@ mod tests {
                %shared = alloca [{bytes} x i8]
                %private = alloca [77 x i8]
                %work = load ptr, ptr %posted
-               call i1 @__omp_lib_attend(i1 false, ptr %work, ptr %posted)
+               call i1 @__omp_lib_run_region(i1 false, ptr %work, ptr %posted)
                %can = call i1 @__omp_can_fork()
                br i1 %can, label %fork, label %done
-               fork: call i1 @__omp_lib_attend(i1 true, ptr @region, ptr %shared)  br label %done
+               fork: call i1 @__omp_lib_run_region(i1 true, ptr @region, ptr %shared)  br label %done
                done: %p = getelementptr i8, ptr %private, i64 %i  %v = load volatile i8, ptr %p  ret i8 %v
              }}"
         ));
         let kernel = module.function("kernel").unwrap();
-        settle_forks(&module, kernel, mode);
+        resolve_forks(&module, kernel, mode);
         (run(&module, kernel, &testing::machine()), testing::text(&module))
     }
 

@@ -6,9 +6,10 @@ use crate::{
     llvm::{Module, Value},
     symbol,
 };
+use omp_abi::{LIBRARY_PREFIX, PRIMITIVE_PREFIX, symbol};
 
-const PRINT: &str = "__omp_lib_print";
-const EPRINT: &str = "__omp_lib_eprint";
+const PRINT: &str = symbol!(print);
+const EPRINT: &str = symbol!(eprint);
 
 /// Longer than any symbol that this pass looks for. Most are far longer, and searching them takes time.
 const MAX_NAME_BYTES: usize = 120;
@@ -33,7 +34,7 @@ pub fn run(module: &Module<'_>) {
         if name.len() > MAX_NAME_BYTES {
             continue;
         }
-        let is_primitive = name.starts_with(symbol::OURS) && !name.starts_with(symbol::LIBRARY);
+        let is_primitive = name.starts_with(PRIMITIVE_PREFIX) && !name.starts_with(LIBRARY_PREFIX);
         // A program's own global allocator must show as allocation too.
         if (is_primitive || name.contains("__rust_")) && !function.is_declaration() && is_host_code(function)
         {

@@ -7,13 +7,13 @@ use crate::{
 
 pub fn run(module: &Module<'_>) {
     // Its calls and its signature must reach the pass for generic mode as they are.
-    let attend = module.function(state_machine::ATTEND);
+    let run_region = module.function(state_machine::RUN_REGION);
     for global in module.globals().into_iter().filter(|global| !global.is_declaration()) {
         if global.kind() == Kind::Variable && !global.is_constant_variable() {
             // LLVM would see that the kernel never writes it and use its first value, whatever the host has
             // stored since. This way it stays, for validation to refuse.
             global.set_linkage(Linkage::Replaceable);
-        } else if !global.is_external() && Some(global) != attend {
+        } else if !global.is_external() && Some(global) != run_region {
             global.set_linkage(Linkage::Internal);
         }
     }

@@ -7,14 +7,14 @@ use crate::{
     settings::Arch,
     symbol,
 };
-use omp_abi::{MAX_THREADS, Mode, Site};
+use omp_abi::{MAX_THREADS, Mode, Site, symbol};
 use std::mem::offset_of;
 
 /// A function that calls this is a kernel.
-pub const MARKER: &str = "__omp_kernel";
-const LAUNCH_BOUNDS: &str = "__omp_launch_bounds";
-const CLUSTER: &str = "__omp_cluster";
-const ARCH: &str = "__omp_arch";
+pub const MARKER: &str = symbol!(kernel);
+const LAUNCH_BOUNDS: &str = symbol!(launch_bounds);
+const CLUSTER: &str = symbol!(cluster);
+const ARCH: &str = symbol!(arch);
 
 #[derive(Clone, Debug)]
 pub struct Description {
@@ -43,7 +43,7 @@ impl Description {
 pub fn refuse_nesting(module: &Module<'_>, entry: &str) -> Result<(), Diagnostic> {
     if module.calls_to(MARKER).len() > 1 {
         // The other region may be only for when the code runs on the host.
-        module.calls_to("__omp_is_gpu").into_iter().for_each(|call| call.replace(call.ty().constant(1)));
+        module.calls_to(symbol!(is_gpu)).into_iter().for_each(|call| call.replace(call.ty().constant(1)));
         module.run_neutral("function(sroa,simplifycfg),ipsccp,function(simplifycfg),globaldce");
     }
     let (own, nested): (Vec<_>, _) =

@@ -1,16 +1,12 @@
 //! `fp(contract)` and `fp(fast)`. Without them every float operation rounds as it does on the host.
 
-use crate::llvm::{Module, Value};
+use crate::llvm::{FastMath, Module, Value};
 
 pub const CONTRACT: &str = "__omp_fp_contract";
 pub const FAST: &str = "__omp_fp_fast";
 
-// LLVM's flags. "No NaNs" and "no infinities" are left out: with them, safe code could have undefined behaviour.
-const REASSOCIATE: u32 = 1 << 0;
-const NO_SIGNED_ZEROS: u32 = 1 << 3;
-const RECIPROCAL: u32 = 1 << 4;
-const FUSE: u32 = 1 << 5;
-const APPROXIMATE: u32 = 1 << 6;
+/// "No NaNs" and "no infinities" are left out: with them, safe code could have undefined behaviour.
+const FAST_FLAGS: &str = "contract reassoc nsz arcp afn";
 
 /// Which versions of the math functions a kernel calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +18,8 @@ pub enum Precision {
 pub fn run(module: &Module<'_>) -> Precision {
     let take = |marker| module.calls_to(marker).into_iter().map(Value::erase).count() > 0;
     let (flags, precision) = match (take(CONTRACT), take(FAST)) {
-        (_, true) => (FUSE | REASSOCIATE | NO_SIGNED_ZEROS | RECIPROCAL | APPROXIMATE, Precision::Fast),
-        (true, false) => (FUSE, Precision::Exact),
+        (_, true) => (FastMath::new(FAST_FLAGS), Precision::Fast),
+        (true, false) => (FastMath::new("contract"), Precision::Exact),
         (false, false) => return Precision::Exact,
     };
     module.instructions().into_iter().for_each(|instruction| instruction.relax(flags));

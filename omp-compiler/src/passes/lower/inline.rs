@@ -6,19 +6,20 @@ use crate::{
     llvm::{Machine, Module},
     passes::generic::state_machine,
 };
+use omp_abi::symbol;
 
 /// What works better, or only, in the kernel's own frame.
 const NEEDS_KERNEL_FRAME: &[&str] = &[
     state_machine::CAN_FORK,
-    state_machine::ATTEND,
+    state_machine::RUN_REGION,
     level::SLOT,
     team_memory::MARKER,
     ptx::END,
     unroll::MARKER,
-    "__omp_barrier",
-    "__omp_rendezvous",
-    "__omp_shuffle",
-    "__omp_ballot",
+    symbol!(barrier),
+    symbol!(rendezvous),
+    symbol!(shuffle),
+    symbol!(ballot),
 ];
 
 /// The longest function that only panics and is still copied to each caller.

@@ -2,8 +2,9 @@
 
 use super::team_memory;
 use crate::llvm::{Builder, Module, Opcode, Value};
+use omp_abi::symbol;
 
-pub const SLOT: &str = "__omp_level_slot";
+pub const SLOT: &str = symbol!(level_slot);
 
 /// Has the kernel read a private copy of its level, which folds. Whatever it calls puts the level back as it was.
 pub fn shadow(module: &Module<'_>, kernel: Value) {

@@ -2,10 +2,8 @@
 //! and conversions between floats and 128-bit integers.
 
 use super::float_flags::Precision;
-use crate::{
-    llvm::{Builder, Module, Opcode, Type, TypeKind, Value},
-    symbol::LIBRARY,
-};
+use crate::llvm::{Builder, Module, Opcode, Type, TypeKind, Value};
+use omp_abi::LIBRARY_PREFIX;
 
 /// By the names that C has for the `f64` versions, which LLVM's intrinsics share.
 const FUNCTIONS: &[&str] = &[
@@ -29,7 +27,7 @@ pub fn run(module: &Module<'_>, precision: Precision) {
     let function = |name: &str, ty: Type| {
         let fast =
             precision == Precision::Fast && ty.scalar().kind() == TypeKind::Float && FAST.contains(&name);
-        Some(format!("{LIBRARY}{}{name}_{}", if fast { "fast_" } else { "" }, type_name(ty, false)?))
+        Some(format!("{LIBRARY_PREFIX}{}{name}_{}", if fast { "fast_" } else { "" }, type_name(ty, false)?))
     };
     for declaration in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let name = declaration.name();
@@ -71,7 +69,7 @@ fn type_name(ty: Type, is_signed: bool) -> Option<&'static str> {
 fn conversion(instruction: Value, is_signed: bool) -> Option<String> {
     let (from, to) =
         (type_name(instruction.operand(0).ty(), is_signed)?, type_name(instruction.ty(), is_signed)?);
-    Some(format!("{LIBRARY}{from}_to_{to}"))
+    Some(format!("{LIBRARY_PREFIX}{from}_to_{to}"))
 }
 
 /// Replaces `instruction` with a call to `target`, or one for each lane: a dependency's IR may be vectorised.

@@ -11,11 +11,12 @@ use crate::{
     settings::Profile,
     symbol,
 };
+use omp_abi::symbol;
 
 /// Both take the two words of a `fmt::Arguments` first, and the place last.
 const PANIC_FMT: &str = "__omp_panic_fmt";
 const PANIC_NOUNWIND_FMT: &str = "__omp_panic_nounwind_fmt";
-const FORMAT_ON_DEVICE: &str = "__omp_lib_panic_formatted";
+const FORMAT_ON_DEVICE: &str = symbol!(panic_formatted);
 
 pub fn run(module: &Module<'_>, profile: Profile) {
     for call in module.calls_to(PANIC_FMT) {
@@ -167,14 +168,15 @@ fn parse_formatter(path: &str) -> Option<(&str, &str)> {
     }
 }
 
+/// A piece of a format string.
 #[derive(Debug, PartialEq)]
-enum Part {
+pub enum Part {
     Text(String),
     Argument { index: u64, has_options: bool },
 }
 
 /// Reads the encoding that `core::fmt::Arguments` documents in its source.
-fn decode(mut bytes: &[u8]) -> Option<Vec<Part>> {
+pub fn decode(mut bytes: &[u8]) -> Option<Vec<Part>> {
     fn number(bytes: &mut &[u8]) -> Option<u16> {
         Some(u16::from_le_bytes(bytes.split_off(..2)?.try_into().ok()?))
     }
@@ -240,30 +242,5 @@ mod tests {
         let formatter = "<app::Point as core::fmt::Debug>::fmt";
         assert_holds!(lowered(formatter, Profile::Dev), "call void @__omp_lib_panic_formatted(ptr @pieces");
         assert_holds!(lowered(formatter, Profile::Release), "c\"{{x}={}\"", not "formatted");
-    }
-
-    #[test]
-    fn the_decoder_agrees_with_this_toolchain() {
-        let (a, b) = std::hint::black_box((1, 2));
-        let arguments = format_args!("x={a} {b:>5} {a}!");
-        // SAFETY: this checks the very layout that the pass assumes, and reads the bytes that it expects.
-        let bytes = unsafe {
-            std::slice::from_raw_parts(
-                std::mem::transmute::<std::fmt::Arguments, [*const u8; 2]>(arguments)[0],
-                21,
-            )
-        };
-        let text = |text: &str| Part::Text(text.into());
-        let argument = |index, has_options| Part::Argument { index, has_options };
-        let expected = [
-            text("x="),
-            argument(0, false),
-            text(" "),
-            argument(1, true),
-            text(" "),
-            argument(0, false),
-            text("!"),
-        ];
-        assert_eq!(decode(bytes).unwrap(), expected);
     }
 }

@@ -2,21 +2,17 @@
 
 use super::{level, read_only, team_memory};
 use crate::{
-    llvm::{Attribute, Linkage, Module, Position},
+    llvm::{Linkage, Memory, Module},
     passes::generic::state_machine,
-    symbol,
     target::amdgpu::Waves,
 };
-use omp_abi::Header;
+use omp_abi::{Header, LIBRARY_PREFIX, PRIMITIVE_PREFIX, symbol};
 use std::mem::offset_of;
 
 /// Returns the address of the running kernel's [`Header`].
-pub const HEADER: &str = "__omp_header";
+pub const HEADER: &str = symbol!(header);
 /// Panics with a template and its values. It takes the place last.
-pub const FAIL: &str = "__omp_fail";
-
-/// The `memory` attribute of a call that reads and writes only what the program cannot name.
-pub const INACCESSIBLE_MEMORY: u64 = 0b11 << 2;
+pub const FAIL: &str = symbol!(fail);
 
 /// Calls that only name a piece of memory.
 const PURE: &[&str] = &[HEADER, level::SLOT, team_memory::MARKER];
@@ -29,21 +25,21 @@ pub fn run(module: &Module<'_>, waves: Option<Waves>) {
         &include_str!("primitives.ll").replace("$HEADER_FLAGS", &offset_of!(Header, flags).to_string()),
     );
     // Two calls merged into one would no longer have constant arguments.
-    module.function(state_machine::ATTEND).inspect(|attend| attend.add_flag("nomerge"));
+    module.function(state_machine::RUN_REGION).inspect(|run_region| run_region.add_flag("nomerge"));
     for function in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let name = function.name();
-        if !name.starts_with(symbol::OURS) || name.starts_with(symbol::LIBRARY) {
+        if !name.starts_with(PRIMITIVE_PREFIX) || name.starts_with(LIBRARY_PREFIX) {
             continue;
         }
         function.add_flag("nomerge");
         function.add_flag("nounwind");
         if PURE.contains(&name.as_str()) {
             function.remove_attribute("convergent");
-            function.add_attribute(Position::Function, Attribute::Number("memory", 0));
+            function.limit_memory(Memory::None);
             function.add_flag("willreturn");
         } else if name == read_only::MARKER {
             // It must not keep values from passing it, or the next marker's pointer would stay in memory.
-            function.add_attribute(Position::Function, Attribute::Number("memory", INACCESSIBLE_MEMORY));
+            function.limit_memory(Memory::Inaccessible);
             function.add_flag("willreturn");
         } else if name == FAIL || name.starts_with("__omp_panic") {
             function.remove_attribute("convergent");

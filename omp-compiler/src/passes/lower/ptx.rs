@@ -1,16 +1,16 @@
 //! Turns the chain of calls that `ptx!` expands to into inline assembly.
 
-use super::primitives::INACCESSIBLE_MEMORY;
 use crate::{
     analysis::{calls::user_span, memory},
     diagnostic::Diagnostic,
-    llvm::{Attribute, Builder, Kind, Module, Position, Space, Type, Value},
+    llvm::{Builder, Kind, Memory, Module, Space, Type, Value},
 };
+use omp_abi::symbol;
 
-const BEGIN: &str = "__omp_ptx_begin";
-const OPERAND: &str = "__omp_ptx_operand";
-const CONSTANT: &str = "__omp_ptx_constant";
-pub const END: &str = "__omp_ptx_end";
+const BEGIN: &str = symbol!(ptx_begin);
+const OPERAND: &str = symbol!(ptx_operand);
+const CONSTANT: &str = symbol!(ptx_constant);
+pub const END: &str = symbol!(ptx_end);
 
 enum Operand {
     /// `len` is 0 for a single register.
@@ -145,7 +145,7 @@ fn build(module: &Module<'_>, end: Value, statement: &Statement) -> Result<(), D
     ["convergent", "nounwind", "nomerge"].into_iter().for_each(|flag| call.add_flag(flag));
     if !statement.touches_memory {
         // Reading and writing only memory that the program cannot name keeps the statements in order.
-        call.add_attribute(Position::Function, Attribute::Number("memory", INACCESSIBLE_MEMORY));
+        call.limit_memory(Memory::Inaccessible);
     }
     for (index, &(_, _, place)) in outputs.iter().enumerate() {
         builder.store(if outputs.len() == 1 { call } else { builder.field(call, index) }, place);

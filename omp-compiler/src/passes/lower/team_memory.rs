@@ -5,10 +5,11 @@ use crate::{
     diagnostic::Diagnostic,
     llvm::{Linkage, Module, Space, Value},
 };
+use omp_abi::symbol;
 use std::collections::HashMap;
 
 /// Takes a key, a size and an alignment.
-pub const MARKER: &str = "__omp_team_memory";
+pub const MARKER: &str = symbol!(team_memory);
 /// What CUDA lets a kernel declare. Beyond it, the launch must ask.
 const MAX_STATIC_BYTES: u64 = 48 << 10;
 
