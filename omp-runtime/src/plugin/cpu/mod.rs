@@ -35,6 +35,17 @@ pub enum Style {
 }
 
 impl Style {
+    /// The names that [`Style::parse`] knows.
+    pub(crate) const VALID: &str = "`nvidia` or `amd`";
+
+    pub(crate) fn parse(name: &str) -> Option<Style> {
+        match name {
+            "nvidia" => Some(Style::Nvidia),
+            "amd" => Some(Style::Amd),
+            _ => None,
+        }
+    }
+
     pub(super) fn warp_size(self) -> u32 {
         if self == Style::Amd { MAX_WARP_SIZE } else { WARP_SIZE }
     }
