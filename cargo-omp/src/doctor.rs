@@ -4,7 +4,7 @@ use crate::project::{self, SCRIPT};
 use anyhow::{Result, ensure};
 use omp_runtime::{
     Device,
-    plugin::{Plugin, Properties, cuda},
+    plugin::{Properties, Unavailable, cuda::Cuda},
 };
 use std::{env, fs, path::Path, process::Command};
 
@@ -59,24 +59,34 @@ fn archs(variable: &str) -> Vec<&str> {
     if named.is_empty() { vec![omp_compiler::DEFAULT_ARCH] } else { named }
 }
 
-fn gpu(number: u32) -> Finding {
-    let gpu = match cuda::Cuda::open(number) {
-        Ok(gpu) => gpu,
-        Err(reason) => {
-            return Finding::Fault(
-                format!("cuda:{number} cannot be opened: {reason}"),
-                "see what `nvidia-smi` says of it".into(),
-            );
-        }
+fn gpu((number, described): (u32, Result<Properties, String>)) -> Finding {
+    let unusable = |reason| {
+        Finding::Fault(
+            format!("cuda:{number} cannot be used: {reason}"),
+            "see what `nvidia-smi` says of it".into(),
+        )
     };
-    let properties @ Properties { model, arch, memory, .. } = gpu.properties();
+    let properties @ Properties { model, arch, memory, .. } = match &described {
+        Ok(properties) => properties,
+        Err(reason) => return unusable(reason),
+    };
     let variable = env::var("OMP_ARCH").unwrap_or_default();
     let built = archs(&variable);
-    if !built.iter().any(|built| properties.can_run(built)) {
-        return Finding::Fault(
-            format!("cuda:{number} ({model}) cannot run code for {}", built.join(", ")),
-            format!("add {arch} to OMP_ARCH"),
-        );
+    match properties.arch_advice() {
+        Err(reason) => {
+            let problem = format!("cuda:{number} ({model}, {arch}) runs no region, as {reason}");
+            return Finding::Fault(problem, "use a newer GPU".into());
+        }
+        Ok(advice) if !built.iter().any(|built| properties.can_run(built)) => {
+            return Finding::Fault(
+                format!("cuda:{number} ({model}) cannot run code for {}", built.join(", ")),
+                advice,
+            );
+        }
+        Ok(_) => {}
+    }
+    if let Err(reason) = Cuda::open(number) {
+        return unusable(&reason);
     }
     Finding::Fine(format!("cuda:{number} is {model}, {arch}, with {} GiB", memory >> 30))
 }
@@ -85,8 +95,14 @@ fn gpus() -> Vec<Finding> {
     let is_mandatory =
         env::var("OMP_TARGET_OFFLOAD").is_ok_and(|value| value.trim().eq_ignore_ascii_case("mandatory"));
     let fix = "for an NVIDIA GPU, install its driver and check `nvidia-smi` and CUDA_VISIBLE_DEVICES; for AMD's, build with the `hip` feature";
-    match cuda::count() {
-        Ok(count) => (0..count).map(gpu).collect(),
+    match Cuda::list() {
+        Ok(gpus) => (0..).zip(gpus).map(gpu).collect(),
+        Err(Unavailable::Unusable(reason)) => {
+            vec![Finding::Fault(
+                reason,
+                "install a current NVIDIA driver, restart, and check `nvidia-smi`".into(),
+            )]
+        }
         Err(reason) if is_mandatory => {
             vec![Finding::Fault(format!("offloading is mandatory, but {reason}"), fix.into())]
         }

@@ -1,11 +1,7 @@
-//! The one error type, and how a device's fault becomes one.
+//! The one error type.
 
-use crate::{
-    device::Device,
-    plugin::Fault,
-    table::{self, Label, Mapping},
-};
-use std::fmt::{self, Write};
+pub(crate) use crate::device::Failure;
+use std::fmt;
 
 /// Why a region or a device routine failed. Its message names the variable or kernel, and the line.
 #[derive(Clone, PartialEq, Eq)]
@@ -72,86 +68,4 @@ pub fn or_panic<T>(result: Result<T, Error>) -> T {
         Ok(value) => value,
         Err(error) => panic!("{error}"),
     }
-}
-
-/// A fault on its way up. It becomes an [`Error`] once no entry is locked, as that reads the table.
-pub(crate) struct Failure(Box<(Device, Attempt, Fault)>);
-
-/// What was being done.
-pub(crate) enum Attempt {
-    Allocate(Label, usize),
-    /// Such as "copying `a` to the device".
-    Other(String),
-}
-
-impl Failure {
-    pub(crate) fn new(device: Device, attempt: Attempt, fault: Fault) -> Failure {
-        Failure(Box::new((device, attempt, fault)))
-    }
-
-    /// Blames a panic or a lost device on the kernel before the copy that came upon it.
-    pub(crate) fn blaming(mut self, kernel: impl FnOnce() -> String) -> Failure {
-        if matches!(self.0.2, Fault::Panic(_) | Fault::Lost(_)) {
-            self.0.1 = Attempt::Other(kernel());
-        }
-        self
-    }
-
-    /// Prints the failure and the device's table, with the failed region's own `temporaries`.
-    pub(crate) fn report(self, temporaries: Vec<Mapping>) -> Error {
-        let mut rows = self.0.0.mappings();
-        rows.extend(temporaries);
-        let error = self.describe(&rows);
-        eprint!("omp error: {error}\n{}", table::render(rows));
-        error
-    }
-
-    /// `rows` are what holds the device's memory.
-    pub(crate) fn describe(self, rows: &[Mapping]) -> Error {
-        let (device, attempt, fault) = *self.0;
-        let subject = match &attempt {
-            Attempt::Allocate(label, bytes) => format!("allocating {bytes} bytes for {label}"),
-            Attempt::Other(subject) => subject.clone(),
-        };
-        let (kind, reason) = match fault {
-            Fault::OutOfMemory { free } => {
-                (ErrorKind::OutOfMemory, format!("out of memory: {free} bytes are free{}", holders(rows)))
-            }
-            Fault::Panic(panic) => match panic.place {
-                Some(place) => (ErrorKind::Panic, format!("panicked at {place}: {}", panic.message)),
-                None => (ErrorKind::Panic, format!("panicked: {}", panic.message)),
-            },
-            Fault::Refused(reason) => (ErrorKind::Refused, reason),
-            Fault::Lost(reason) => {
-                (ErrorKind::DeviceLost, format!("{reason}; the device and its data are lost"))
-            }
-        };
-        Error::new(kind, format_args!("{subject} failed on {device}: {reason}"))
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Error {
-        failure.report(Vec::new())
-    }
-}
-
-/// The variables that hold the most memory.
-fn holders(rows: &[Mapping]) -> String {
-    const NAMED: usize = 3;
-    let mut rows: Vec<_> = rows.iter().filter(|row| row.device_address.is_some()).collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
-    let mut text = String::new();
-    for row in rows.iter().take(NAMED) {
-        _ = write!(text, ", {} holds {}", Label { name: row.name, site: row.site }, row.bytes);
-    }
-    if let Some(rest @ [_, ..]) = rows.get(NAMED..) {
-        _ = write!(
-            text,
-            ", and {} more hold {}",
-            rest.len(),
-            rest.iter().map(|row| row.bytes).sum::<usize>()
-        );
-    }
-    text
 }

@@ -1,7 +1,17 @@
 //! The host runtime: it maps data, launches kernels and explains failures.
 //!
-//! From the bottom up: a [`plugin`] drives one kind of device; the table knows where each byte is current;
-//! [`mapped`] gives users that table as a type; and [`launch`] and [`scope`] are what directives expand to.
+//! Its layers, from the bottom up:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `error`, `settings`, `diagnostics` | Messages, environment variables, logs and profiles |
+//! | [`plugin`] | Drives one kind of device |
+//! | `device` | Chooses a device, and names its memory and copies |
+//! | [`map`] | Says where a type's pointers are |
+//! | `table` | Knows where each byte is current, and which `nowait` regions use it |
+//! | [`mapped`] | Gives users that table as a type |
+//! | [`launch`], [`scope`] | What directives expand to |
+//! | [`cuda`] | Works beside other CUDA code |
 
 pub mod cuda;
 mod device;
@@ -24,6 +34,10 @@ pub use table::{
 };
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+}
 
 /// Nothing here panics while its state is half changed, so a poisoned lock is as good as any.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

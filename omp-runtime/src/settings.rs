@@ -1,7 +1,58 @@
 //! The environment variables, read once.
 
-use crate::{Error, device::Selector, plugin::sim::Style};
-use std::{env, num::NonZeroU32, path::PathBuf, sync::LazyLock};
+use crate::Error;
+use std::{env, fmt, num::NonZeroU32, path::PathBuf, sync::LazyLock};
+
+/// A device, as a user names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Selector {
+    Number(i64),
+    Host,
+    Sim(u32),
+    Gpu(Vendor, u32),
+}
+
+impl Selector {
+    pub(crate) const VALID: &str = "a device's number, `host`, `sim`, `sim:N`, `cuda:N` or `hip:N`";
+
+    /// From trimmed, lower-case text.
+    pub(crate) fn parse(text: &str) -> Option<Selector> {
+        let (kind, number) = text.split_once(':').unwrap_or((text, "0"));
+        let number = number.trim().parse().ok()?;
+        match kind.trim() {
+            "sim" => Some(Selector::Sim(number)),
+            "cuda" => Some(Selector::Gpu(Vendor::Cuda, number)),
+            "hip" => Some(Selector::Gpu(Vendor::Hip, number)),
+            // OpenMP's names for the host.
+            _ if matches!(text, "host" | "initial" | "-1") => Some(Selector::Host),
+            _ => text.parse().ok().map(Selector::Number),
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match self {
+            Selector::Number(number) => number.to_string(),
+            Selector::Host => "host".into(),
+            Selector::Sim(number) => format!("sim:{number}"),
+            Selector::Gpu(vendor, number) => format!("{vendor}:{number}"),
+        })
+    }
+}
+
+/// A maker of GPUs. It displays as the prefix of its devices' names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Vendor {
+    Cuda,
+    Hip,
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Vendor::Cuda { "cuda" } else { "hip" })
+    }
+}
 
 /// `OMP_TARGET_OFFLOAD`
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,15 +63,17 @@ pub(crate) enum Offload {
     Disabled,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) offload: Offload,
     pub(crate) default_device: Option<Selector>,
-    pub(crate) sim_devices: Option<NonZeroU32>,
-    pub(crate) sim_style: Style,
-    pub(crate) host_threads: Option<NonZeroU32>,
-    pub(crate) teams: Option<NonZeroU32>,
-    pub(crate) thread_limit: Option<NonZeroU32>,
+    pub(crate) sim_devices: u32,
+    /// A bad value stops only the host device: it is often set for some other program.
+    pub(crate) host_threads: Result<Option<NonZeroU32>, Error>,
+    /// The most teams of a kernel that has no `num_teams` clause.
+    pub(crate) max_teams: Option<NonZeroU32>,
+    /// The most threads in a team of a kernel that has no `thread_limit` clause.
+    pub(crate) max_threads: Option<NonZeroU32>,
     pub(crate) info: u32,
     pub(crate) profile: Option<PathBuf>,
 }
@@ -28,7 +81,7 @@ pub(crate) struct Settings {
 /// The settings, or what is wrong with them.
 pub(crate) fn get() -> Result<&'static Settings, Error> {
     static SETTINGS: LazyLock<Result<Settings, Error>> = LazyLock::new(|| {
-        let mut settings = parse(|name| env::var_os(name).map(|value| value.to_string_lossy().into_owned()))?;
+        let mut settings = parse(variable)?;
         // A path is the one value that keeps its case, and need not be text.
         settings.profile = env::var_os("LIBOMPTARGET_PROFILE")
             .map(|path| path.to_str().map_or_else(|| PathBuf::from(&path), |text| text.trim().into()))
@@ -38,20 +91,32 @@ pub(crate) fn get() -> Result<&'static Settings, Error> {
     SETTINGS.as_ref().map_err(Error::clone)
 }
 
+pub(crate) fn variable(name: &str) -> Option<String> {
+    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// Parses a variable's trimmed, lower-case value, unless that is blank.
+pub(crate) fn read<T>(
+    (name, value): (&str, Option<String>),
+    valid: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let Some(value) = value.filter(|value| !value.trim().is_empty()) else { return Ok(None) };
+    let parsed = parse(&value.trim().to_lowercase());
+    parsed
+        .map(Some)
+        .ok_or_else(|| Error::invalid(format_args!("{name} is {value:?}, but it must be {valid}")))
+}
+
 fn parse(variable: impl Fn(&str) -> Option<String>) -> Result<Settings, Error> {
-    fn read<T>(
-        (name, value): (&str, Option<String>),
-        valid: &str,
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> Result<Option<T>, Error> {
-        let Some(value) = value.filter(|value| !value.trim().is_empty()) else { return Ok(None) };
-        let parsed = parse(&value.trim().to_lowercase());
-        parsed
-            .map(Some)
-            .ok_or_else(|| Error::invalid(format_args!("{name} is {value:?}, but it must be {valid}")))
-    }
     let named = |name| (name, variable(name));
-    let count = |name| read(named(name), "a whole number from 1 up", |text| text.parse().ok());
+    // As in OpenMP, 0 leaves the choice to the runtime.
+    let limit = |text: &str| {
+        text.trim().parse::<u64>().ok().map(|n| NonZeroU32::new(n.try_into().unwrap_or(u32::MAX)))
+    };
+    let upper_bound =
+        |name| read(named(name), "a whole number, or 0 for no limit", limit).map(Option::flatten);
+    let sim_devices = read(named("OMP_SIM_DEVICES"), "a whole number from 1 up", |text| text.parse().ok())?;
     let offload =
         read(named("OMP_TARGET_OFFLOAD"), "`default`, `mandatory` or `disabled`", |text| match text {
             "default" => Some(Offload::Default),
@@ -60,14 +125,9 @@ fn parse(variable: impl Fn(&str) -> Option<String>) -> Result<Settings, Error> {
             _ => None,
         })?;
     // OpenMP gives a count for each level of nesting. Only the outermost has threads here.
-    let host_threads =
-        read(named("OMP_NUM_THREADS"), "a whole number from 1 up, or a list of them", |text| {
-            text.split(',')
-                .map(|count| count.trim().parse().ok())
-                .collect::<Option<Vec<_>>>()?
-                .first()
-                .copied()
-        })?;
+    let host_threads = read(named("OMP_NUM_THREADS"), "a whole number, or a list of them", |text| {
+        text.split(',').map(limit).collect::<Option<Vec<_>>>()?.first().copied()
+    });
     let info =
         read(
             named("LIBOMPTARGET_INFO"),
@@ -78,19 +138,13 @@ fn parse(variable: impl Fn(&str) -> Option<String>) -> Result<Settings, Error> {
                 None => text.parse().ok(),
             },
         )?;
-    let sim_style = read(named("OMP_SIM_STYLE"), "`nvidia` or `amd`", |text| match text {
-        "nvidia" => Some(Style::Nvidia),
-        "amd" => Some(Style::Amd),
-        _ => None,
-    })?;
     Ok(Settings {
-        sim_style: sim_style.unwrap_or_default(),
         offload: offload.unwrap_or_default(),
         default_device: read(named("OMP_DEFAULT_DEVICE"), Selector::VALID, Selector::parse)?,
-        sim_devices: count("OMP_SIM_DEVICES")?,
-        host_threads,
-        teams: count("OMP_NUM_TEAMS")?,
-        thread_limit: count("OMP_TEAMS_THREAD_LIMIT")?,
+        sim_devices: sim_devices.map_or(2, NonZeroU32::get),
+        host_threads: host_threads.map(Option::flatten),
+        max_teams: upper_bound("OMP_NUM_TEAMS")?,
+        max_threads: upper_bound("OMP_TEAMS_THREAD_LIMIT")?,
         info: info.unwrap_or(0),
         profile: None,
     })
@@ -108,11 +162,20 @@ mod tests {
     fn case_and_spaces_do_not_matter() {
         assert_eq!(with("OMP_TARGET_OFFLOAD", " MANDATORY\n").unwrap().offload, Offload::Mandatory);
         assert_eq!(with("OMP_DEFAULT_DEVICE", " Sim : 1 ").unwrap().default_device, Some(Selector::Sim(1)));
-        assert_eq!(with("OMP_NUM_THREADS", " 4, 2").unwrap().host_threads, NonZeroU32::new(4));
-        assert_eq!(with("OMP_DEFAULT_DEVICE", "  ").unwrap(), Settings::default());
+        assert_eq!(with("OMP_NUM_THREADS", " 4, 2").unwrap().host_threads, Ok(NonZeroU32::new(4)));
+        assert_eq!(with("OMP_DEFAULT_DEVICE", "  ").unwrap().default_device, None);
         for (text, mask) in [("0X2F", 0x2f), ("48", 48), (" -1", u32::MAX)] {
             assert_eq!(with("LIBOMPTARGET_INFO", text).unwrap().info, mask);
         }
+    }
+
+    #[test]
+    fn values_that_other_openmp_programs_take_are_valid() {
+        assert_eq!(with("OMP_NUM_TEAMS", "0").unwrap().max_teams, None);
+        assert_eq!(with("OMP_NUM_TEAMS", "99999999999").unwrap().max_teams, Some(NonZeroU32::MAX));
+        assert_eq!(with("OMP_TEAMS_THREAD_LIMIT", "0").unwrap().max_threads, None);
+        assert_eq!(with("OMP_NUM_THREADS", "0").unwrap().host_threads, Ok(None));
+        assert_eq!(with("OMP_DEFAULT_DEVICE", "Initial").unwrap().default_device, Some(Selector::Host));
     }
 
     #[test]
@@ -120,12 +183,13 @@ mod tests {
         for (name, value, valid) in [
             ("OMP_TARGET_OFFLOAD", "yes", "`mandatory`"),
             ("OMP_DEFAULT_DEVICE", "gpu", "`cuda:N`"),
-            ("OMP_DEFAULT_DEVICE", "-1", "`host`"),
-            ("OMP_NUM_TEAMS", "0", "from 1 up"),
-            ("OMP_NUM_THREADS", "4,x", "from 1 up"),
+            ("OMP_NUM_TEAMS", "-3", "0 for no limit"),
+            ("OMP_SIM_DEVICES", "0", "from 1 up"),
+            ("OMP_NUM_THREADS", "4,x", "a list"),
             ("LIBOMPTARGET_INFO", "all", "`-1`"),
         ] {
-            let message = with(name, value).unwrap_err().to_string();
+            let message =
+                with(name, value).and_then(|settings| settings.host_threads).unwrap_err().to_string();
             assert!([name, value, valid].iter().all(|part| message.contains(part)), "{message}");
         }
     }

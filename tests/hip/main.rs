@@ -23,6 +23,10 @@ fn output_of(variables: &[(&str, &str)], scenario: fn()) -> String {
 }
 
 fn on_the_double(arch: &str, scenario: fn()) -> String {
+    on_the_double_with(&[("DOUBLE_ARCH", arch)], scenario)
+}
+
+fn on_the_double_with(variables: &[(&str, &str)], scenario: fn()) -> String {
     static BUILD: Once = Once::new();
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libhip_double.so");
     if env::var_os("IS_SCENARIO").is_none() {
@@ -38,14 +42,13 @@ fn on_the_double(arch: &str, scenario: fn()) -> String {
             )
         });
     }
-    let log = output_of(
-        &[
-            ("LD_PRELOAD", library.to_str().unwrap()),
-            ("DOUBLE_ARCH", arch),
-            ("OMP_TARGET_OFFLOAD", "mandatory"),
-        ],
-        scenario,
-    );
+    let usual = [
+        ("LD_PRELOAD", library.to_str().unwrap()),
+        ("DOUBLE_ARCH", "gfx90a"),
+        ("DOUBLE_VERSION", "60443482"),
+        ("OMP_TARGET_OFFLOAD", "mandatory"),
+    ];
+    let log = output_of(&[&usual, variables].concat(), scenario);
     assert!(log.contains("the scenario ended"), "{log}");
     log
 }
@@ -120,9 +123,81 @@ fn panics_and_faults_are_reported() {
 }
 
 #[test]
-fn an_image_for_another_gpu_names_both() {
-    on_the_double("gfx906", || {
-        let message = raise(0, &mut [0], 1).unwrap_err().to_string();
-        assert!(message.contains("gfx90a") && message.contains("OMP_ARCH=gfx906"), "{message}");
+fn a_gpu_that_the_build_has_no_code_for_falls_back() {
+    let log = on_the_double_with(&[("DOUBLE_ARCH", "gfx906"), ("OMP_TARGET_OFFLOAD", "default")], || {
+        let mut x = [0];
+        assert_eq!((raise(0, &mut x, 1), x), (Ok(()), [1]));
     });
+    assert!(log.contains("(gfx906) cannot run any kernel") && !log.contains("OMP_ARCH"), "{log}");
+    assert_eq!(log.matches("omp warning").count(), 1, "{log}");
+}
+
+#[test]
+fn the_threads_device_is_left_as_it_was() {
+    unsafe extern "C" {
+        safe fn hipGetDevice(device: &mut i32) -> u32;
+    }
+    let log = on_the_double("gfx90a", || {
+        let mut device = -1;
+        raise(1, &mut [0], 1).unwrap();
+        assert_eq!((hipGetDevice(&mut device), device), (0, 0));
+    });
+    assert!(log.contains("groups of 96 on device 1"), "{log}");
+}
+
+#[test]
+fn nowait_regions_return_at_once_and_keep_their_order_and_failures() {
+    #[target(nowait)]
+    fn add(x: &[u32], y: &mut [u32], teams: u32) {
+        #[teams_distribute_parallel_for(num_teams(teams))]
+        for i in 0..y.len() {
+            y[i] += x[i];
+        }
+    }
+    let log = on_the_double("gfx90a", || {
+        let [x, mut a, mut b] = [(); 3].map(|()| Mapped::new(vec![1; 4]));
+        // The first two get a stream each, and the third must follow both.
+        add(&x, &mut a, 2);
+        add(&x, &mut b, 3);
+        add(&a, &mut b, 4);
+        println!("all have returned");
+        assert_eq!(b[0], 1);
+        add(&x, &mut a, 13);
+        add(&a, &mut b, 1);
+        assert_eq!(b.try_into_inner().unwrap_err().kind(), ErrorKind::Panic);
+    });
+    let at = |text| log.find(text).unwrap_or_else(|| panic!("no {text:?} in {log}"));
+    let [returned, first, second, third] =
+        ["all have returned", "of 2 groups", "of 3 groups", "of 4 groups"].map(at);
+    assert!(returned < first.min(second) && first.max(second) < third, "{log}");
+}
+
+#[test]
+fn large_copies_come_to_be_staged() {
+    let log = on_the_double("gfx90a", || {
+        let mut buffer = Device::current().allocate(9 << 20).unwrap();
+        for round in 0..6_u8 {
+            let data = Vec::from_iter((0..251).map(|byte| byte ^ round)).repeat(36_000);
+            let mut back = vec![0; data.len()];
+            buffer.write(round.into(), &data).and_then(|()| buffer.read(round.into(), &mut back)).unwrap();
+            assert!(back == data);
+        }
+    });
+    assert!(log.contains("a staged copy"), "{log}");
+}
+
+#[test]
+fn a_stack_that_old_rocm_would_clamp_is_refused() {
+    fn descend(depth: usize) -> u8 {
+        let frame = std::hint::black_box([depth as u8; 10 << 10]);
+        if depth == 0 { 0 } else { descend(depth - 1) ^ frame[depth] }
+    }
+    #[target(fallible)]
+    fn recurse(depth: usize) -> u8 {
+        descend(depth)
+    }
+    let log = |version| on_the_double_with(&[("DOUBLE_VERSION", version)], || println!("{:?}", recurse(1)));
+    let (old, new) = (log("60342134"), log("60443482"));
+    assert!(old.contains("ROCm before 6.4 gives at most 16384") && !old.contains("launch of"), "{old}");
+    assert!(new.contains("launch of") && new.contains("Ok("), "{new}");
 }

@@ -1,6 +1,7 @@
 //! Choosing a device, and moving data between two.
 
 use crate::{
+    environment::output_of,
     mapped::{raise, total},
     support::{assert_mentions, panic_of},
 };
@@ -18,17 +19,36 @@ fn clauses_choose_the_device() {
     assert_eq!(is_on_host(Device::new_sim(), false), Ok(true));
     assert_eq!(is_on_host(" HOST ", true), Ok(true));
     assert_eq!(is_on_host(omp::num_devices(), true), Ok(true));
+    assert_eq!(is_on_host(-1, true), Ok(true));
     assert!(is_initial_device());
 }
 
 #[test]
 fn a_bad_device_names_itself_and_the_choices() {
-    let error = is_on_host(99, true).unwrap_err();
+    let error = Device::get(99).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NoDevice);
-    assert_mentions(error, &["devices.rs", "no device 99", &format!("{} (host)", omp::num_devices())]);
-    assert_mentions(is_on_host(-1, true).unwrap_err(), &["no device -1", "(host)"]);
-    assert_mentions(is_on_host("gpu", true).unwrap_err(), &["\"gpu\"", "`cuda:N`"]);
-    assert_mentions(panic_of(|| omp::set_default_device("cuda:99")), &["no device cuda:99"]);
+    assert_mentions(error, &["no device 99", &format!("{} (host)", omp::num_devices())]);
+    assert_mentions(Device::get(-2).unwrap_err(), &["no device -2", "(host)"]);
+    assert_mentions(Device::get("cuda:99").unwrap_err(), &["no device cuda:99"]);
+    assert_mentions(is_on_host("gpu", true).unwrap_err(), &["devices.rs", "\"gpu\"", "`cuda:N`"]);
+}
+
+#[test]
+fn a_missing_device_means_the_host_unless_offloading_is_mandatory() {
+    let log = |offload| {
+        output_of(&[("OMP_TARGET_OFFLOAD", offload), ("OMP_DEFAULT_DEVICE", "sim")], || {
+            println!("{:?}", [is_on_host(99, true), is_on_host(99, true)]);
+            omp::set_default_device(99);
+            println!("the default is {}", Device::current());
+        })
+    };
+    let lenient = log("default");
+    assert_mentions(&lenient, &["[Ok(true), Ok(true)]", "the default is host", "no device 99"]);
+    assert_eq!(lenient.matches("omp warning").count(), 1, "{lenient}");
+    assert_mentions(
+        log("mandatory"),
+        &["[Err(the region at tests/suite/devices.rs", "no device 99", "panicked"],
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use omp::{Device, DeviceKind, prelude::*};
 use std::{env, process::Command};
 
 /// Runs `scenario` with `variables` set, and returns what it printed, to either stream. A test has one scenario.
-fn output_of(variables: &[(&str, &str)], scenario: fn()) -> String {
+pub fn output_of(variables: &[(&str, &str)], scenario: fn()) -> String {
     if env::var_os("IS_SCENARIO").is_some() {
         scenario();
         std::process::exit(0);
@@ -20,7 +20,7 @@ fn output_of(variables: &[(&str, &str)], scenario: fn()) -> String {
 }
 
 /// The variables that choose the default device, unless that is the host, which maps nothing.
-fn mapping_device() -> (String, [(&'static str, &'static str); 2]) {
+pub fn mapping_device() -> (String, [(&'static str, &'static str); 2]) {
     let is_host = env::var_os("IS_SCENARIO").is_none() && Device::current().kind() == DeviceKind::Host;
     let name: &str = if is_host { "sim:0" } else { Device::current().to_string().leak() };
     (name.into(), [("OMP_DEFAULT_DEVICE", name), ("OMP_TARGET_OFFLOAD", "default")])
@@ -49,30 +49,49 @@ fn the_variables_choose_the_device() {
         &["OMP_TARGET_OFFLOAD is `mandatory`, but no GPU can be used", "mapped.rs"],
     );
     assert_mentions(chosen("mandatory", "0", ""), &["OMP_TARGET_OFFLOAD is `mandatory`"]);
-    assert_mentions(chosen("", "cuda:0", ""), &["OMP_DEFAULT_DEVICE: there is no device cuda:0"]);
-    assert_mentions(chosen("", "sim:2", ""), &["no device sim:2", "sim:0 to sim:1"]);
-    assert_mentions(chosen("", "3", ""), &["no device 3", "0 (host)"]);
+    assert_mentions(chosen("", "sim:2", ""), &["no device sim:2", "sim:0 to sim:1", "panicked"]);
+    for (device, reason) in
+        [("cuda:0", "there is no device cuda:0"), ("3", "no device 3: the choices are 0 (host)")]
+    {
+        assert_mentions(
+            chosen("", device, ""),
+            &["omp warning", "OMP_DEFAULT_DEVICE", reason, "sum 3 on host"],
+        );
+        assert_mentions(chosen("mandatory", device, ""), &["OMP_DEFAULT_DEVICE", "panicked"]);
+    }
     assert_mentions(chosen("always", "", ""), &["OMP_TARGET_OFFLOAD is \"always\"", "`disabled`"]);
     assert!(!chosen("", "", "").contains("omp warning"));
 }
 
 #[test]
-fn the_variables_size_the_grid() {
+fn the_variables_bound_the_grid() {
     #[offload]
     fn scenario() {
-        let mut seen = [[0; 2]; 2];
+        let mut seen = vec![[0; 2]; 5000];
         #[target_teams_distribute_parallel_for]
-        for entry in &mut seen[..1] {
+        for entry in &mut seen {
             *entry = [num_teams(), num_threads()];
         }
-        #[target_teams_distribute_parallel_for(num_teams(2), thread_limit(9))]
-        for entry in &mut seen[1..] {
+        #[target_teams_distribute_parallel_for(num_teams(3), thread_limit(9))]
+        for entry in &mut seen[1..2] {
             *entry = [num_teams(), num_threads()];
         }
-        println!("{seen:?} and {} host threads", Device::host().properties().processors);
+        #[target_teams_distribute_parallel_for]
+        for entry in &mut seen[2..3] {
+            *entry = [num_teams(), 0];
+        }
+        println!("grids {:?} and {} host threads", &seen[..3], Device::host().properties().processors);
     }
-    let variables = [("OMP_NUM_TEAMS", " 7"), ("OMP_TEAMS_THREAD_LIMIT", "5 "), ("OMP_NUM_THREADS", "3,2")];
-    assert_mentions(output_of(&variables, scenario), &["[[7, 5], [2, 9]] and 3 host threads"]);
+    let grids = |teams, threads| {
+        let bounds =
+            [("OMP_NUM_TEAMS", teams), ("OMP_TEAMS_THREAD_LIMIT", threads), ("OMP_NUM_THREADS", "3,2")];
+        let log = output_of(&[bounds.as_slice(), &mapping_device().1].concat(), scenario);
+        log[log.find("grids").expect(&log)..].to_owned()
+    };
+    assert_mentions(grids(" 2", "5 "), &["[[2, 5], [3, 9], [1, 0]] and 3 host threads"]);
+    // Bounds that the device's own choice is within change nothing.
+    let usual = grids("", "");
+    assert_eq!([&grids("0", "0"), &grids("100000", "1000")], [&usual; 2]);
 }
 
 #[offload]

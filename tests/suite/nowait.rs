@@ -1,10 +1,12 @@
 //! Deferred regions.
 
 use crate::{
+    environment::{mapping_device, output_of},
     mapped::total,
     support::{assert_mentions, panic_of},
 };
 use omp::{Device, DeviceKind, prelude::*};
+use std::panic::resume_unwind;
 
 #[target(nowait)]
 fn add(x: &[i32], y: &mut [i32]) {
@@ -118,6 +120,94 @@ fn a_failure_surfaces_once_at_the_next_wait_or_access() {
         assert_mentions(panic_of(|| access(y)), &expected);
         assert_eq!(omp::try_taskwait(), Ok(()));
     }
+}
+
+/// The default device, unless that is the host, whose regions fail at once.
+fn use_a_deferring_device() {
+    if Device::current().kind() == DeviceKind::Host {
+        omp::set_default_device(Device::new_sim());
+    }
+}
+
+#[test]
+fn data_made_from_a_failed_regions_output_reports_that_failure() {
+    use_a_deferring_device();
+    let (short, long) = (Mapped::new(vec![1; 2]), Mapped::new(vec![1; 3]));
+    let reads: [fn(&Mapped<Vec<i32>>); 4] = [
+        |z| _ = z[0],
+        |z| _ = total(z),
+        |z| Mapped::zeroed(3).copy_from(z),
+        |z| std::thread::scope(|scope| scope.spawn(|| _ = z[0]).join()).unwrap_or_else(|e| resume_unwind(e)),
+    ];
+    for (read, links) in reads.into_iter().zip([1, 2, 5, 20]) {
+        let (mut chain, mut unrelated) = (vec![Mapped::zeroed(3)], Mapped::zeroed(3));
+        add(&short, &mut chain[0]);
+        for link in 0..links {
+            let mut next = Mapped::zeroed(3);
+            add(&chain[link], &mut next);
+            // A later write does not wash the failure out.
+            add(&long, &mut next);
+            chain.push(next);
+        }
+        add(&long, &mut unrelated);
+        assert_eq!(unrelated, [1; 3]);
+        assert_mentions(
+            panic_of(|| read(&chain[links])),
+            &["kernel add (", "the len is 2 but the index is 2"],
+        );
+        assert_eq!(omp::try_taskwait(), Ok(()));
+    }
+}
+
+#[test]
+fn a_failure_spares_the_elements_that_owe_it_nothing() {
+    use_a_deferring_device();
+    let (mut x, mut y, mut z) = (Mapped::new(vec![1; 2]), Mapped::zeroed(5), Mapped::zeroed(5));
+    add(&x, &mut y.slice_mut(..3));
+    add(&y.slice(3..), &mut z.slice_mut(3..));
+    add(&y.slice(..3), &mut z.slice_mut(..3));
+    // The failed region only read `x`.
+    add(&y.slice(3..), &mut x);
+    assert_eq!((z[4], x[0]), (0, 2));
+    assert_mentions(panic_of(|| z[0]), &["the len is 2 but the index is 2"]);
+}
+
+#[test]
+fn a_failure_is_not_lost_among_more_regions_than_a_list_holds() {
+    use_a_deferring_device();
+    let (x, mut y) = (Mapped::new(vec![1]), Mapped::zeroed(1100));
+    let message = panic_of(|| {
+        add(&x, &mut y.slice_mut(..2));
+        (2..1100).for_each(|at| add(&x, &mut y.slice_mut(at..=at)));
+        y[0]
+    });
+    assert_mentions(message, &["the len is 1 but the index is 1"]);
+}
+
+#[test]
+fn a_failure_that_nobody_waited_for_is_printed_at_exit() {
+    let log = output_of(&mapping_device().1, || {
+        let fail = |len| {
+            let (x, mut y, mut z) = (Mapped::new(vec![1; len]), Mapped::zeroed(9), Mapped::zeroed(9));
+            add(&x, &mut y);
+            add(&y, &mut z);
+            std::mem::forget((x, y, z));
+        };
+        // On a thread that has ended, on one that is still there, and on the one that exits.
+        std::thread::spawn(move || fail(1)).join().unwrap();
+        let (done, is_done) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            fail(2);
+            done.send(()).unwrap();
+            loop {
+                std::thread::park();
+            }
+        });
+        is_done.recv().unwrap();
+        fail(3);
+    });
+    assert_mentions(&log, &["the len is 1 but", "the len is 2 but", "the len is 3 but"]);
+    assert_eq!(log.matches("omp error: kernel add (").count(), 3, "{log}");
 }
 
 #[test]

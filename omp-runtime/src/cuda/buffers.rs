@@ -1,11 +1,11 @@
 //! cust's buffers, as a region's arguments. Its slices are left out: they are `Copy`, so two could alias.
 
-use crate::mapped::{Buf, BufMut, Home, Mapped, View, ViewMut};
+use crate::mapped::{Buf, BufMut, Mapped, Residency, View, ViewMut};
 use bytemuck::Pod;
 use cust::memory::{DeviceBuffer, DeviceCopy};
 use std::ptr::{self, NonNull};
 
-static FOREIGN: Home = Home::Foreign;
+static FOREIGN: Residency = Residency::Foreign;
 
 fn elements<T: DeviceCopy>(buffer: &DeviceBuffer<T>) -> *mut [T] {
     // A buffer with no bytes is at null.
@@ -15,14 +15,14 @@ fn elements<T: DeviceCopy>(buffer: &DeviceBuffer<T>) -> *mut [T] {
 
 impl<T: DeviceCopy + Pod> Buf<T> for DeviceBuffer<T> {
     fn view(&self) -> View<'_, T> {
-        // SAFETY: the view borrows the buffer, and its home keeps the host away from the elements.
+        // SAFETY: the view borrows the buffer, and its residency keeps the host away from the elements.
         unsafe { Mapped::borrowing(elements(self), Some(NonNull::from(&FOREIGN))) }
     }
 }
 
 impl<T: DeviceCopy + Pod> BufMut<T> for DeviceBuffer<T> {
     fn view_mut(&mut self) -> ViewMut<'_, T> {
-        // SAFETY: as above.
+        // SAFETY: the view borrows the buffer exclusively, and its residency keeps the host away from the elements.
         unsafe { Mapped::borrowing(elements(self), Some(NonNull::from(&FOREIGN))) }
     }
 }

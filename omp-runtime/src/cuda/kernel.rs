@@ -3,8 +3,8 @@
 use super::{current_gpu, parameters};
 use crate::{
     Device, Error,
+    device::{Attempt, Failure},
     diagnostics::names::KernelName,
-    error::{Attempt, Failure},
     launch::{Clause, Item, Launch, Region, Timing},
     lock,
     mapped::{Buf, BufMut},
@@ -155,7 +155,7 @@ impl<'a> Call<'a> {
         }
         let [count, size] = [teams, threads].map(|sides| sides.into_iter().fold(1, u32::saturating_mul));
         let mut pointers = Vec::from_iter(self.arguments.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()));
-        // SAFETY: the sizes match, and the caller's promise.
+        // SAFETY: the arguments have the parameters' sizes, and the caller vouches for the kernel and its grid.
         self.launch.run_foreign((name, Grid { teams: count, threads: size }), |queue| unsafe {
             kernel.launch(queue, [teams, threads], team_bytes, &mut pointers)
         })

@@ -3,11 +3,14 @@
 use super::current_gpu;
 use crate::{
     Error,
-    device::Stream,
+    device::{Attempt, Failure, Stream},
     diagnostics::names::KernelName,
     mapped::{Mapped, Storage, StorageMut},
-    plugin::{Grid, cuda::foreign::follow_stream},
-    table::{Nature, task::Task},
+    plugin::cuda::foreign::follow_stream,
+    table::{
+        EntryKind,
+        task::{Inputs, Task},
+    },
 };
 use bytemuck::Pod;
 use omp_abi::Site;
@@ -16,7 +19,8 @@ use std::ffi::c_void;
 
 impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
     /// Makes the elements current on the default GPU, and gives their address to `enqueue`, which puts work that
-    /// reads them on `stream`. It need not wait: whatever next writes them waits for that work.
+    /// reads them on `stream`. It need not wait: whatever next writes them waits for that work. The GPU's primary
+    /// context is current while `enqueue` runs.
     ///
     /// # Safety
     /// `stream` is a live `CUstream` of that GPU's primary context, such as cust's `stream.as_inner()`, or null for
@@ -28,7 +32,7 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         stream: *mut S,
         enqueue: impl FnOnce(*const T) -> R,
     ) -> Result<R, Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the stream and `enqueue`, and `&self` is the borrow for a read.
         unsafe { self.lend(stream.cast(), Access::Read, |address| enqueue(address)) }
     }
 
@@ -42,17 +46,19 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         enqueue: impl FnOnce(*mut T) -> R,
     ) -> Result<R, Error> {
         let (at, addresses) = (Site::caller(), self.addresses());
-        let (device, _) = current_gpu(format_args!("lending data to a stream, at {at},"))?;
+        let (device, cuda) = current_gpu(format_args!("lending data to a stream, at {at},"))?;
         if addresses.is_empty() {
             return Ok(enqueue(std::ptr::dangling_mut()));
         }
         let entry = self.addressable(device, at)?;
         let hold = self.current_on(entry, device, access, at)?;
-        let result = enqueue(hold.translate(addresses.start) as *mut T);
+        let name = KernelName::foreign("on another library's stream", at);
+        let result = cuda.with_current(|| enqueue(hold.translate(addresses.start) as *mut T));
+        let result = result.map_err(|fault| Failure::new(device, Attempt::Other(name.to_string()), fault))?;
 
-        let (name, lane) = (KernelName::foreign("on another library's stream", at), device.next_lane());
+        let lane = device.next_lane();
         let mut stream = Stream::lane(device, lane)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a live stream of the default GPU's primary context, and the lane is that GPU's.
         let event = unsafe { follow_stream(stream.queue(), foreign) }.and_then(|()| stream.queue().record());
         let event = event.map_err(|fault| stream.failure(name.to_string(), fault));
         let event = event.inspect_err(|_| {
@@ -60,13 +66,13 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
                 hold.spoiled(&addresses)
             }
         })?;
-        let (grid, mut borrower) = (Grid { teams: 1, threads: 1 }, None);
-        Task::start((device, lane), event, (name, grid, None), Vec::new(), |task| {
+        let mut borrower = None;
+        Task::start((device, lane), event, name, Inputs::default(), |task| {
             hold.defer(&addresses, access, task);
-            borrower = (entry.nature != Nature::Owned).then(|| task.clone());
+            borrower = (entry.nature != EntryKind::Owned).then(|| task.clone());
         });
         drop(stream);
-        borrower.inspect(|task| task.finish());
+        borrower.inspect(|task| task.wait());
         Ok(result)
     }
 }
@@ -83,7 +89,7 @@ impl<T: Pod, V: StorageMut<Target = [T]>> Mapped<V> {
         stream: *mut S,
         enqueue: impl FnOnce(*mut T) -> R,
     ) -> Result<R, Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the stream and `enqueue`, and `&mut self` is the borrow for a write.
         unsafe { self.lend(stream.cast(), Access::Write, enqueue) }
     }
 }

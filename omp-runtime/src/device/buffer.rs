@@ -1,7 +1,10 @@
 //! Device memory that no host data stands behind: OpenMP's `omp_target_alloc` and `omp_target_memcpy`.
 
 use super::{Allocation, Cause, Device, Stream};
-use crate::{Error, diagnostics::counters::Direction, table::Label};
+use crate::{
+    Error,
+    diagnostics::{counters::Direction, names::Label},
+};
 use bytemuck::Pod;
 use omp_abi::Site;
 use std::{alloc::Layout, marker::PhantomData, ptr};
@@ -31,7 +34,7 @@ impl Device {
                 Cause::new(label, label.site, None),
             );
             let mut stream = Stream::new(self)?;
-            // SAFETY: just allocated.
+            // SAFETY: the range is the new allocation, which outlives the wait below.
             unsafe { stream.zero(address, layout.size(), cause) }?;
             stream.finish(Direction::Within, cause)?;
         }

@@ -1,18 +1,16 @@
 //! Device memory and copies, each with the name and line that logs and errors need.
 
-use super::Device;
+use super::{Attempt, Device, Failure};
 use crate::{
     diagnostics::{
         counters::{self, Direction},
         log::{self, Info},
+        names::{Cause, Label},
         profile,
     },
-    error::{Attempt, Failure},
     lock,
     plugin::{Address, Fault, Queue},
-    table::Label,
 };
-use omp_abi::Site;
 use std::{alloc::Layout, sync::MutexGuard};
 
 /// Device memory, freed on drop. Whoever drops it has waited for the work that uses it.
@@ -34,26 +32,8 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: `new` allocated it, and see the type.
+        // SAFETY: `new` allocated it with this layout, and its owner has waited for the work that uses it.
         unsafe { self.device.0.plugin.free(self.address, self.layout) }
-    }
-}
-
-/// Why a copy is made.
-#[derive(Clone, Copy)]
-pub(crate) struct Cause {
-    pub(crate) label: Label,
-    /// The line that caused it.
-    pub(crate) at: Site,
-    /// What needs it, if no clause or call asked for it by name.
-    pub(crate) implicit: Option<&'static str>,
-    /// How many of its bytes are pointers, partial results and the like, and not the user's data.
-    pub(crate) bookkeeping: usize,
-}
-
-impl Cause {
-    pub(crate) fn new(label: Label, at: Site, implicit: Option<&'static str>) -> Cause {
-        Cause { label, at, implicit, bookkeeping: 0 }
     }
 }
 
@@ -120,7 +100,7 @@ impl Stream {
         let mut outcome = operation(self.queue());
         if let Some(span) = span {
             outcome = outcome.and_then(|()| self.queue().wait());
-            span.copy(device, direction, bytes, cause);
+            span.copy(device.name(), direction, bytes, cause);
         }
         outcome.map_err(|fault| self.copy_failure(direction, cause, fault))?;
         counters::copied(direction, bytes - bookkeeping, bookkeeping);
@@ -140,7 +120,7 @@ impl Stream {
         bytes: usize,
         cause: Cause,
     ) -> Result<(), Failure> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives valid ranges, which is all that the queue asks.
         self.transfer((Direction::To, bytes), cause, |queue| unsafe { queue.upload(to, from, bytes) })
     }
 
@@ -153,7 +133,7 @@ impl Stream {
         bytes: usize,
         cause: Cause,
     ) -> Result<(), Failure> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps both ranges valid, and the host's unused, until it has waited.
         self.transfer((Direction::From, bytes), cause, |queue| unsafe { queue.download(to, from, bytes) })
     }
 
@@ -166,7 +146,7 @@ impl Stream {
         bytes: usize,
         cause: Cause,
     ) -> Result<(), Failure> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives valid ranges that do not overlap.
         self.transfer((Direction::Within, bytes), cause, |queue| unsafe { queue.copy(to, from, bytes) })
     }
 
@@ -179,14 +159,14 @@ impl Stream {
         bytes: usize,
         cause: Cause,
     ) -> Result<(), Failure> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives valid ranges, on two devices that it has connected.
         self.transfer((Direction::Across, bytes), cause, |queue| unsafe { queue.copy(to, from, bytes) })
     }
 
     /// # Safety
     /// As for [`Queue::zero`].
     pub(crate) unsafe fn zero(&mut self, to: Address, bytes: usize, cause: Cause) -> Result<(), Failure> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a valid range.
         unsafe { self.queue().zero(to, bytes) }
             .map_err(|fault| self.copy_failure(Direction::Within, cause, fault))
     }

@@ -1,29 +1,32 @@
 //! Devices, as users and the rest of the runtime see them.
 
 mod buffer;
+mod failure;
+mod gpus;
 mod memory;
-mod presence;
 mod select;
 
+pub(crate) use crate::diagnostics::names::Cause;
 pub use buffer::DeviceBuffer;
-pub(crate) use memory::{Allocation, Cause, Stream};
-pub(crate) use select::Selector;
+pub(crate) use failure::{Attempt, Failure};
+pub(crate) use memory::{Allocation, Stream};
 pub use select::{IntoDevice, num_devices, set_default_device};
 
 use crate::{
+    Error,
     diagnostics::log::{self, Info},
     lock,
     plugin::{
         Plugin, Properties, Queue,
         sim::{Sim, Style},
     },
-    settings,
-    table::{Mapping, Table},
+    settings::{self, Selector, Vendor},
 };
 use std::{
+    any::Any,
     fmt,
     sync::{
-        Mutex,
+        LazyLock, Mutex, OnceLock,
         atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
     },
 };
@@ -53,8 +56,7 @@ struct State {
     kind: DeviceKind,
     number: u32,
     plugin: &'static dyn Plugin,
-    simulator: Option<&'static Sim>,
-    table: Table,
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
     idle: Mutex<Vec<Box<dyn Queue>>>,
     lanes: [Mutex<Option<Box<dyn Queue>>>; LANES],
     next_lane: AtomicUsize,
@@ -62,20 +64,23 @@ struct State {
     peers: Mutex<Vec<(Device, bool)>>,
 }
 
+/// What `OMP_SIM_STYLE` asks for.
+fn sim_style() -> Result<Style, Error> {
+    static STYLE: LazyLock<Result<Option<Style>, Error>> = LazyLock::new(|| {
+        let name = "OMP_SIM_STYLE";
+        settings::read((name, settings::variable(name)), Style::VALID, Style::parse)
+    });
+    STYLE.clone().map(Option::unwrap_or_default)
+}
+
 impl Device {
     /// Devices last as long as the process.
-    fn new(
-        kind: DeviceKind,
-        number: u32,
-        plugin: &'static dyn Plugin,
-        simulator: Option<&'static Sim>,
-    ) -> Device {
+    fn new(kind: DeviceKind, number: u32, plugin: &'static dyn Plugin) -> Device {
         let device = Device(Box::leak(Box::new(State {
             kind,
             number,
             plugin,
-            simulator,
-            table: Table::default(),
+            attachment: OnceLock::new(),
             idle: Mutex::default(),
             lanes: Default::default(),
             next_lane: AtomicUsize::new(0),
@@ -90,13 +95,12 @@ impl Device {
     }
 
     fn sim(number: u32, style: Style) -> Device {
-        let sim = Box::leak(Box::new(Sim::new(number, style)));
-        Device::new(DeviceKind::Sim, number, sim, Some(sim))
+        Device::new(DeviceKind::Sim, number, Box::leak(Box::new(Sim::new(number, style))))
     }
 
     /// A simulated device that no one else has, for a test that makes it fail or counts its entries.
     pub fn new_sim() -> Device {
-        Device::new_sim_like(settings::get().map_or(Style::default(), |settings| settings.sim_style))
+        Device::new_sim_like(sim_style().unwrap_or_default())
     }
 
     /// As [`Device::new_sim`], whatever `OMP_SIM_STYLE` says.
@@ -118,20 +122,25 @@ impl Device {
 
     /// The controls of a simulated device.
     pub fn simulator(self) -> Option<&'static Sim> {
-        self.0.simulator
+        (self.0.plugin as &dyn Any).downcast_ref()
     }
 
-    /// Its mapping table, in the order of host addresses.
-    pub fn mappings(self) -> Vec<Mapping> {
-        self.table().entries().iter().filter_map(|entry| entry.mapping(self)).collect()
+    pub(crate) fn name(self) -> Selector {
+        match self.0.kind {
+            DeviceKind::Host => Selector::Host,
+            DeviceKind::Sim => Selector::Sim(self.0.number),
+            DeviceKind::Cuda => Selector::Gpu(Vendor::Cuda, self.0.number),
+            DeviceKind::Hip => Selector::Gpu(Vendor::Hip, self.0.number),
+        }
     }
 
     pub(crate) fn is_host(self) -> bool {
         self.0.kind == DeviceKind::Host
     }
 
-    pub(crate) fn table(self) -> &'static Table {
-        &self.0.table
+    /// The one value that the layer above keeps for each device.
+    pub(crate) fn attachment<T: Default + Send + Sync + 'static>(self) -> &'static T {
+        self.0.attachment.get_or_init(|| Box::new(T::default())).downcast_ref().expect("it has only one type")
     }
 
     pub(crate) fn plugin(self) -> &'static dyn Plugin {
@@ -168,12 +177,7 @@ impl std::panic::RefUnwindSafe for Device {}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.kind {
-            DeviceKind::Host => f.pad("host"),
-            DeviceKind::Sim => f.pad(&format!("sim:{}", self.0.number)),
-            DeviceKind::Hip => f.pad(&format!("hip:{}", self.0.number)),
-            DeviceKind::Cuda => f.pad(&format!("cuda:{}", self.0.number)),
-        }
+        self.name().fmt(f)
     }
 }
 

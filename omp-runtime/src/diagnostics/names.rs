@@ -1,8 +1,39 @@
-//! Kernels' names, for people.
+//! What logs and errors call variables, copies and kernels.
 
 use omp_abi::Site;
 use omp_device::kernel::Kernel;
 use std::fmt;
+
+/// A variable's name, with its section, and where it was declared or mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Label {
+    pub(crate) name: &'static str,
+    pub(crate) site: Site,
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` ({})", self.name, self.site)
+    }
+}
+
+/// Why a copy is made.
+#[derive(Clone, Copy)]
+pub(crate) struct Cause {
+    pub(crate) label: Label,
+    /// The line that caused it.
+    pub(crate) at: Site,
+    /// What needs it, if no clause or call asked for it by name.
+    pub(crate) implicit: Option<&'static str>,
+    /// How many of its bytes are pointers, partial results and the like, and not the user's data.
+    pub(crate) bookkeeping: usize,
+}
+
+impl Cause {
+    pub(crate) fn new(label: Label, at: Site, implicit: Option<&'static str>) -> Cause {
+        Cause { label, at, implicit, bookkeeping: 0 }
+    }
+}
 
 /// Displays as `gemm<Complex<f64>> (src/gemm.rs:53:5)`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

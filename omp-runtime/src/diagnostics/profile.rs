@@ -2,14 +2,13 @@
 //!
 //! While it is on, each copy, and each kernel but a `nowait` one, is waited for at once, so that its time is its own.
 
-use super::{counters::Direction, names::KernelName};
+use super::{
+    counters::Direction,
+    names::{Cause, KernelName, Label},
+};
 use crate::{
-    Error,
-    device::{Cause, Device},
-    lock,
-    plugin::{self, Grid},
-    settings,
-    table::Label,
+    Error, lock,
+    settings::{self, Selector},
 };
 use omp_abi::Site;
 use std::{
@@ -18,7 +17,7 @@ use std::{
     fs::File,
     io::Write as _,
     sync::{
-        Arc, LazyLock, Mutex,
+        LazyLock, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread::{self, JoinHandle},
@@ -27,7 +26,7 @@ use std::{
 
 enum Activity {
     Copy { direction: Direction, bytes: usize, cause: Cause },
-    Kernel { name: KernelName, grid: Grid },
+    Kernel { name: KernelName, teams: u32, threads: u32 },
 }
 
 /// A row of the trace.
@@ -48,7 +47,7 @@ impl Track {
 
 struct Event {
     activity: Activity,
-    device: Device,
+    device: Selector,
     track: Track,
     start: Instant,
     time: Duration,
@@ -64,15 +63,12 @@ struct Profile {
 }
 
 static PROFILE: LazyLock<Result<Option<Mutex<Profile>>, Error>> = LazyLock::new(|| {
-    unsafe extern "C" {
-        safe fn atexit(callback: extern "C" fn()) -> std::ffi::c_int;
-    }
     let Some(path) = &settings::get()?.profile else { return Ok(None) };
     let unwritable = |error| {
         Error::invalid(format_args!("LIBOMPTARGET_PROFILE is {path:?}, which cannot be written: {error}"))
     };
     let file = File::create(path).map_err(unwritable)?;
-    atexit(write_out);
+    crate::atexit(write_out);
     Ok(Some(Mutex::new(Profile {
         file,
         began: Instant::now(),
@@ -110,29 +106,30 @@ impl Span {
         profile().map(|_| Span(Instant::now()))
     }
 
-    fn end(self, device: Device, track: Track, activity: Activity) {
+    fn end(self, device: Selector, track: Track, activity: Activity) {
         let event = Event { activity, device, track, start: self.0, time: self.0.elapsed() };
         profile().inspect(|profile| lock(profile).events.push(event));
     }
 
-    pub(crate) fn copy(self, device: Device, direction: Direction, bytes: usize, cause: Cause) {
+    pub(crate) fn copy(self, device: Selector, direction: Direction, bytes: usize, cause: Cause) {
         self.end(device, Track::this_thread(), Activity::Copy { direction, bytes, cause });
     }
 
-    pub(crate) fn kernel(self, device: Device, track: Track, name: KernelName, grid: Grid) {
-        self.end(device, track, Activity::Kernel { name, grid });
+    pub(crate) fn kernel(self, device: Selector, track: Track, name: KernelName, [teams, threads]: [u32; 2]) {
+        self.end(device, track, Activity::Kernel { name, teams, threads });
     }
 
     /// Times a `nowait` kernel from a thread of its own, so that the program goes on as it would have.
     pub(crate) fn deferred(
         self,
-        device: Device,
+        device: Selector,
         track: Track,
-        (name, grid): (KernelName, Grid),
-        event: Arc<dyn plugin::Event>,
+        name: KernelName,
+        grid: [u32; 2],
+        wait: impl FnOnce() + Send + 'static,
     ) {
         let watcher = thread::spawn(move || {
-            _ = event.wait();
+            wait();
             self.kernel(device, track, name, grid);
         });
         let Some(mut profile) = profile().map(lock) else { return };
@@ -180,7 +177,7 @@ impl Profile {
                     let details = format!(r#""bytes":{bytes},"at":{at},"implicit":{implicit}"#);
                     ("copy", format!("{} {direction} {device}", label.name), details)
                 }
-                Activity::Kernel { name, grid: Grid { teams, threads } } => {
+                Activity::Kernel { name, teams, threads } => {
                     let details =
                         format!(r#""at":{},"teams":{teams},"threads":{threads}"#, quoted(name.site));
                     ("kernel", name.function(), details)

@@ -1,34 +1,32 @@
-//! A launch's dealings with other CUDA code: its buffers, and its kernels.
+//! A launch's dealings with other libraries' buffers and kernels.
 
 use super::{Item, Launch, Stop};
 use crate::{
     Error,
+    device::{Attempt, Failure},
     diagnostics::{
         counters,
         log::{self, Info},
         names::KernelName,
         profile::Span,
     },
-    error::{Attempt, Failure},
-    plugin::{Address, Fault, Grid, Queue, cuda::Cuda},
+    plugin::{Address, Fault, Grid, Queue},
 };
 
 impl Launch<'_> {
     /// Checks a buffer that another library owns. Nothing tracks that library's work on it, so all is waited for.
     pub(super) fn admit_foreign(&mut self, item: &Item, address: Address) -> Result<Address, Stop> {
         let (device, label) = (self.region.device, item.label());
-        let Some(cuda) = Cuda::of(device.plugin()).filter(|cuda| cuda.owns(address)) else {
+        let failure =
+            |fault| Failure::new(device, Attempt::Other(format!("the earlier work on {label}")), fault);
+        if !device.plugin().acquire_foreign(address).map_err(failure)? {
             let message = format_args!(
-                "{label} is a cust buffer of another device or context than the primary context of {device}: run the \
-                 region on the buffer's GPU, and allocate under `cust::context::Context::new`"
+                "{label} is a buffer of another device or context than the primary context of {device}: run the \
+                 region on the buffer's GPU, and allocate it in that GPU's primary context"
             );
             return Err(Error::invalid(message).into());
-        };
-        if !std::mem::replace(&mut self.is_foreign, true) {
-            cuda.wait_for_all().map_err(|fault| {
-                Failure::new(device, Attempt::Other(format!("the earlier work on {label}")), fault)
-            })?;
         }
+        self.is_foreign = true;
         Ok(address)
     }
 
@@ -51,8 +49,8 @@ impl Launch<'_> {
             counters::add(|counters| counters.launches += 1);
             let span = Span::start();
             let started = start(stream.queue());
-            launch.see_through(stream, started, (name, grid, span))
+            launch.wait_and_download(stream, started, (name, grid, span))
         });
-        self.end()
+        self.take_error()
     }
 }

@@ -7,7 +7,7 @@ use crate::{
         log::{self, Info},
         profile,
     },
-    plugin::{Request, Work},
+    plugin::{Fault, Grid, Queue, Request, Work},
     settings,
     table::Label,
 };
@@ -15,6 +15,7 @@ use omp_abi::Site;
 use omp_device::{
     base::{Access, Part},
     cpu,
+    kernel::Kernel,
 };
 use std::ops::{Bound, RangeBounds};
 
@@ -45,7 +46,7 @@ impl Region {
                 "the region at {site} is inside a kernel: regions do not nest"
             )));
         }
-        let device = device.unwrap_or_else(|| Ok(Device::host()));
+        let device = device.unwrap_or_else(Device::try_host);
         let device = device.map_err(|error| {
             Error::new(error.kind(), format_args!("the region at {site} has no device: {error}"))
         })?;
@@ -169,7 +170,7 @@ impl Limits {
         device: Device,
         site: Site,
     ) -> Result<Request, Error> {
-        let (properties, settings) = (device.properties(), settings::get()?);
+        let properties = device.properties();
         let exact = |clause: &str, value: i64, most: u32| match u32::try_from(value) {
             Ok(value @ 1..) if value <= most => Ok(value),
             _ => Err(Error::invalid(format_args!(
@@ -178,22 +179,33 @@ impl Limits {
         };
         let most = properties.max_threads;
         let upper_bound = |clause, value: i64| exact(clause, value.min(most.into()), most);
-        let teams = match (self.num_teams, settings.teams) {
-            (Some(teams), _) => Some(exact("`num_teams`", teams, properties.max_teams)?),
-            (None, Some(teams)) if work != Work::Single => {
-                Some(exact("OMP_NUM_TEAMS for the kernel", teams.get().into(), properties.max_teams)?)
-            }
-            (None, _) => None,
-        };
+        let teams =
+            self.num_teams.map(|teams| exact("`num_teams`", teams, properties.max_teams)).transpose()?;
         let threads = [
             self.num_threads.map(|threads| exact("`num_threads`", threads, most)).transpose()?,
             self.thread_limit.map(|limit| upper_bound("`thread_limit`", limit)).transpose()?,
             self.bound.map(|bound| upper_bound("`launch_bounds`", bound)).transpose()?,
-            settings
-                .thread_limit
-                .filter(|_| self.thread_limit.or(self.bound).is_none())
-                .map(|limit| limit.get().min(most)),
         ];
         Ok(Request { work, teams, threads: threads.into_iter().flatten().min(), bytes })
+    }
+
+    /// The grid that the device picks, within the environment's upper bounds where no clause overrides them.
+    pub(super) fn plan(
+        &self,
+        queue: &mut dyn Queue,
+        kernel: &Kernel,
+        request: Request,
+    ) -> Result<Grid, Fault> {
+        let mut grid = queue.plan(kernel, request)?;
+        let Ok(settings) = settings::get() else { return Ok(grid) };
+        if let (Some(most), None) = (settings.max_threads, self.thread_limit.or(self.bound))
+            && grid.threads > most.get()
+        {
+            grid = queue.plan(kernel, Request { threads: Some(most.get()), ..request })?;
+        }
+        if let (Some(most), None) = (settings.max_teams, self.num_teams) {
+            grid.teams = grid.teams.min(most.get());
+        }
+        Ok(grid)
     }
 }

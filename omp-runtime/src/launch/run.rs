@@ -6,23 +6,24 @@ use super::{
 };
 use crate::{
     Error,
-    device::{Cause, Stream},
+    device::{Cause, Failure, Stream},
     diagnostics::{
         counters,
         log::{self, Info},
         names::KernelName,
         profile::{Span, Track},
     },
-    error::Failure,
-    plugin::{Fault, Grid, Work},
-    table::{self, Label, task::Task},
+    plugin::{Fault, Grid, Work, gpu::program},
+    table::{
+        self, Dependences, Label,
+        task::{Inputs, Task},
+    },
 };
 use omp_abi::Header;
 use omp_device::{
     base::Access,
     kernel::{Argument, Directive, Kernel},
 };
-use smallvec::SmallVec;
 use std::{alloc::Layout, slice, sync::Arc};
 
 /// What a kernel's body is given: its captures, and the slots of its `R` reductions.
@@ -35,7 +36,7 @@ pub fn body<C, const R: usize, F: Fn(&Packet<C, R>) + Copy>(_captures: &C, body:
 }
 
 /// A kernel's argument, with its type erased.
-struct Erased {
+struct ErasedArgument {
     header: *mut Header,
     slots: *mut [Slots],
     /// If the packet is too large to be the argument: its place, and the field that must point to it.
@@ -54,6 +55,7 @@ impl Launch<'_> {
         captures: C,
         body: F,
     ) -> Result<(), Error> {
+        program::mark_region::<D>();
         let kernel = Kernel::of::<D, Packet<C, R>, F>(body);
         let mut direct = Argument { header: Header::default(), captures: (captures, [Slots::default(); R]) };
         let mut indirect = Argument { header: Header::default(), captures: 0_usize };
@@ -63,34 +65,34 @@ impl Launch<'_> {
             (&raw const (*direct).captures, &raw mut (*direct).captures.1, &raw mut (*indirect).captures)
         };
         let argument = match Argument::<Packet<C, R>>::IS_INDIRECT {
-            false => Erased { header: direct.cast(), slots, indirect: None },
-            true => Erased {
+            false => ErasedArgument { header: direct.cast(), slots, indirect: None },
+            true => ErasedArgument {
                 header: indirect.cast(),
                 slots,
                 indirect: Some((packet.cast(), Layout::new::<Packet<C, R>>(), pointer)),
             },
         };
         // SAFETY: the argument is this kernel's.
-        unsafe { self.conclude(&kernel, work, &limits, &argument) }
+        unsafe { self.run_erased(&kernel, work, &limits, &argument) }
     }
 
     /// The part of `run` that is not generic.
     ///
     /// # Safety
     /// `argument` is `kernel`'s, holds this launch's captures, and is borrowed by nothing else.
-    unsafe fn conclude(
+    unsafe fn run_erased(
         &mut self,
         kernel: &Kernel,
         work: Work,
         limits: &Limits,
-        argument: &Erased,
+        argument: &ErasedArgument,
     ) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives this kernel's argument, with this launch's captures, and nothing else borrows it.
         self.attempt(|launch| unsafe { launch.execute(kernel, work, limits, argument) });
-        self.end()
+        self.take_error()
     }
 
-    pub(super) fn end(&mut self) -> Result<(), Error> {
+    pub(super) fn take_error(&mut self) -> Result<(), Error> {
         if Info::Table.is_on() {
             table::log_rows(
                 self.region.device,
@@ -102,7 +104,7 @@ impl Launch<'_> {
     }
 
     /// Whether nothing that the kernel uses is given back when the region ends.
-    fn can_defer(&self, argument: &Erased) -> bool {
+    fn can_defer(&self, argument: &ErasedArgument) -> bool {
         self.region.timing == Timing::Nowait
             && !self.region.device.is_host()
             && !self.is_foreign
@@ -113,13 +115,13 @@ impl Launch<'_> {
     }
 
     /// # Safety
-    /// As for `conclude`.
+    /// As for `run_erased`.
     unsafe fn execute(
         &mut self,
         kernel: &Kernel,
         work: Work,
         limits: &Limits,
-        argument: &Erased,
+        argument: &ErasedArgument,
     ) -> Result<(), Stop> {
         let (device, name) = (self.region.device, KernelName::of(kernel));
         let work = match work {
@@ -133,19 +135,20 @@ impl Launch<'_> {
         {
             return Err(absent.item.absent(device).into());
         }
+        let mut inputs = Inputs::default();
         let (mut stream, lane) = if self.can_defer(argument) {
-            self.follow_dependences(name)?
+            self.follow_dependences(name, &mut inputs)?
         } else {
             (self.await_dependences()?, None)
         };
-        let mut grid =
-            stream.queue().plan(kernel, request).map_err(|fault| stream.failure(name.to_string(), fault))?;
+        let grid = limits.plan(stream.queue(), kernel, request);
+        let mut grid = grid.map_err(|fault| stream.failure(name.to_string(), fault))?;
         if request.teams.is_none() {
             grid.teams = self.affordable_teams(work, grid);
         }
-        // SAFETY: nothing else borrows the slots now.
+        // SAFETY: the slots are in the argument, which the caller lends to nothing else.
         self.allocate_slots(work, grid, unsafe { &mut *argument.slots })?;
-        // SAFETY: as above, for the rest of the argument.
+        // SAFETY: the caller lends the argument to nothing else, and the borrow of its slots has ended.
         let _packet =
             unsafe { self.upload(&mut stream, argument) }.inspect_err(|_| _ = stream.queue().wait())?;
 
@@ -163,25 +166,31 @@ impl Launch<'_> {
         if let (Some(lane), Ok(())) = (lane, &started) {
             match stream.queue().record() {
                 Ok(event) => {
+                    if let Some(span) = span {
+                        let event = event.clone();
+                        let wait = move || _ = event.wait();
+                        span.deferred(
+                            device.name(),
+                            Track::Lane(lane),
+                            name,
+                            [grid.teams, grid.threads],
+                            wait,
+                        );
+                    }
+                    let packs = self.graphs.iter_mut().filter_map(|graph| graph.pack.take());
+                    inputs.memory.extend(packs.map(|pack| Box::new(pack) as Box<_>));
                     // The lane stays locked, so that entries hear of its tasks in the order that they run.
-                    let memory = self
-                        .graphs
-                        .iter_mut()
-                        .filter_map(|graph| Some(Box::new(graph.pack.take()?) as Box<_>))
-                        .collect();
-                    Task::start((device, lane), event, (name, grid, span), memory, |task| {
-                        self.hand_over(task)
-                    });
+                    Task::start((device, lane), event, name, inputs, |task| self.hand_over(task));
                     return Ok(());
                 }
                 Err(fault) => started = Err(fault),
             }
         }
-        self.see_through(stream, started, (name, grid, span))
+        self.wait_and_download(stream, started, (name, grid, span))
     }
 
     /// Waits for a kernel that has been started, or has failed to, and brings its results back.
-    pub(super) fn see_through(
+    pub(super) fn wait_and_download(
         &mut self,
         mut stream: Stream,
         mut started: Result<(), Fault>,
@@ -189,36 +198,49 @@ impl Launch<'_> {
     ) -> Result<(), Stop> {
         if let Some(span) = span {
             started = started.and_then(|()| stream.queue().wait());
-            span.kernel(self.region.device, Track::this_thread(), name, grid);
+            span.kernel(self.region.device.name(), Track::this_thread(), name, [grid.teams, grid.threads]);
         }
         let outcome = match started {
             Ok(()) => self.download(&mut stream, name, grid),
             Err(fault) => Err(stream.failure(name.to_string(), fault).into()),
         };
         drop(stream);
-        self.complete(outcome, grid)
+        self.commit(outcome, grid)
     }
 
-    fn holds(&self) -> impl Iterator<Item = (&Binding, &table::Hold)> {
+    fn holds(&self) -> impl Iterator<Item = (&Binding, &table::EntryRef)> {
         self.bindings.iter().filter_map(|binding| Some((binding, binding.hold()?)))
     }
 
     pub(super) fn await_dependences(&self) -> Result<Stream, Failure> {
-        self.holds().try_for_each(|(binding, hold)| hold.settle(&binding.addresses, binding.access()))?;
+        self.holds()
+            .try_for_each(|(binding, hold)| hold.wait_for_tasks(&binding.addresses, binding.access()))?;
         Stream::new(self.region.device)
     }
 
-    /// A lane on which the kernel starts after the deferred ones whose data it shares.
-    fn follow_dependences(&self, name: KernelName) -> Result<(Stream, Option<usize>), Failure> {
-        let (device, mut after) = (self.region.device, SmallVec::new());
+    /// A lane on which the kernel starts after the deferred ones whose data it shares. Those that wrote it go in `inputs`.
+    fn follow_dependences(
+        &self,
+        name: KernelName,
+        inputs: &mut Inputs,
+    ) -> Result<(Stream, Option<usize>), Failure> {
+        let (device, mut after) = (self.region.device, Dependences::new());
         self.holds().try_for_each(|(binding, hold)| {
             hold.dependences(&binding.addresses, binding.access(), &mut after)
         })?;
         // A chain stays on its lane, where order costs nothing.
-        let lane = after.last().map_or_else(|| device.next_lane(), |task| task.lane);
+        let lane = after.last().map_or_else(|| device.next_lane(), |(task, _)| task.lane);
         let mut stream = Stream::lane(device, lane)?;
-        for task in after.iter().filter(|task| task.lane != lane) {
-            stream.queue().follow(&task.event).map_err(|fault| stream.failure(name.to_string(), fault))?;
+        for (task, access) in after {
+            if task.lane != lane {
+                stream
+                    .queue()
+                    .follow(&task.event)
+                    .map_err(|fault| stream.failure(name.to_string(), fault))?;
+            }
+            if access == Access::Write {
+                inputs.producers.push(task);
+            }
         }
         Ok((stream, Some(lane)))
     }
@@ -232,8 +254,12 @@ impl Launch<'_> {
     /// Returns the memory of an indirect argument.
     ///
     /// # Safety
-    /// As for `conclude`.
-    unsafe fn upload(&self, stream: &mut Stream, argument: &Erased) -> Result<Option<Temporary>, Failure> {
+    /// As for `run_erased`.
+    unsafe fn upload(
+        &self,
+        stream: &mut Stream,
+        argument: &ErasedArgument,
+    ) -> Result<Option<Temporary>, Failure> {
         let (device, site) = (self.region.device, self.site);
         let label = Label { name: "the kernel's argument", site };
         let mut memory = None;
@@ -282,7 +308,7 @@ impl Launch<'_> {
     }
 
     /// Tells the entries what the kernel did, and gives the host what is its own.
-    fn complete(&mut self, outcome: Result<(), Stop>, grid: Grid) -> Result<(), Stop> {
+    fn commit(&mut self, outcome: Result<(), Stop>, grid: Grid) -> Result<(), Stop> {
         for (binding, hold) in self.holds().filter(|(binding, _)| binding.role != Role::Read) {
             if outcome.is_ok() { hold.wrote(&binding.addresses) } else { hold.spoiled(&binding.addresses) }
         }

@@ -1,4 +1,4 @@
-//! Host access to a `Mapped`. In a kernel the same code runs with no home, and so is plain access.
+//! Host access to a `Mapped`. In a kernel the same code runs with no residency, and so is plain access.
 
 use super::{Mapped, Storage, StorageMut, View, ViewMut, addresses};
 use crate::{Error, map::Pointee, or_panic};
@@ -19,12 +19,13 @@ impl<V: Storage> Mapped<V> {
     #[track_caller]
     pub(super) fn prepare(&self, addresses: Range<usize>, access: Access) {
         if !primitives::is_gpu()
-            && let Some(home) = self.home()
-            && !home.is_ready(access)
+            && let Some(residency) = self.residency()
+            && !residency.is_ready(access)
         {
             // SAFETY: they are elements of `self`, and only callers that have it to themselves ask to write.
-            let fetched =
-                unsafe { home.use_on_host(&[addresses], access, (Site::caller(), Some("the host uses it"))) };
+            let fetched = unsafe {
+                residency.use_on_host(&[addresses], access, (Site::caller(), Some("the host uses it")))
+            };
             or_panic(fetched.map_err(Error::from));
         }
     }
@@ -82,7 +83,7 @@ impl<T, V: Storage<Target = [T]>, I: Position> Index<I> for Mapped<V> {
     #[inline]
     #[track_caller]
     fn index(&self, index: I) -> &Self::Output {
-        // SAFETY: as for `deref`, of these elements.
+        // SAFETY: `locate` has made these elements current, and they become stale only through `&mut self`.
         unsafe { &*self.locate(index, Access::Read) }
     }
 }
@@ -91,7 +92,7 @@ impl<T, V: StorageMut<Target = [T]>, I: Position> IndexMut<I> for Mapped<V> {
     #[inline]
     #[track_caller]
     fn index_mut(&mut self, index: I) -> &mut Self::Output {
-        // SAFETY: as for `deref_mut`, of these elements.
+        // SAFETY: `locate` has made these elements current here and nowhere else, and `&mut self` is exclusive.
         unsafe { &mut *self.locate(index, Access::Write) }
     }
 }
@@ -159,7 +160,7 @@ impl<'a, T> IntoIterator for View<'a, T> {
     #[inline]
     #[track_caller]
     fn into_iter(self) -> Self::IntoIter {
-        // SAFETY: as for `deref`; the view's borrow lasts.
+        // SAFETY: the data is current, and the view's shared borrow keeps it so for `'a`.
         unsafe { &*self.prepared(Access::Read) }.iter()
     }
 }
@@ -170,7 +171,7 @@ impl<'a, T> IntoIterator for ViewMut<'a, T> {
     #[inline]
     #[track_caller]
     fn into_iter(self) -> Self::IntoIter {
-        // SAFETY: as for `deref_mut`; the view's borrow lasts.
+        // SAFETY: the data is current here and nowhere else, and the view's borrow is exclusive for `'a`.
         unsafe { &mut *self.prepared(Access::Write) }.iter_mut()
     }
 }

@@ -1,15 +1,16 @@
 //! Data that stays on the device.
 
 mod buf;
-mod home;
 mod host;
+mod presence;
+mod residency;
 mod slices;
 mod storage;
 mod transfers;
 
 pub use buf::{Buf, BufMut, Lend, LendMut, Resident};
-pub(crate) use home::Home;
-pub use storage::{Divisible, Keep, Lease, LeasedVec, Owning, Storage, StorageMut};
+pub(crate) use residency::{Residency, Residency as Home};
+pub use storage::{Divisible, Lease, LeasedVec, OwnedValue, Owning, Storage, StorageMut};
 pub use transfers::Elements;
 
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
     map::{Block, Composite, Grip, Links, Map, Pointee},
     or_panic,
     plugin::Address,
-    table::{Birth, Label, Nature},
+    table::{EntryKind, EntryOrigin, Label},
 };
 use bytemuck::Pod;
 use omp_abi::Site;
@@ -39,7 +40,7 @@ use std::{marker::PhantomData, ops::Range, ptr::NonNull};
 pub struct Mapped<V: Storage> {
     data: NonNull<V::Target>,
     /// `None` for plain host data, and in a kernel's copy.
-    home: Option<NonNull<Home>>,
+    residency: Option<NonNull<Residency>>,
     owner: V::Owner,
 }
 
@@ -52,9 +53,9 @@ pub type ViewMut<'a, T> = Mapped<&'a mut [T]>;
 /// The element type of a `Mapped<V>`: `V` itself if it is not a slice of any kind.
 pub type Element<V> = <<V as Storage>::Target as Pointee>::Element;
 
-// SAFETY: it is a `V`, and a home, which locks.
+// SAFETY: it is a `V`, and a residency, which locks.
 unsafe impl<V: Storage + Send> Send for Mapped<V> {}
-// SAFETY: as above. A fetch through `&self` writes only bytes that no reference reaches.
+// SAFETY: it shares a `V` and a residency, which locks. A fetch through `&self` writes only bytes that no reference reaches.
 unsafe impl<V: Storage + Sync> Sync for Mapped<V> {}
 impl<V: Storage + std::panic::UnwindSafe> std::panic::UnwindSafe for Mapped<V> {}
 impl<V: Storage + std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for Mapped<V> {}
@@ -74,38 +75,42 @@ impl<V: Owning> Mapped<V> {
     }
 
     #[track_caller]
-    fn unnamed() -> Birth {
-        Birth {
-            nature: Nature::Owned,
+    fn unnamed() -> EntryOrigin {
+        EntryOrigin {
+            nature: EntryKind::Owned,
             label: Label { name: "Mapped", site: Site::caller() },
             is_named: false,
         }
     }
 
-    pub(crate) fn owning<M>(value: V, birth: Birth) -> Self
+    pub(crate) fn owning<M>(value: V, origin: EntryOrigin) -> Self
     where
         Element<V>: Map<M>,
     {
-        Mapped::owning_part(value, birth, |all| all)
+        Mapped::owning_part(value, origin, |all| all)
     }
 
     /// `part` picks the elements that may go to a device.
-    pub(crate) fn owning_part<M>(value: V, birth: Birth, part: impl FnOnce(Block) -> Block) -> Self
+    pub(crate) fn owning_part<M>(value: V, origin: EntryOrigin, part: impl FnOnce(Block) -> Block) -> Self
     where
         Element<V>: Map<M>,
     {
-        let (owner, data, home) = Keep::new(value, birth.label.site, |target| {
+        let (owner, data, residency) = OwnedValue::new(value, origin.label.site, |target| {
             let root = Block::of(Pointee::elements(target));
-            (root, Home::new(part(root), birth))
+            (root, Residency::new(part(root), origin))
         });
-        Mapped { data: NonNull::new(data).expect("the address of a value"), home: Some(home), owner }
+        Mapped {
+            data: NonNull::new(data).expect("the address of a value"),
+            residency: Some(residency),
+            owner,
+        }
     }
 
     #[track_caller]
     fn entered(self) -> Self {
-        if let (Some(home), Ok(device)) = (self.home(), Device::try_current()) {
+        if let (Some(residency), Ok(device)) = (self.residency(), Device::try_current()) {
             // SAFETY: the value is this one's.
-            _ = unsafe { home.provide(&[self.addresses()], device, (Site::caller(), None), drop) };
+            _ = unsafe { residency.provide(&[self.addresses()], device, (Site::caller(), None), drop) };
         }
         self
     }
@@ -136,7 +141,7 @@ impl<T: Pod> Mapped<Vec<T>> {
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
         let mapped = Mapped::owning(bytemuck::zeroed_vec::<T>(len), Self::unnamed());
-        if let Some(Home::Flat(Some(entry))) = mapped.home() {
+        if let Some(Residency::Flat(Some(entry))) = mapped.residency() {
             entry.assume_zero();
         }
         mapped.entered()
@@ -145,26 +150,26 @@ impl<T: Pod> Mapped<Vec<T>> {
 
 impl<V: Storage> Mapped<V> {
     /// # Safety
-    /// `data` is borrowed as `V` says, and `home` looks after it for as long.
+    /// `data` is borrowed as `V` says, and `residency` looks after it for as long.
     #[inline]
-    pub(crate) unsafe fn borrowing(data: *mut V::Target, home: Option<NonNull<Home>>) -> Self
+    pub(crate) unsafe fn borrowing(data: *mut V::Target, residency: Option<NonNull<Residency>>) -> Self
     where
         V: Storage<Owner = PhantomData<V>>,
     {
         // SAFETY: borrowed data is not at null.
-        Mapped { data: unsafe { NonNull::new_unchecked(data) }, home, owner: PhantomData }
+        Mapped { data: unsafe { NonNull::new_unchecked(data) }, residency, owner: PhantomData }
     }
 
     #[inline]
-    pub(crate) fn home(&self) -> Option<&Home> {
+    pub(crate) fn residency(&self) -> Option<&Residency> {
         // SAFETY: the owner keeps it alive, and a view borrows the owner.
-        self.home.map(|home| unsafe { home.as_ref() })
+        self.residency.map(|residency| unsafe { residency.as_ref() })
     }
 
-    /// The data, which may be stale, and its home.
+    /// The data, which may be stale, and its residency.
     #[inline]
-    pub(crate) fn raw(&self) -> (*mut V::Target, Option<NonNull<Home>>) {
-        (self.data.as_ptr(), self.home)
+    pub(crate) fn raw(&self) -> (*mut V::Target, Option<NonNull<Residency>>) {
+        (self.data.as_ptr(), self.residency)
     }
 
     #[inline]
@@ -178,7 +183,7 @@ fn addresses<T>(elements: *mut [T]) -> Range<usize> {
     elements.addr()..elements.addr() + elements.len() * size_of::<T>()
 }
 
-// SAFETY: its one pointer is given. The kernel's copy has no home, and its owner is never dropped there.
+// SAFETY: its one pointer is given. The kernel's copy has no residency, and its owner is never dropped there.
 unsafe impl<V: Storage, M> Map<Composite<(M,)>> for Mapped<V>
 where
     Element<V>: Map<M>,
@@ -189,7 +194,7 @@ where
             // SAFETY: the caller passes a copy of a `Mapped<V>`, and an address that is not null.
             unsafe {
                 let mapped = &mut *slot.cast::<Mapped<V>>();
-                (mapped.data, mapped.home) =
+                (mapped.data, mapped.residency) =
                     (NonNull::new_unchecked(Pointee::moved(mapped.data.as_ptr(), address)), None);
             }
         }
@@ -199,6 +204,6 @@ where
             false => Grip::Shared,
         };
         links.push(self, Block::of(Pointee::elements(self.data.as_ptr())), grip, retarget::<V>).home =
-            self.home;
+            self.residency;
     }
 }

@@ -24,7 +24,7 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     #[track_caller]
     pub fn slice(&self, range: impl Position) -> View<'_, T> {
         // SAFETY: they are part of `self`, which the view borrows.
-        unsafe { Mapped::borrowing(self.part(range), self.home) }
+        unsafe { Mapped::borrowing(self.part(range), self.residency) }
     }
 }
 
@@ -37,7 +37,7 @@ impl<T, V: StorageMut<Target = [T]>> Mapped<V> {
     #[track_caller]
     pub fn slice_mut(&mut self, range: impl Position) -> ViewMut<'_, T> {
         // SAFETY: they are part of `self`, which the view borrows.
-        unsafe { Mapped::borrowing(self.part(range), self.home) }
+        unsafe { Mapped::borrowing(self.part(range), self.residency) }
     }
 }
 
@@ -52,8 +52,8 @@ impl<T, V: StorageMut<Target = [T]> + Divisible> Mapped<V> {
         // SAFETY: they are disjoint parts of `self`, which the views borrow.
         unsafe {
             (
-                Mapped::borrowing(self.part(..middle), self.home),
-                Mapped::borrowing(self.part(middle..), self.home),
+                Mapped::borrowing(self.part(..middle), self.residency),
+                Mapped::borrowing(self.part(middle..), self.residency),
             )
         }
     }
@@ -75,7 +75,7 @@ impl<T, V: StorageMut<Target = [T]> + Divisible> Mapped<V> {
         let (this, len) = (&*self, self.len());
         // SAFETY: they are disjoint parts of `self`, which the views borrow.
         (0..len).step_by(size).map(move |start| unsafe {
-            Mapped::borrowing(this.part(start..start + size.min(len - start)), this.home)
+            Mapped::borrowing(this.part(start..start + size.min(len - start)), this.residency)
         })
     }
 }

@@ -1,6 +1,6 @@
 //! What a `Mapped` can hold.
 
-use super::Home;
+use super::Residency;
 use crate::{
     Error,
     map::{Block, Pointee},
@@ -45,7 +45,7 @@ pub unsafe trait StorageMut: Storage {}
     note = "it takes a `Vec`, a boxed slice, an array, a number, or a type with `#[derive(omp::Map)]`",
     note = "to keep borrowed data on the device, use `#[target_data]`"
 )]
-pub unsafe trait Owning: StorageMut<Owner = Keep<Self>> {
+pub unsafe trait Owning: StorageMut<Owner = OwnedValue<Self>> {
     /// The data, which stays where it is while the value does.
     #[doc(hidden)]
     fn target(&mut self) -> *mut Self::Target;
@@ -66,11 +66,11 @@ macro_rules! storage {
         // SAFETY: the target is the value's own data.
         unsafe impl $($generics)* $crate::mapped::Storage for $t $($bounds)* {
             type Target = $target;
-            type Owner = $crate::mapped::Keep<Self>;
+            type Owner = $crate::mapped::OwnedValue<Self>;
         }
         // SAFETY: the value is owned.
         unsafe impl $($generics)* $crate::mapped::StorageMut for $t $($bounds)* {}
-        // SAFETY: as above.
+        // SAFETY: the value is owned, and `target` points to its own data.
         unsafe impl $($generics)* $crate::mapped::Owning for $t $($bounds)* {
             fn target(&mut self) -> *mut $target {
                 let $this = self;
@@ -125,51 +125,56 @@ unsafe impl<T: ?Sized + Pointee, const ID: usize> StorageMut for Lease<'_, T, ID
 /// A `Vec` that a scope has taken from its variable, and will put back. Two can be swapped.
 pub struct LeasedVec<T>(pub(crate) Vec<T>);
 
-/// An owned value, at a fixed address, and its home.
-pub struct Keep<V> {
+/// An owned value, at a fixed address, and its residency.
+pub struct OwnedValue<V> {
     /// From a `Box`, which would claim to be the only pointer to it. `None` once it has been given back.
     value: Option<NonNull<V>>,
-    home: Option<NonNull<Home>>,
+    residency: Option<NonNull<Residency>>,
     root: Block,
     site: Site,
     owned: PhantomData<V>,
 }
 
-impl<V: Owning> Keep<V> {
-    /// `describe` gives the value's elements and their home.
+impl<V: Owning> OwnedValue<V> {
+    /// `describe` gives the value's elements and their residency.
     pub(super) fn new(
         value: V,
         site: Site,
-        describe: impl FnOnce(*mut V::Target) -> (Block, Home),
-    ) -> (Keep<V>, *mut V::Target, NonNull<Home>) {
+        describe: impl FnOnce(*mut V::Target) -> (Block, Residency),
+    ) -> (OwnedValue<V>, *mut V::Target, NonNull<Residency>) {
         let mut value = NonNull::from(Box::leak(Box::new(value)));
-        // SAFETY: just made.
+        // SAFETY: it is the only pointer to the box that was just leaked.
         let target = unsafe { value.as_mut() }.target();
-        let (root, home) = describe(target);
-        let home = NonNull::from(Box::leak(Box::new(home)));
-        (Keep { value: Some(value), home: Some(home), root, site, owned: PhantomData }, target, home)
+        let (root, residency) = describe(target);
+        let residency = NonNull::from(Box::leak(Box::new(residency)));
+        (
+            OwnedValue { value: Some(value), residency: Some(residency), root, site, owned: PhantomData },
+            target,
+            residency,
+        )
     }
 }
 
-impl<V> Keep<V> {
+impl<V> OwnedValue<V> {
     /// Ends the mapping, after fetching the data if it `is_wanted`, and gives the value back in any case.
     pub(crate) fn release(&mut self, is_wanted: bool, at: Site) -> Option<(V, Result<(), Error>)> {
         // SAFETY: both came from boxes, and no view is left, since views borrow the `Mapped`.
-        let (value, home) = unsafe { (self.value.take()?, Box::from_raw(self.home.take()?.as_ptr())) };
-        let mut outcome = home.settle();
+        let (value, residency) =
+            unsafe { (self.value.take()?, Box::from_raw(self.residency.take()?.as_ptr())) };
+        let mut outcome = residency.wait_for_tasks();
         if is_wanted {
             // SAFETY: the value is this one's.
-            outcome =
-                outcome.and(unsafe { home.use_on_host(&[self.root.addresses()], Access::Read, (at, None)) });
+            outcome = outcome
+                .and(unsafe { residency.use_on_host(&[self.root.addresses()], Access::Read, (at, None)) });
         }
         let outcome = outcome.map_err(Error::from);
-        drop(home);
-        // SAFETY: as above.
+        drop(residency);
+        // SAFETY: `new` made it from a box, and the entries that pointed into it have just been dropped.
         Some((*unsafe { Box::from_raw(value.as_ptr()) }, outcome))
     }
 }
 
-impl<V> Drop for Keep<V> {
+impl<V> Drop for OwnedValue<V> {
     fn drop(&mut self) {
         // A destructor could read the data.
         if let Some((_value, outcome)) = self.release(self.root.shape.needs_drop, self.site)

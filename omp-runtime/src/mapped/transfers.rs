@@ -1,13 +1,12 @@
 //! Operations on a `Mapped` that move data, or run where it is.
 
-use super::{Buf, Home, Mapped, Storage, StorageMut, addresses};
+use super::{Buf, Mapped, Residency, Storage, StorageMut, addresses};
 use crate::{
     Error,
-    device::{Cause, Device, Stream},
+    device::{Cause, Device, Failure, Stream},
     diagnostics::counters::Direction,
-    error::Failure,
     or_panic,
-    table::{Entry, Hold},
+    table::{Entry, EntryRef},
 };
 use bytemuck::Pod;
 use omp_abi::Site;
@@ -69,9 +68,9 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     /// If an element is out of bounds, or the copy fails.
     #[track_caller]
     pub fn update_to(&self, elements: impl Elements) {
-        let (pieces, Some(home)) = (self.pieces(elements), self.home()) else { return };
+        let (pieces, Some(residency)) = (self.pieces(elements), self.residency()) else { return };
         // SAFETY: they are borrowed with `self`.
-        let copied = unsafe { home.provide(&pieces, Device::current(), (Site::caller(), None), drop) };
+        let copied = unsafe { residency.provide(&pieces, Device::current(), (Site::caller(), None), drop) };
         or_panic(copied.map_err(Error::from));
     }
 
@@ -81,41 +80,44 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     /// If an element is out of bounds, or the copy fails.
     #[track_caller]
     pub fn update_from(&self, elements: impl Elements) {
-        let (pieces, Some(home)) = (self.pieces(elements), self.home()) else { return };
+        let (pieces, Some(residency)) = (self.pieces(elements), self.residency()) else { return };
         // SAFETY: they are borrowed with `self`.
         or_panic(
-            unsafe { home.use_on_host(&pieces, Access::Read, (Site::caller(), None)) }.map_err(Error::from),
+            unsafe { residency.use_on_host(&pieces, Access::Read, (Site::caller(), None)) }
+                .map_err(Error::from),
         );
     }
 
     /// Its entry, if it has bytes and no pointers, and this is the host.
     #[inline]
     pub(crate) fn entry(&self) -> Option<&Arc<Entry>> {
-        if primitives::is_gpu() { None } else { self.home()?.flat(&self.addresses()) }
+        if primitives::is_gpu() { None } else { self.residency()?.flat(&self.addresses()) }
     }
 
     /// Its entry, for a caller that needs the address of its bytes on `device`.
     pub(crate) fn addressable(&self, device: Device, at: Site) -> Result<&Arc<Entry>, Error> {
         self.entry().ok_or_else(|| {
-            let reason = match self.home() {
+            let reason = match self.residency() {
                 None => "they are plain host data",
-                Some(Home::Foreign) => "they are a cust buffer's, so ask that for its address",
+                Some(Residency::Foreign) => {
+                    "they are in another library's buffer, so ask that for its address"
+                }
                 Some(_) => "some lie outside the section that their scope maps",
             };
             Error::invalid(format_args!("the elements at {at} are not mapped to {device}: {reason}"))
         })
     }
 
-    /// A hold on `device`, where the elements are now current and no `nowait` region stands in the way.
+    /// A reference to the copy on `device`, where the elements are now current and no `nowait` region stands in the way.
     pub(crate) fn current_on(
         &self,
         entry: &Arc<Entry>,
         device: Device,
         access: Access,
         at: Site,
-    ) -> Result<Hold, Failure> {
+    ) -> Result<EntryRef, Failure> {
         let hold = entry.hold(device, None)?;
-        hold.settle(&self.addresses(), access)?;
+        hold.wait_for_tasks(&self.addresses(), access)?;
         hold.provide(&[self.addresses()], (at, None))?;
         Ok(hold)
     }
@@ -176,7 +178,7 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
     ) -> Result<(), Failure> {
         let (hold, addresses, cause) =
             (entry.hold(device, None)?, self.addresses(), Cause::new(entry.label(), at, None));
-        hold.settle(&addresses, Access::Write)?;
+        hold.wait_for_tasks(&addresses, Access::Write)?;
         let mut stream = Stream::new(device)?;
         let written = write(&mut stream, hold.translate(addresses.start), cause)
             .and_then(|()| stream.finish(Direction::Within, cause));

@@ -61,16 +61,16 @@ impl Signal {
     }
 }
 
-/// Lets helpers use what an owner has lent them until the owner closes it.
+/// Lets helpers use what an owner has borrowed them until the owner closes it.
 #[derive(Default)]
-pub(super) struct Door {
+pub(super) struct Latch {
     /// Twice the helpers inside, plus one once closed.
     state: AtomicUsize,
     emptied: Signal,
 }
 
-impl Door {
-    /// Runs `job` unless the door has closed.
+impl Latch {
+    /// Runs `job` unless the latch has closed.
     pub(super) fn visit(&self, job: impl FnOnce()) {
         if self.state.try_update(SeqCst, SeqCst, |state| (state % 2 == 0).then_some(state + 2)).is_ok() {
             job();
@@ -89,26 +89,27 @@ impl Door {
 /// Runs `job` here, and on as many of `helpers` threads of `pool` as start before it has returned here.
 /// So each run must take work from a common list until none is left.
 pub(super) fn fan_out(pool: &ThreadPool, helpers: usize, job: &(dyn Fn() + Sync)) {
-    struct Close(Arc<Door>);
+    struct Close(Arc<Latch>);
     impl Drop for Close {
         fn drop(&mut self) {
             self.0.close();
         }
     }
-    struct Lent(*const (dyn Fn() + Sync));
+    struct BorrowedJob(*const (dyn Fn() + Sync));
     // SAFETY: the job is `Sync`.
-    unsafe impl Send for Lent {}
+    unsafe impl Send for BorrowedJob {}
 
     let close = Close(Arc::default());
     for _ in 0..helpers {
-        // SAFETY: only the lifetime changes, and the pointer is used only inside the door.
-        let lent =
-            Lent(unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(job) });
-        let door = close.0.clone();
+        // SAFETY: only the lifetime changes, and the pointer is used only inside the latch.
+        let borrowed = BorrowedJob(unsafe {
+            std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(job)
+        });
+        let latch = close.0.clone();
         pool.spawn(move || {
-            let lent = lent;
-            // SAFETY: the caller closes the door before its borrow of the job ends.
-            door.visit(|| unsafe { (*lent.0)() });
+            let borrowed = borrowed;
+            // SAFETY: the caller closes the latch before its borrow of the job ends.
+            latch.visit(|| unsafe { (*borrowed.0)() });
         });
     }
     job();

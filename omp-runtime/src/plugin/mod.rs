@@ -3,7 +3,7 @@
 mod cpu;
 pub mod cuda;
 mod fan_out;
-mod gpu;
+pub(crate) mod gpu;
 #[cfg(feature = "hip")]
 pub mod hip;
 pub mod host;
@@ -12,7 +12,7 @@ pub mod sim;
 use crate::lock;
 use omp_abi::{Header, Panic};
 use omp_device::kernel::Kernel;
-use std::{alloc::Layout, any::Any, sync::Arc};
+use std::{alloc::Layout, any::Any, fmt, sync::Arc};
 
 /// An address in a device's memory.
 pub type Address = usize;
@@ -81,6 +81,36 @@ pub enum Fault {
     Lost(String),
 }
 
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Fault::OutOfMemory { free } => write!(f, "out of memory: {free} bytes are free"),
+            Fault::Panic(Panic { message, place: Some(place) }) => {
+                write!(f, "panicked at {place}: {message}")
+            }
+            Fault::Panic(Panic { message, .. }) => write!(f, "panicked: {message}"),
+            Fault::Refused(reason) => f.write_str(reason),
+            Fault::Lost(reason) => write!(f, "{reason}; the device and its data are lost"),
+        }
+    }
+}
+
+/// Why a vendor offers no GPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unavailable {
+    /// The machine has none, or no driver.
+    Absent(String),
+    /// Something is there, but does not work.
+    Unusable(String),
+}
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Unavailable::Absent(reason) | Unavailable::Unusable(reason)) = self;
+        f.write_str(reason)
+    }
+}
+
 /// The work in a kernel, from which a plugin picks a grid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
@@ -133,6 +163,12 @@ pub trait Plugin: Any + Send + Sync {
     /// Lets this device's queues [`copy`](Queue::copy) from `peer`'s memory too, and returns whether they now can.
     fn connect(&self, _peer: &'static dyn Plugin) -> bool {
         false
+    }
+
+    /// Returns whether this device's kernels can use another library's memory at `address`. If so, it has waited for
+    /// all that library's work, which nothing here tracks.
+    fn acquire_foreign(&self, _address: Address) -> Result<bool, Fault> {
+        Ok(false)
     }
 
     /// A new queue. They are costly, so the caller keeps them.
@@ -209,7 +245,7 @@ pub trait Event: Any + Send + Sync {
 }
 
 /// An event of work that was over when it was recorded.
-struct Finished(Result<(), Fault>);
+pub(crate) struct Finished(pub(crate) Result<(), Fault>);
 
 impl Event for Finished {
     fn wait(&self) -> Result<(), Fault> {

@@ -4,14 +4,13 @@
 //! keeps one thread's copy from meeting another's access.
 
 use super::{
-    entry::{Entry, Hold, State},
+    entry::{Entry, EntryRef, State},
     ranges::Runs,
     task::Task,
 };
 use crate::{
-    device::{Cause, Device, Stream},
+    device::{Cause, Device, Failure, Stream},
     diagnostics::counters::Direction,
-    error::Failure,
 };
 use omp_abi::Site;
 use omp_device::base::Access;
@@ -23,6 +22,9 @@ use std::{
 
 /// The line that needs the data, and the reason if it did not ask for a copy by name.
 pub(crate) type Need = (Site, Option<&'static str>);
+
+/// The tasks that a region must follow, each with what it does to the data that they share.
+pub(crate) type Dependences = SmallVec<[(Arc<Task>, Access); 4]>;
 
 impl Entry {
     /// Whether the host can go ahead without [`Entry::use_on_host`].
@@ -40,7 +42,7 @@ impl Entry {
     ) -> Result<(), Failure> {
         let mut state = self.lock();
         let pieces: Runs = pieces.iter().map(|piece| self.offsets(piece)).collect();
-        pieces.iter().try_for_each(|piece| state.pending.settle(piece, access, None))?;
+        pieces.iter().try_for_each(|piece| state.pending.wait(piece, access, None))?;
         self.fetch(&mut state, &pieces, need)?;
         if access == Access::Write {
             pieces.iter().for_each(|piece| state.invalidate(piece, None));
@@ -51,22 +53,22 @@ impl Entry {
     /// The host is about to assign all of `addresses`, so nothing is fetched.
     pub(crate) fn overwrite_on_host(&self, addresses: &Range<usize>) -> Result<(), Failure> {
         let (mut state, range) = (self.lock(), self.offsets(addresses));
-        state.pending.settle(&range, Access::Write, None)?;
+        state.pending.wait(&range, Access::Write, None)?;
         state.invalidate(&range, None);
         state.stale.remove(&range);
         Ok(())
     }
 
     /// Waits for all `nowait` regions that use it.
-    pub(crate) fn settle(&self) -> Result<(), Failure> {
-        self.lock().pending.settle(&(0..usize::MAX), Access::Write, None)
+    pub(crate) fn wait_for_tasks(&self) -> Result<(), Failure> {
+        self.lock().pending.wait(&(0..usize::MAX), Access::Write, None)
     }
 
     fn fetch(&self, state: &mut State, pieces: &[Range<usize>], (at, implicit): Need) -> Result<(), Failure> {
         let cause = Cause::new(state.label, at, implicit);
         let mut outcome = Ok(());
-        for n in 0..state.residences.len() {
-            let copy = &state.residences[n];
+        for n in 0..state.copies.len() {
+            let copy = &state.copies[n];
             let stale = pieces.iter().flat_map(|piece| state.stale.within(piece));
             let runs: Runs = stale.flat_map(|run| copy.valid.within(&run)).collect();
             let (Some(memory), false) = (&copy.memory, runs.is_empty()) else { continue };
@@ -100,7 +102,7 @@ impl Entry {
     /// The device that holds the most of it, if any has memory for it.
     pub(crate) fn likeliest_device(&self) -> Option<Device> {
         let (state, all) = (self.lock(), 0..usize::MAX);
-        let copies = state.residences.iter().filter(|copy| copy.memory.is_some());
+        let copies = state.copies.iter().filter(|copy| copy.memory.is_some());
         copies
             .max_by_key(|copy| copy.valid.within(&all).iter().map(Range::len).sum::<usize>())
             .map(|copy| copy.device)
@@ -117,35 +119,40 @@ impl State {
     /// After a write on `writer`, or on the host.
     fn invalidate(&mut self, range: &Range<usize>, writer: Option<Device>) {
         self.zeros.remove(range);
-        for copy in self.residences.iter_mut().filter(|copy| Some(copy.device) != writer) {
+        for copy in self.copies.iter_mut().filter(|copy| Some(copy.device) != writer) {
             copy.valid.remove(range);
         }
     }
 }
 
-impl Hold {
+impl EntryRef {
     /// Waits for the `nowait` regions that a use must follow.
     pub(crate) fn settle(&self, addresses: &Range<usize>, access: Access) -> Result<(), Failure> {
+        self.wait_for_tasks(addresses, access)
+    }
+
+    /// Waits for the `nowait` regions that a use must follow.
+    pub(crate) fn wait_for_tasks(&self, addresses: &Range<usize>, access: Access) -> Result<(), Failure> {
         if self.entry.is_idle.load(Ordering::Acquire) {
             return Ok(());
         }
-        self.entry.lock().pending.settle(&self.entry.offsets(addresses), access, None)
+        self.entry.lock().pending.wait(&self.entry.offsets(addresses), access, None)
     }
 
-    /// As `settle`, but only lists those on this device, which can order them itself.
+    /// As `wait_for_tasks`, but only lists those on this device, which can order them itself.
     pub(crate) fn dependences(
         &self,
         addresses: &Range<usize>,
         access: Access,
-        list: &mut SmallVec<[Arc<Task>; 4]>,
+        list: &mut Dependences,
     ) -> Result<(), Failure> {
         let (mut state, range) = (self.entry.lock(), self.entry.offsets(addresses));
-        state.pending.settle(&range, access, Some(self.device))?;
-        list.extend(state.pending.conflicts(&range, access).cloned());
+        state.pending.wait(&range, access, Some(self.device))?;
+        list.extend(state.pending.conflicts(&range, access).map(|used| (used.task.clone(), used.access)));
         Ok(())
     }
 
-    /// Makes the device current. Work on other devices has been settled.
+    /// Makes the device current. Work on other devices has been waited for.
     pub(crate) fn provide(&self, pieces: &[Range<usize>], need: Need) -> Result<(), Failure> {
         let (entry, mut state) = (&self.entry, self.entry.lock());
         let valid = &state.held(self.device).valid;
@@ -181,8 +188,8 @@ impl Hold {
         pieces: &[Range<usize>],
         (at, implicit): Need,
     ) -> Result<(), Failure> {
-        for n in 0..state.residences.len() {
-            let (own, peer) = (&state.on(self.device).expect("it is held").valid, &state.residences[n]);
+        for n in 0..state.copies.len() {
+            let (own, peer) = (&state.on(self.device).expect("it is held").valid, &state.copies[n]);
             let missing = pieces.iter().flat_map(|piece| own.gaps(&self.entry.offsets(piece)));
             let runs: Runs = missing
                 .flat_map(|run| state.stale.within(&run))

@@ -1,17 +1,12 @@
 //! One host range that has copies on devices: its life, and who is using it.
 
-use super::{
-    Label, Mapping, log_new, log_removed,
-    ranges::RangeSet,
-    task::{Pending, Task},
-};
+use super::{Label, Mapping, log_new, log_removed, ranges::RangeSet, task::Pending};
 use crate::{
-    device::{Allocation, Device},
+    device::{Allocation, Device, Failure},
     diagnostics::{
         log::{self, Info},
         profile,
     },
-    error::Failure,
     lock,
     plugin::Address,
 };
@@ -27,7 +22,7 @@ use std::{
 
 /// Who else can reach an entry's host bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Nature {
+pub(crate) enum EntryKind {
     /// A `Mapped` owns them, so work on them may outlive any borrow.
     Owned,
     /// A scope has borrowed them with `&mut`, and lends them through a `Mapped`.
@@ -40,7 +35,7 @@ pub(crate) enum Nature {
 pub(crate) struct Entry {
     host: usize,
     layout: Layout,
-    pub(crate) nature: Nature,
+    pub(crate) nature: EntryKind,
     state: Mutex<State>,
     /// Whether the host may read, and write, all of it with nothing to wait for, fetch or invalidate.
     pub(super) is_readable: AtomicBool,
@@ -58,12 +53,12 @@ pub(super) struct State {
     pub(super) zeros: RangeSet,
     /// Offsets at which the host is not current.
     pub(super) stale: RangeSet,
-    pub(super) residences: SmallVec<[Residence; 1]>,
+    pub(super) copies: SmallVec<[DeviceCopy; 1]>,
     pub(super) pending: Pending,
 }
 
 /// An entry's copy on one device.
-pub(super) struct Residence {
+pub(super) struct DeviceCopy {
     pub(super) device: Device,
     pub(super) memory: Option<Allocation>,
     /// Offsets at which it is current.
@@ -90,7 +85,7 @@ impl DerefMut for Locked<'_> {
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
         let is_readable = self.stale.is_empty() && self.pending.is_empty();
-        let is_alone = self.zeros.is_empty() && self.residences.iter().all(|copy| copy.valid.is_empty());
+        let is_alone = self.zeros.is_empty() && self.copies.iter().all(|copy| copy.valid.is_empty());
         self.0.is_idle.store(self.pending.is_empty(), Ordering::Release);
         self.0.is_readable.store(is_readable, Ordering::Release);
         self.0.is_writable.store(is_readable && is_alone, Ordering::Release);
@@ -98,13 +93,13 @@ impl Drop for Locked<'_> {
 }
 
 impl State {
-    pub(super) fn on(&self, device: Device) -> Option<&Residence> {
-        self.residences.iter().find(|copy| copy.device == device)
+    pub(super) fn on(&self, device: Device) -> Option<&DeviceCopy> {
+        self.copies.iter().find(|copy| copy.device == device)
     }
 
-    /// The residence of a device that the caller has a [`Hold`] on.
-    pub(super) fn held(&mut self, device: Device) -> &mut Residence {
-        self.residences.iter_mut().find(|copy| copy.device == device).expect("a hold keeps its residence")
+    /// The copy on a device for which the caller has an [`EntryRef`].
+    pub(super) fn held(&mut self, device: Device) -> &mut DeviceCopy {
+        self.copies.iter_mut().find(|copy| copy.device == device).expect("a reference keeps its copy")
     }
 }
 
@@ -127,7 +122,7 @@ impl Entry {
         self.lock().label
     }
 
-    pub(super) fn mapping_of(&self, state: &State, copy: &Residence) -> Mapping {
+    pub(super) fn mapping_of(&self, state: &State, copy: &DeviceCopy) -> Mapping {
         Mapping {
             host_address: self.host,
             device_address: copy.memory.as_ref().map(|memory| memory.address),
@@ -144,15 +139,10 @@ impl Entry {
     }
 
     /// Enters it in `device`'s table, with no memory yet. Returns whether it was there already.
-    fn enlist(self: &Arc<Entry>, state: &mut State, device: Device) -> bool {
+    fn insert_on(self: &Arc<Entry>, state: &mut State, device: Device) -> bool {
         let was_there = state.on(device).is_some();
         if !was_there {
-            state.residences.push(Residence {
-                device,
-                memory: None,
-                valid: RangeSet::default(),
-                references: 1,
-            });
+            state.copies.push(DeviceCopy { device, memory: None, valid: RangeSet::default(), references: 1 });
             device.table().insert(self);
         }
         was_there
@@ -160,7 +150,7 @@ impl Entry {
 
     /// Lets plain slices find it on `device`.
     pub(crate) fn announce(self: &Arc<Entry>, device: Device) {
-        self.enlist(&mut self.lock(), device);
+        self.insert_on(&mut self.lock(), device);
     }
 
     /// Counts a use by the entry's owner, and allocates if need be. `name` is the variable's, at this use.
@@ -168,7 +158,7 @@ impl Entry {
         self: &Arc<Entry>,
         device: Device,
         name: Option<&'static str>,
-    ) -> Result<Hold, Failure> {
+    ) -> Result<EntryRef, Failure> {
         let mut state = self.lock();
         if let (false, Some(name)) = (state.is_named, name) {
             (state.label.name, state.is_named) = (name, true);
@@ -182,18 +172,18 @@ impl Entry {
         self: &Arc<Entry>,
         device: Device,
         addresses: &Range<usize>,
-    ) -> Option<Result<Hold, Failure>> {
+    ) -> Option<Result<EntryRef, Failure>> {
         let mut state = self.lock();
         let is_valid = state.on(device).is_some_and(|copy| copy.valid.covers(&self.offsets(addresses)));
-        (!state.is_retired && (is_valid || self.nature == Nature::Frozen))
+        (!state.is_retired && (is_valid || self.nature == EntryKind::Frozen))
             .then(|| self.count(&mut state, device))
     }
 
-    fn count(self: &Arc<Entry>, state: &mut State, device: Device) -> Result<Hold, Failure> {
+    fn count(self: &Arc<Entry>, state: &mut State, device: Device) -> Result<EntryRef, Failure> {
         let (label, bytes, host) = (state.label, self.layout.size(), self.host);
         let known = state.on(device).and_then(|copy| copy.memory.as_ref()).map(|memory| memory.address);
         let new = if known.is_none() { Some(Allocation::new(device, self.layout, label)?) } else { None };
-        self.enlist(state, device);
+        self.insert_on(state, device);
         let copy = state.held(device);
         copy.references += 1;
         let address = copy.memory.get_or_insert_with(|| new.expect("allocated above")).address;
@@ -202,35 +192,35 @@ impl Entry {
         } else {
             log_new(device, label, bytes, host, address);
         }
-        Ok(Hold { entry: self.clone(), device, address, was_current: copy.valid.covers(&(0..bytes)) })
+        Ok(EntryRef { entry: self.clone(), device, address, was_current: copy.valid.covers(&(0..bytes)) })
     }
 
     fn release(&self, state: &mut State, device: Device) {
-        let Some(at) = state.residences.iter().position(|copy| copy.device == device) else { return };
-        state.residences[at].references -= 1;
-        if state.residences[at].references == 0 && state.residences.remove(at).memory.is_some() {
+        let Some(at) = state.copies.iter().position(|copy| copy.device == device) else { return };
+        state.copies[at].references -= 1;
+        if state.copies[at].references == 0 && state.copies.remove(at).memory.is_some() {
             log_removed(device, state.label, self.layout.size());
         }
     }
 }
 
 /// One count on an entry's copy on one device.
-pub(crate) struct Hold {
+pub(crate) struct EntryRef {
     pub(crate) entry: Arc<Entry>,
     pub(crate) device: Device,
     address: Address,
-    /// Whether all of the copy was current when it was counted. What the holder had borrowed by then still is.
+    /// Whether all of the copy was current when it was counted. What its maker had borrowed by then still is.
     pub(crate) was_current: bool,
 }
 
-impl Hold {
+impl EntryRef {
     /// Where the byte at host address `host` is on the device.
     pub(crate) fn translate(&self, host: usize) -> Address {
         self.address + (host - self.entry.host)
     }
 }
 
-impl Drop for Hold {
+impl Drop for EntryRef {
     fn drop(&mut self) {
         self.entry.release(&mut self.entry.lock(), self.device);
     }
@@ -242,8 +232,8 @@ pub(crate) struct Registration(Arc<Entry>);
 
 /// What a new entry knows.
 #[derive(Clone, Copy)]
-pub(crate) struct Birth {
-    pub(crate) nature: Nature,
+pub(crate) struct EntryOrigin {
+    pub(crate) nature: EntryKind,
     pub(crate) label: Label,
     /// Whether the label is a variable's, and not a stand-in until the first region.
     pub(crate) is_named: bool,
@@ -251,14 +241,18 @@ pub(crate) struct Birth {
 
 impl Registration {
     /// The size is not zero.
-    pub(crate) fn new(host: usize, layout: Layout, Birth { nature, label, is_named }: Birth) -> Registration {
+    pub(crate) fn new(
+        host: usize,
+        layout: Layout,
+        EntryOrigin { nature, label, is_named }: EntryOrigin,
+    ) -> Registration {
         let state = State {
             label,
             is_named,
             is_retired: false,
             zeros: RangeSet::default(),
             stale: RangeSet::default(),
-            residences: SmallVec::new(),
+            copies: SmallVec::new(),
             pending: Pending::default(),
         };
         let [is_readable, is_writable, is_idle] = [true; 3].map(AtomicBool::new);
@@ -289,11 +283,9 @@ impl Deref for Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         let mut state = self.lock();
-        let unfinished: Vec<Arc<Task>> = state.pending.take_all();
-        // Their failures stay with the tasks, for `taskwait`.
-        unfinished.iter().for_each(|task| task.finish());
+        state.pending.clear();
         state.is_retired = true;
-        for device in state.residences.iter().map(|copy| copy.device).collect::<SmallVec<[_; 2]>>() {
+        for device in state.copies.iter().map(|copy| copy.device).collect::<SmallVec<[_; 2]>>() {
             device.table().remove(self);
             self.release(&mut state, device);
         }

@@ -6,20 +6,19 @@
 mod coherence;
 mod entry;
 mod ranges;
+mod report;
 pub(crate) mod task;
 
-pub(crate) use coherence::Need;
-pub(crate) use entry::{Birth, Entry, Hold, Nature, Registration};
+pub(crate) use crate::diagnostics::names::Label;
+pub(crate) use coherence::{Dependences, Need};
+pub(crate) use entry::{Entry, EntryKind, EntryOrigin, EntryRef, Registration};
+pub(crate) use entry::{EntryKind as Nature, EntryOrigin as Birth, EntryRef as Hold};
+pub use report::Mapping;
+pub(crate) use report::{log_new, log_removed, log_rows};
 
-use crate::{
-    device::Device,
-    diagnostics::log::{self, Info},
-    plugin::Address,
-};
-use omp_abi::Site;
+use crate::device::Device;
 use std::{
     collections::BTreeMap,
-    fmt::{self, Write},
     ops::Range,
     sync::{
         Arc, PoisonError, RwLock,
@@ -27,79 +26,18 @@ use std::{
     },
 };
 
-/// A variable's name, with its section, and where it was declared or mapped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Label {
-    pub(crate) name: &'static str,
-    pub(crate) site: Site,
-}
+impl Device {
+    /// Its mapping table, in the order of host addresses.
+    pub fn mappings(self) -> Vec<Mapping> {
+        self.table().entries().iter().filter_map(|entry| entry.mapping(self)).collect()
+    }
 
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` ({})", self.name, self.site)
+    pub(crate) fn table(self) -> &'static Table {
+        self.attachment()
     }
 }
 
-/// One row of a device's mapping table.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Mapping {
-    /// Where the data is on the host.
-    pub host_address: usize,
-    /// Where it is on the device; `None` until a region first needs it there.
-    pub device_address: Option<usize>,
-    /// Its size.
-    pub bytes: usize,
-    /// One for its owner, and one for each construct that is using it.
-    pub references: u32,
-    /// The variable and its section, such as `c[0..m * n]`.
-    pub name: &'static str,
-    /// Where it was mapped.
-    pub site: Site,
-}
-
-/// Logs that `label` has been given memory on `device`.
-#[inline]
-pub(crate) fn log_new(device: Device, label: Label, bytes: usize, host: usize, address: Address) {
-    log::info!(
-        Info::Entries,
-        "new entry on {device}: {bytes} bytes for {label}, host {host:#x}, device {address:#x}"
-    );
-}
-
-/// Logs that it has given the memory back.
-#[inline]
-pub(crate) fn log_removed(device: Device, label: Label, bytes: usize) {
-    log::info!(Info::Entries, "removed entry on {device}: {bytes} bytes for {label}");
-}
-
-/// Logs the table of `device`, and a kernel's `temporaries`, as they are at `moment`.
-pub(crate) fn log_rows(device: Device, temporaries: Vec<Mapping>, moment: fmt::Arguments<'_>) {
-    let table = render(device.mappings().into_iter().chain(temporaries).collect());
-    eprint!("omp info: the table of {device} as {moment}:\n{table}");
-}
-
-/// The table as text. Of a long one, the largest rows.
-pub(crate) fn render(mut rows: Vec<Mapping>) -> String {
-    const MAX_ROWS: usize = 100;
-    rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
-    let omitted = rows.drain(rows.len().min(MAX_ROWS)..).count();
-    rows.sort_by_key(|row| row.host_address);
-    let mut text = String::from("Host                Device              Bytes       Refs  Declaration\n");
-    for Mapping { host_address, device_address, bytes, references, name, site } in rows {
-        let device = device_address.map_or("(not allocated)".into(), |address| format!("{address:#018x}"));
-        _ = writeln!(
-            text,
-            "{host_address:#018x}  {device:<18}  {bytes:<10}  {references:<4}  {name} at {site}"
-        );
-    }
-    if omitted != 0 {
-        _ = writeln!(text, "and {omitted} smaller entries");
-    }
-    text
-}
-
-/// Entries may overlap, so no single neighbour by address settles a lookup. Among entries whose sizes round up to
+/// Entries may overlap, so no single neighbour by address decides a lookup. Among entries whose sizes round up to
 /// one power of two, though, only those that start within that distance can hold an address.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {

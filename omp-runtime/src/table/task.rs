@@ -1,26 +1,28 @@
-//! `nowait` regions that may still be running.
+//! `nowait` regions that may still be running, and who hears of their failures.
+//!
+//! A task inherits the failure of the tasks whose output it uses. So the failure reaches whoever reads any data
+//! that was made from that output, however many regions later. It is reported once: by the first wait that comes
+//! upon it, or else when the process exits.
 
 use super::ranges::overlap;
 use crate::{
     Error,
-    device::Device,
-    diagnostics::{
-        names::KernelName,
-        profile::{Span, Track},
-    },
-    error::{Attempt, Failure},
+    device::{Attempt, Device, Failure},
+    diagnostics::names::KernelName,
     lock, or_panic,
-    plugin::{Event, Fault, Grid},
+    plugin::{Event, Fault},
 };
 use omp_device::base::Access;
+use smallvec::SmallVec;
 use std::{
-    cell::RefCell,
     collections::VecDeque,
+    mem,
     ops::Range,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, Once, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    thread,
 };
 
 /// Lists of tasks wait for their oldest beyond this length, which by then is long over. Longer ones fall out of the
@@ -33,78 +35,111 @@ pub(crate) struct Task {
     pub(crate) lane: usize,
     pub(crate) event: Arc<dyn Event>,
     kernel: KernelName,
-    is_reported: AtomicBool,
-    /// Lists keep a task long after its kernel, so this goes at the first wait.
-    memory: Option<Mutex<Vec<Box<dyn Send + Sync>>>>,
+    /// Lists keep a task long after its kernel, so these go at the first wait.
+    inputs: Mutex<Inputs>,
+    outcome: OnceLock<Option<Arc<TaskFailure>>>,
 }
 
-thread_local! {
-    static STARTED: RefCell<Backlog> = RefCell::default();
+/// What a task keeps until it is known to be over.
+#[derive(Default)]
+pub(crate) struct Inputs {
+    /// The unfinished tasks that wrote its data.
+    pub(crate) producers: SmallVec<[Arc<Task>; 2]>,
+    pub(crate) memory: Vec<Box<dyn Send + Sync>>,
+}
+
+/// Shared by the task that failed and those that inherit its failure.
+struct TaskFailure {
+    device: Device,
+    kernel: KernelName,
+    fault: Fault,
+    is_reported: AtomicBool,
+}
+
+impl TaskFailure {
+    /// Only the first caller gets it.
+    fn take(&self) -> Option<Failure> {
+        let failure =
+            || Failure::new(self.device, Attempt::Other(self.kernel.to_string()), self.fault.clone());
+        (!self.is_reported.swap(true, Relaxed)).then(failure)
+    }
 }
 
 impl Task {
-    /// `memory` is freed once the kernel is known to be over. `hand_over` tells the entries that it uses.
+    /// `hand_over` tells the entries that the task uses.
     pub(crate) fn start(
         (device, lane): (Device, usize),
         event: Arc<dyn Event>,
-        (kernel, grid, span): (KernelName, Grid, Option<Span>),
-        memory: Vec<Box<dyn Send + Sync>>,
+        kernel: KernelName,
+        inputs: Inputs,
         hand_over: impl FnOnce(&Arc<Task>),
     ) {
-        if let Some(span) = span {
-            span.deferred(device, Track::Lane(lane), (kernel, grid), event.clone());
-        }
-        if !memory.is_empty() {
-            STARTED.with_borrow_mut(Backlog::forget_finished);
-        }
-        let task = Arc::new(Task {
-            device,
-            lane,
-            event,
-            kernel,
-            is_reported: AtomicBool::new(false),
-            memory: (!memory.is_empty()).then(|| Mutex::new(memory)),
-        });
+        // Exit handlers run newest first, and a driver's own must come after ours: hence one for each kind of device.
+        static AT_EXIT: [Once; 4] = [const { Once::new() }; _];
+        AT_EXIT[device.kind() as usize].call_once(|| _ = crate::atexit(print_unreported));
+
+        let has_memory = !inputs.memory.is_empty();
+        let inputs = Mutex::new(inputs);
+        let task = Arc::new(Task { device, lane, event, kernel, inputs, outcome: OnceLock::new() });
         hand_over(&task);
-        STARTED.with_borrow_mut(|started| started.push(task));
-    }
-
-    fn wait(&self) -> Result<(), Fault> {
-        let outcome = self.event.wait();
-        self.memory.iter().for_each(|memory| lock(memory).clear());
-        outcome
-    }
-
-    /// Waits, and leaves any failure for [`Task::settle`].
-    pub(crate) fn finish(&self) {
-        _ = self.wait();
-    }
-
-    /// Waits. The first to ask hears of a failure.
-    fn settle(&self) -> Result<(), Failure> {
-        match self.wait() {
-            Err(fault) if !self.is_reported.swap(true, Relaxed) => {
-                Err(Failure::new(self.device, Attempt::Other(self.kernel.to_string()), fault))
+        STARTED.with(|started| {
+            let mut started = lock(started);
+            if has_memory {
+                started.forget_finished();
             }
-            _ => Ok(()),
+            started.push(task);
+        });
+    }
+
+    /// Waits, and leaves any failure to be reported.
+    pub(crate) fn wait(&self) {
+        // Producers come first. Their chain may be too long for recursion.
+        let mut path = Vec::<Arc<Task>>::new();
+        while self.outcome.get().is_none() {
+            let task = path.last().map_or(self, Arc::as_ref);
+            let producer = lock(&task.inputs).producers.iter().find(|it| it.outcome.get().is_none()).cloned();
+            if let Some(producer) = producer {
+                path.push(producer);
+            } else {
+                task.outcome.get_or_init(|| task.find_outcome());
+                path.pop();
+            }
         }
+    }
+
+    /// A producer's failure hides the task's own: the serial program would have stopped there.
+    fn find_outcome(&self) -> Option<Arc<TaskFailure>> {
+        let Task { device, kernel, .. } = *self;
+        let own =
+            |fault| Arc::new(TaskFailure { device, kernel, fault, is_reported: AtomicBool::new(false) });
+        let fault = self.event.wait().err();
+        let inputs = mem::take(&mut *lock(&self.inputs));
+        inputs.producers.iter().find_map(|producer| producer.unreported_failure()).or_else(|| fault.map(own))
+    }
+
+    fn unreported_failure(&self) -> Option<Arc<TaskFailure>> {
+        self.wait();
+        self.outcome.get()?.as_ref().filter(|failure| !failure.is_reported.load(Relaxed)).cloned()
     }
 }
 
-impl Drop for Task {
-    fn drop(&mut self) {
-        if let Err(failure) = self.settle() {
-            // No one is left to hear of it. The table cannot be shown, as an entry may be locked.
-            eprintln!("omp error: {}", failure.describe(&[]));
-        }
-    }
-}
-
-/// Tasks that are kept only so that their failures are heard, oldest first.
+/// The tasks that one thread has started since its last `taskwait`, oldest first.
 #[derive(Default)]
 struct Backlog {
-    failed: Vec<Arc<Task>>,
+    /// Of the tasks that have left the list.
+    failures: Vec<Arc<TaskFailure>>,
     tasks: VecDeque<Arc<Task>>,
+}
+
+/// Every thread's backlog. One outlives its thread until it has nothing left to report.
+static BACKLOGS: Mutex<Vec<Arc<Mutex<Backlog>>>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static STARTED: Arc<Mutex<Backlog>> = {
+        let mut backlogs = lock(&BACKLOGS);
+        backlogs.retain(|backlog| Arc::strong_count(backlog) > 1 || !lock(backlog).is_over());
+        backlogs.push_mut(Arc::default()).clone()
+    };
 }
 
 impl Backlog {
@@ -115,9 +150,13 @@ impl Backlog {
         }
     }
 
-    /// Waits for it, and keeps it only if it failed.
+    /// Waits for it, and keeps only its failure.
     fn forget_oldest(&mut self) {
-        self.failed.extend(self.tasks.pop_front().filter(|oldest| oldest.wait().is_err()));
+        if let Some(failure) = self.tasks.pop_front().and_then(|oldest| oldest.unreported_failure())
+            && !self.failures.last().is_some_and(|last| Arc::ptr_eq(last, &failure))
+        {
+            self.failures.push(failure);
+        }
     }
 
     /// Frees the memory of tasks that ended with no one waiting for them.
@@ -127,22 +166,40 @@ impl Backlog {
         }
     }
 
-    fn is_empty(&self) -> bool {
-        self.failed.is_empty() && self.tasks.is_empty()
+    fn is_over(&mut self) -> bool {
+        self.forget_finished();
+        self.tasks.is_empty() && self.failures.iter().all(|failure| failure.is_reported.load(Relaxed))
     }
 
-    fn take(&mut self) -> Vec<Arc<Task>> {
-        self.failed.drain(..).chain(self.tasks.drain(..)).collect()
+    /// Waits for all its tasks.
+    fn take_failures(&mut self) -> Vec<Arc<TaskFailure>> {
+        while !self.tasks.is_empty() {
+            self.forget_oldest();
+        }
+        mem::take(&mut self.failures)
     }
 }
 
-/// Waits for all of `tasks`, and returns the first failure. The later ones are mostly its consequences, and are
-/// only printed.
-fn settle_all(tasks: Vec<Arc<Task>>) -> Result<(), Failure> {
-    let mut failures = tasks.iter().filter_map(|task| task.settle().err());
+/// Without the table, as an entry may be locked.
+fn print(failure: Failure) {
+    eprintln!("omp error: {}", failure.describe(&[]));
+}
+
+/// Returns the first of `failures`, and prints the others.
+fn report(failures: Vec<Arc<TaskFailure>>) -> Result<(), Failure> {
+    let mut failures = failures.iter().filter_map(|failure| failure.take());
     let first = failures.next();
-    failures.for_each(|later| eprintln!("omp error: {}", later.describe(&[])));
+    failures.for_each(print);
     first.map_or(Ok(()), Err)
+}
+
+extern "C" fn print_unreported() {
+    let wait_and_print = || {
+        let backlogs = lock(&BACKLOGS).clone();
+        backlogs.iter().for_each(|backlog| report(lock(backlog).take_failures()).unwrap_or_else(print));
+    };
+    // This thread's thread-locals are gone by now, and a device may need them to run its kernels.
+    _ = thread::Builder::new().stack_size(8 << 20).spawn(wait_and_print).map(thread::JoinHandle::join);
 }
 
 /// Waits for every `nowait` region that this thread has started.
@@ -156,13 +213,14 @@ pub fn taskwait() {
 
 /// As [`taskwait`], but returns the first failure.
 pub fn try_taskwait() -> Result<(), Error> {
-    Ok(settle_all(STARTED.with_borrow_mut(Backlog::take))?)
+    Ok(report(STARTED.with(|started| lock(started).take_failures()))?)
 }
 
-struct Use {
+/// A task's use of part of an entry.
+pub(super) struct Use {
     range: Range<usize>,
-    access: Access,
-    task: Arc<Task>,
+    pub(super) access: Access,
+    pub(super) task: Arc<Task>,
 }
 
 impl Use {
@@ -171,99 +229,85 @@ impl Use {
     }
 }
 
-/// The tasks that use one entry.
+/// The tasks that use one entry, oldest first.
 #[derive(Default)]
-pub(super) struct Pending {
-    uses: Vec<Use>,
-    /// Writers that a later task follows.
-    overtaken: Backlog,
-}
+pub(super) struct Pending(Vec<Use>);
 
 impl Pending {
     pub(super) fn is_empty(&self) -> bool {
-        self.uses.is_empty() && self.overtaken.is_empty()
+        self.0.is_empty()
     }
 
-    /// The tasks that a new use must follow, oldest first.
-    pub(super) fn conflicts(&self, range: &Range<usize>, access: Access) -> impl Iterator<Item = &Arc<Task>> {
-        self.uses.iter().filter(move |used| used.conflicts(range, access)).map(|used| &used.task)
+    /// The uses that a new one must follow.
+    pub(super) fn conflicts(&self, range: &Range<usize>, access: Access) -> impl Iterator<Item = &Use> {
+        self.0.iter().filter(move |used| used.conflicts(range, access))
     }
 
-    /// `task` follows all its conflicts, and all that is listed for its lane. So what it covers of those needs no
-    /// place in the list any more.
+    /// `task` follows all its conflicts, and all that is listed for its lane, and it inherits the writers' failures.
+    /// So what it covers of those needs no place in the list any more.
     pub(super) fn add(&mut self, range: Range<usize>, access: Access, task: &Arc<Task>) {
-        let is_replaced = |used: &mut Use| {
+        self.0.retain(|used| {
             let is_next_reader =
                 used.access == Access::Read && (used.task.device, used.task.lane) == (task.device, task.lane);
-            (access == Access::Write || is_next_reader) && overlap(&used.range, &range) == used.range
-        };
-        for used in self.uses.extract_if(.., is_replaced) {
-            if used.access == Access::Write {
-                self.overtaken.push(used.task);
-            }
-        }
-        if self.uses.len() == MAX_LISTED {
-            let oldest = self.uses.remove(0).task;
-            oldest.finish();
-            self.overtaken.push(oldest);
-        }
-        self.uses.push(Use { range, access, task: task.clone() });
+            !(access == Access::Write || is_next_reader) || overlap(&used.range, &range) != used.range
+        });
+        self.0.push(Use { range, access, task: task.clone() });
     }
 
-    /// Waits for the conflicts of a use, except those on `spared`.
-    pub(super) fn settle(
+    /// Waits for the conflicts of a use, except those on `spared`, and for the oldest uses if the list is full.
+    pub(super) fn wait(
         &mut self,
         range: &Range<usize>,
         access: Access,
         spared: Option<Device>,
     ) -> Result<(), Failure> {
-        let is_due = |used: &mut Use| used.conflicts(range, access) && Some(used.task.device) != spared;
-        let due: Vec<_> = self.uses.extract_if(.., is_due).map(|used| used.task).collect();
-        if due.is_empty() && !self.uses.is_empty() {
-            return Ok(());
-        }
-        let mut tasks = self.overtaken.take();
-        tasks.extend(due);
-        settle_all(tasks)
+        let mut excess = 0..self.0.len().saturating_sub(MAX_LISTED);
+        let is_due = |used: &mut Use| {
+            excess.next().is_some() || used.conflicts(range, access) && Some(used.task.device) != spared
+        };
+        report(self.0.extract_if(.., is_due).filter_map(|used| used.task.unreported_failure()).collect())
     }
 
-    pub(super) fn take_all(&mut self) -> Vec<Arc<Task>> {
-        let mut tasks = self.overtaken.take();
-        tasks.extend(self.uses.drain(..).map(|used| used.task));
-        tasks
+    /// Waits for all, and leaves their failures for `taskwait`.
+    pub(super) fn clear(&mut self) {
+        self.0.drain(..).for_each(|used| used.task.wait());
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plugin::Finished;
     use omp_abi::Site;
 
-    struct Over(Result<(), Fault>);
-
-    impl Event for Over {
-        fn wait(&self) -> Result<(), Fault> {
-            self.0.clone()
-        }
-
-        fn is_done(&self) -> bool {
-            true
-        }
+    fn start(device: Device, outcome: Result<(), Fault>, inputs: Inputs) -> Arc<Task> {
+        let (kernel, mut started) = (KernelName::foreign("k", Site::caller()), None);
+        Task::start((device, 0), Arc::new(Finished(outcome)), kernel, inputs, |task| {
+            started = Some(task.clone())
+        });
+        started.unwrap()
     }
 
     #[test]
     fn a_task_that_no_one_waits_for_frees_its_memory_and_keeps_its_failure() {
         let (device, memory) = (Device::new_sim(), Arc::new(()));
-        let kernel = (KernelName::foreign("k", Site::caller()), Grid { teams: 1, threads: 1 }, None);
-        let start = |outcome| {
-            let (mut listed, held) = (None, vec![Box::new(memory.clone()) as _]);
-            Task::start((device, 0), Arc::new(Over(outcome)), kernel, held, |task| {
-                listed = Some(task.clone())
-            });
-            listed
-        };
-        let _listed = [Ok(()), Err(Fault::Refused("no".into())), Ok(()), Ok(())].map(start);
+        let _listed = [Ok(()), Err(Fault::Refused("no".into())), Ok(()), Ok(())].map(|outcome| {
+            start(device, outcome, Inputs { memory: vec![Box::new(memory.clone())], ..Inputs::default() })
+        });
         assert_eq!(Arc::strong_count(&memory), 2, "only the last task still has it");
         assert_eq!(try_taskwait().unwrap_err().kind(), crate::ErrorKind::Refused);
+    }
+
+    #[test]
+    fn a_chain_of_any_length_reports_its_first_failure_once() {
+        let (device, refusal) = (Device::new_sim(), |step| Err(Fault::Refused(format!("step {step}"))));
+        let mut last = start(device, refusal(0), Inputs::default());
+        for step in 1..3 * MAX_LISTED {
+            let inputs = Inputs { producers: [last].into_iter().collect(), ..Inputs::default() };
+            last = start(device, if step % 100 == 0 { refusal(step) } else { Ok(()) }, inputs);
+        }
+        let failure = last.unreported_failure().unwrap().take().unwrap();
+        assert!(failure.describe(&[]).to_string().ends_with("step 0"));
+        assert_eq!(try_taskwait(), Ok(()));
     }
 }

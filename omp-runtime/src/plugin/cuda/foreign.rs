@@ -1,14 +1,7 @@
-//! CUDA work that was not made here: kernels in PTX, and other libraries' memory and streams.
+//! CUDA work that was not made here: kernels in PTX, and other libraries' streams.
 
-use super::{
-    Cuda,
-    driver::{self, Function},
-    queue::CudaQueue,
-};
-use crate::{
-    lock,
-    plugin::{Address, Fault, Plugin, Queue},
-};
+use super::{Cuda, CudaDriver, CudaFunction, api::Handle};
+use crate::plugin::{Fault, Plugin, Queue, gpu::queue::GpuQueue, lock};
 use std::{
     any::Any,
     ffi::{CStr, c_void},
@@ -17,9 +10,9 @@ use std::{
 
 /// A kernel from elsewhere, compiled for one device.
 #[derive(Clone, Copy)]
-pub(crate) struct ForeignKernel(Function);
+pub(crate) struct ForeignKernel(CudaFunction);
 
-fn queue_of(queue: &mut dyn Queue) -> &mut CudaQueue {
+fn queue_of(queue: &mut dyn Queue) -> &mut GpuQueue<CudaDriver> {
     (queue as &mut dyn Any).downcast_mut().expect("a queue of a CUDA device")
 }
 
@@ -29,18 +22,13 @@ impl Cuda {
         (plugin as &dyn Any).downcast_ref()
     }
 
-    /// Whether `address` was allocated in this device's primary context.
-    pub(crate) fn owns(&self, address: Address) -> bool {
-        self.call(|| Ok(self.context.owns(address))) == Ok(true)
-    }
-
-    /// Waits for the work on all streams, other libraries' too.
-    pub(crate) fn wait_for_all(&self) -> Result<(), Fault> {
-        self.call(driver::wait_for_all)
+    /// Runs another library's `calls` with this GPU's primary context current.
+    pub(crate) fn with_current<T>(&self, calls: impl FnOnce() -> T) -> Result<T, Fault> {
+        self.call(|| Ok(calls()))
     }
 
     pub(crate) fn compile(&self, ptx: &CStr, name: &CStr) -> Result<ForeignKernel, Fault> {
-        self.call_with_room(|| Function::compile(ptx, name)).map(ForeignKernel)
+        self.call_with_room(|| CudaFunction::compile(ptx, name)).map(ForeignKernel)
     }
 }
 
@@ -56,10 +44,10 @@ impl ForeignKernel {
     ) -> Result<(), Fault> {
         // The allowance belongs to the function, so another thread must not lower it before this launch.
         static LAUNCHING: Mutex<()> = Mutex::new(());
-        queue_of(queue).call(|stream, _| {
+        queue_of(queue).call(|_, stream| {
             let _launching = lock(&LAUNCHING);
             self.0.allow_dynamic_team_memory(team_bytes)?;
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller vouches for the kernel and its arguments.
             unsafe { stream.launch_with(self.0, shape, team_bytes, arguments) }
         })
     }
@@ -70,6 +58,6 @@ impl ForeignKernel {
 /// # Safety
 /// `stream` is a live stream of that device's primary context.
 pub(crate) unsafe fn follow_stream(queue: &mut dyn Queue, stream: *mut c_void) -> Result<(), Fault> {
-    // SAFETY: the caller's promise.
-    queue_of(queue).call(|own, marker| unsafe { own.follow_foreign(stream, marker) })
+    // SAFETY: the caller vouches for `stream`.
+    queue_of(queue).call(|driver, own| unsafe { driver.follow_handle(own, Handle(stream.addr())) })
 }

@@ -1,160 +1,322 @@
-//! NVIDIA GPUs, through the driver API, which is loaded at run time.
+//! NVIDIA GPUs, through the driver API. The constants are those of cuda.h.
 
-mod driver;
+mod api;
+mod context;
 pub(crate) mod foreign;
-mod kernels;
-mod outbox;
-mod queue;
-mod small;
-mod staging;
 mod tensor_map;
-mod timeline;
 
 pub use tensor_map::tensor_map;
 
-use super::{Address, Fault, Plugin, Properties, Queue, gpu::allocator::Allocator};
-use cudarc::driver::sys::{CUdevice_attribute::*, CUresult::*};
-use driver::{Context, Function, Stream};
+use super::{
+    Address, Fault, Properties, Unavailable,
+    gpu::{
+        Gpu,
+        driver::{Driver, Function, Memory, Result, Stream},
+        small_copies::{Batch, UNIT},
+    },
+    lock,
+};
+use api::{Handle, api, call, get};
+use context::Context;
+use omp_abi::image;
 use std::{
-    alloc::Layout,
-    any::Any,
-    collections::HashMap,
-    sync::{Mutex, OnceLock},
+    ffi::{CStr, c_void},
+    ptr::null_mut,
+    sync::Mutex,
 };
 
-/// How many GPUs there are, or why there is none.
-pub fn count() -> Result<u32, String> {
-    static COUNT: OnceLock<Result<u32, String>> = OnceLock::new();
-    let count = || match driver::device_count()? {
-        0 => Err("the CUDA driver sees no GPU".into()),
-        count => Ok(count),
-    };
-    COUNT.get_or_init(count).clone()
-}
+/// An NVIDIA GPU, opened in its primary context.
+pub type Cuda = Gpu<CudaDriver>;
 
-/// One GPU.
-pub struct Cuda {
-    properties: Properties,
-    allocator: Allocator<driver::DeviceMemory>,
-    kernels: Mutex<HashMap<u128, kernels::Loaded>>,
-    copier: OnceLock<Function>,
-    /// Idle streams for staged copies.
-    copy_streams: Mutex<Vec<Stream>>,
-    /// Why the context is beyond use, once it is.
-    lost: OnceLock<String>,
+/// The CUDA driver, for one GPU.
+pub struct CudaDriver {
+    number: u32,
+    /// Moves a batch of small copies.
+    copy_kernel: CudaFunction,
+    /// A stream that waits for an event takes it as it then stands, so one serves for all.
+    event: Mutex<Handle>,
     context: Context,
 }
 
-impl Cuda {
-    /// Opens GPU `number`, counted from 0, in its primary context, or says why it cannot.
-    pub fn open(number: u32) -> Result<Cuda, String> {
-        let count = count()?;
-        if number >= count {
-            return Err(format!("there is no GPU {number}: the last is {}", count - 1));
+const COPY_PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("copy.ptx"), "\0").as_bytes()) {
+    Ok(text) => text,
+    Err(_) => panic!("PTX is text"),
+};
+
+fn text(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().trim().to_owned()
+}
+
+impl CudaDriver {
+    /// # Safety
+    /// `earlier` is a live stream of this context, or null for its default stream.
+    unsafe fn follow_handle(&self, stream: &CudaStream, earlier: Handle) -> Result {
+        let event = lock(&self.event);
+        // SAFETY: the caller vouches for `earlier`, and the lock keeps the event ours between the two calls.
+        unsafe {
+            call!(cuEventRecord(*event, earlier)).and_then(|()| call!(cuStreamWaitEvent(stream.0, *event, 0)))
         }
-        Cuda::describe(number).map_err(|error| error.to_string())
+    }
+}
+
+impl Driver for CudaDriver {
+    type Stream = CudaStream;
+    type Function = CudaFunction;
+    const IS_LOCKSTEP: bool = false;
+
+    fn count() -> std::result::Result<u32, Unavailable> {
+        api::count()
     }
 
-    fn describe(number: u32) -> driver::Result<Cuda> {
+    fn describe(number: u32) -> Result<Properties> {
+        const MAX_THREADS_PER_BLOCK: u32 = 1;
+        const MAX_GRID_DIM_X: u32 = 5;
+        const WARP_SIZE: u32 = 10;
+        const MULTIPROCESSOR_COUNT: u32 = 16;
+        const CAPABILITY_MAJOR: u32 = 75;
+        const CAPABILITY_MINOR: u32 = 76;
+        const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: u32 = 97;
+        let mut name = [0; 256];
+        // SAFETY: the buffer is longer than the length given, and each other call writes one value of its type.
+        unsafe {
+            let device = get!(cuDeviceGet(number))?;
+            let attribute = |attribute| get!(cuDeviceGetAttribute(attribute, device));
+            call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
+            Ok(Properties {
+                model: text(&name),
+                arch: format!("sm_{}", 10 * attribute(CAPABILITY_MAJOR)? + attribute(CAPABILITY_MINOR)?),
+                processors: attribute(MULTIPROCESSOR_COUNT)?,
+                max_teams: attribute(MAX_GRID_DIM_X)?,
+                max_threads: attribute(MAX_THREADS_PER_BLOCK)?,
+                warp_size: attribute(WARP_SIZE)?,
+                team_memory: attribute(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
+                memory: get!(cuDeviceTotalMem_v2(device))?,
+            })
+        }
+    }
+
+    fn open(number: u32) -> Result<Self> {
+        const DISABLE_TIMING: u32 = 2;
         let context = Context::retain(number)?;
-        let capability = 10 * context.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-            + context.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        let properties = Properties {
-            model: context.name()?,
-            arch: format!("sm_{capability}"),
-            processors: context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-            max_teams: context.attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-            max_threads: context.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            warp_size: context.attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
-            team_memory: context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
-            memory: context.total_memory()?,
+        // This also shows that the driver can compile PTX, while the host can still stand in.
+        let copy_kernel = context.with_current(|| CudaFunction::compile(COPY_PTX, c"omp_copy"))?;
+        // SAFETY: it writes one handle.
+        let event = context.with_current(|| unsafe { get!(cuEventCreate(DISABLE_TIMING)) })?;
+        Ok(CudaDriver { number, copy_kernel, event: Mutex::new(event), context })
+    }
+
+    #[inline]
+    fn with_current<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.context.with_current(calls)
+    }
+
+    fn connect(&self, peer: &Self) -> Result<bool> {
+        // SAFETY: the first call writes one integer, and both contexts are retained.
+        unsafe {
+            if get!(cuDeviceCanAccessPeer(self.context.device, peer.context.device))? == 0 {
+                return Ok(false);
+            }
+            Ok(matches!(
+                (api().cuCtxEnablePeerAccess)(peer.context.handle, 0),
+                0 | api::PEER_ACCESS_ALREADY_ENABLED
+            ))
+        }
+    }
+
+    fn allocate(memory: Memory, bytes: usize) -> Result<Address> {
+        const PORTABLE_AND_MAPPED: u32 = 1 | 2;
+        // SAFETY: each writes one address.
+        unsafe {
+            match memory {
+                Memory::Device => get!(cuMemAlloc_v2(bytes)),
+                Memory::Pinned => get!(cuMemHostAlloc(bytes, PORTABLE_AND_MAPPED)),
+            }
+        }
+    }
+
+    unsafe fn free(memory: Memory, address: Address) -> Result {
+        // SAFETY: the caller gives an unused allocation of this kind.
+        unsafe {
+            if memory == Memory::Device {
+                call!(cuMemFree_v2(address))
+            } else {
+                call!(cuMemFreeHost(address))
+            }
+        }
+    }
+
+    fn load(image: &'static image::Kernel<'static>) -> Result<CudaFunction> {
+        const STACK_SIZE: u32 = 0;
+        // SAFETY: the first call writes one size, and the second takes no pointer.
+        unsafe {
+            if get!(cuCtxGetLimit(STACK_SIZE))? < image.stack_bytes as usize {
+                call!(cuCtxSetLimit(STACK_SIZE, image.stack_bytes as usize))?;
+            }
+        }
+        let function = CudaFunction::compile(image.ptx().expect("the image is for this GPU"), image.symbol)?;
+        function.allow_dynamic_team_memory(image.dynamic_team_bytes).map(|()| function)
+    }
+
+    fn follow(&self, stream: &CudaStream, earlier: &CudaStream) -> Result {
+        // SAFETY: `earlier` is borrowed, and a GPU's queues follow only one another.
+        unsafe { self.follow_handle(stream, earlier.0) }
+    }
+
+    unsafe fn copy_batch(&self, stream: &CudaStream, batch: &Batch) -> Result {
+        const THREADS: usize = 128;
+        let longest = batch.pieces().iter().map(|piece| piece.bytes).max().unwrap_or(1);
+        let teams = [longest.div_ceil(UNIT * THREADS) as u32, batch.pieces().len() as u32, 1];
+        let table = batch.table.as_ptr().cast_mut().cast();
+        // SAFETY: the table is the kernel's argument, which the driver only reads; the caller vouches for its ranges.
+        unsafe { stream.launch_with(self.copy_kernel, [teams, [THREADS as u32, 1, 1]], 0, &mut [table]) }
+    }
+
+    fn acquire_foreign(&self, address: Address) -> Result<bool> {
+        let is_here = |(number, context): (u32, Option<Handle>)| {
+            number == self.number && context.is_none_or(|context| context == self.context.handle)
         };
-        // The rest stays open to other libraries and processes, which cannot ask for the cache back.
-        let allocator = Allocator::new(properties.memory / 4);
-        let (kernels, copier, copy_streams, lost) = Default::default();
-        Ok(Cuda { properties, allocator, kernels, copier, copy_streams, lost, context })
-    }
-
-    fn check_alive(&self) -> Result<(), Fault> {
-        self.lost.get().map_or(Ok(()), |reason| Err(Fault::Lost(reason.clone())))
-    }
-
-    /// Makes driver calls in this device's context.
-    fn call<T>(&self, calls: impl FnOnce() -> driver::Result<T>) -> Result<T, Fault> {
-        self.check_alive()?;
-        self.context.enter().and_then(|()| calls()).map_err(|error| self.fault(error))
-    }
-
-    /// As `call`, for calls that take device memory: if it runs out, they are tried again with the cache empty.
-    fn call_with_room<T>(&self, mut calls: impl FnMut() -> driver::Result<T>) -> Result<T, Fault> {
-        self.call(|| match calls() {
-            Err(error) if error.code == CUDA_ERROR_OUT_OF_MEMORY => {
-                self.allocator.empty_cache();
-                calls()
-            }
-            outcome => outcome,
-        })
-    }
-
-    fn fault(&self, error: driver::Error) -> Fault {
-        match error.code {
-            CUDA_ERROR_OUT_OF_MEMORY if error.call != "cuMemHostAlloc" => {
-                Fault::OutOfMemory { free: driver::free_memory().unwrap_or(0) }
-            }
-            // After these, says the driver's manual, the process can make no further use of CUDA.
-            CUDA_ERROR_ILLEGAL_ADDRESS
-            | CUDA_ERROR_MISALIGNED_ADDRESS
-            | CUDA_ERROR_INVALID_ADDRESS_SPACE
-            | CUDA_ERROR_ILLEGAL_INSTRUCTION
-            | CUDA_ERROR_INVALID_PC
-            | CUDA_ERROR_HARDWARE_STACK_ERROR
-            | CUDA_ERROR_ASSERT
-            | CUDA_ERROR_LAUNCH_FAILED
-            | CUDA_ERROR_LAUNCH_TIMEOUT
-            | CUDA_ERROR_ECC_UNCORRECTABLE => self.lose(&error),
-            // Work that cannot be waited for may still be running, so its memory can never be trusted again.
-            _ if error.call == "cuStreamSynchronize" => self.lose(&error),
-            _ => Fault::Refused(error.to_string()),
+        if !Context::owner_of(address).is_ok_and(is_here) {
+            return Ok(false);
         }
-    }
-
-    fn lose(&self, error: &driver::Error) -> Fault {
-        Fault::Lost(self.lost.get_or_init(|| error.description()).clone())
+        // SAFETY: it takes no argument.
+        unsafe { call!(cuCtxSynchronize()) }.map(|()| true)
     }
 }
 
-impl Plugin for Cuda {
-    fn properties(&self) -> &Properties {
-        &self.properties
-    }
-
-    fn allocate(&self, layout: Layout) -> Result<Address, Fault> {
-        self.call_with_room(|| self.allocator.allocate(layout))
-    }
-
-    unsafe fn free(&self, address: Address, layout: Layout) {
-        // A lost device has no memory to free.
-        _ = self.call(|| {
-            // SAFETY: the caller's promise.
-            unsafe { self.allocator.free(address, layout) };
-            Ok(())
-        });
-    }
-
-    fn connect(&self, peer: &'static dyn Plugin) -> bool {
-        let peer = (peer as &dyn Any).downcast_ref::<Cuda>();
-        peer.is_some_and(|peer| self.call(|| self.context.connect(&peer.context)) == Ok(true))
-    }
-
-    fn queue(&'static self) -> Result<Box<dyn Queue>, Fault> {
-        Ok(Box::new(queue::CudaQueue::new(self)?))
-    }
-}
-
-impl Drop for Cuda {
+impl Drop for CudaDriver {
     fn drop(&mut self) {
-        if self.context.enter().is_ok() {
-            self.allocator.empty_cache();
+        // SAFETY: `open` made it, and its context is released only after this.
+        _ = unsafe { call!(cuEventDestroy_v2(*lock(&self.event))) };
+    }
+}
+
+/// A `CUfunction`.
+#[derive(Clone, Copy)]
+pub struct CudaFunction(Handle);
+
+impl CudaFunction {
+    fn compile(ptx: &CStr, symbol: &CStr) -> Result<CudaFunction> {
+        const ERROR_LOG_BUFFER: u32 = 5;
+        const ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+        const GENERATE_LINE_INFO: u32 = 13;
+        let mut log = [0_u8; 4096];
+        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE_BYTES, GENERATE_LINE_INFO];
+        let mut values = [log.as_mut_ptr() as usize, log.len() - 1, 1];
+        // SAFETY: the text ends in NUL, two options describe `log`, and the third is a flag.
+        let module =
+            unsafe { get!(cuModuleLoadDataEx(ptx.as_ptr(), 3, options.as_mut_ptr(), values.as_mut_ptr())) };
+        let module = module.map_err(|fault| match fault {
+            Fault::Refused(reason) if log[0] != 0 => Fault::Refused(format!("{reason}\n{}", text(&log))),
+            fault => fault,
+        })?;
+        // SAFETY: the name ends in NUL, and the module is never unloaded.
+        unsafe { get!(cuModuleGetFunction(module, symbol.as_ptr())) }.map(CudaFunction)
+    }
+
+    fn allow_dynamic_team_memory(self, bytes: u32) -> Result {
+        const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+        // SAFETY: the function's module is never unloaded.
+        unsafe { call!(cuFuncSetAttribute(self.0, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)) }
+    }
+}
+
+impl Function for CudaFunction {
+    fn max_threads(self) -> Result<u32> {
+        const MAX_THREADS_PER_BLOCK: u32 = 0;
+        // SAFETY: it writes one integer, and the function's module is never unloaded.
+        unsafe { get!(cuFuncGetAttribute(MAX_THREADS_PER_BLOCK, self.0)) }
+    }
+
+    fn occupancy(self, threads: u32, dynamic_team_bytes: u32) -> Result<u32> {
+        // SAFETY: it writes one integer, and the function's module is never unloaded.
+        unsafe {
+            get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(self.0, threads, dynamic_team_bytes as usize))
         }
+    }
+}
+
+/// A `CUstream`.
+pub struct CudaStream(Handle);
+
+impl CudaStream {
+    /// # Safety
+    /// `arguments` point to the function's arguments, and the kernel is sound to run with them.
+    unsafe fn launch_with(
+        &self,
+        function: CudaFunction,
+        [[x, y, z], [width, height, depth]]: [[u32; 3]; 2],
+        shared: u32,
+        arguments: &mut [*mut c_void],
+    ) -> Result {
+        let arguments = arguments.as_mut_ptr();
+        // SAFETY: the caller vouches for the kernel and its arguments, and `self` owns the stream.
+        unsafe {
+            call!(cuLaunchKernel(
+                function.0,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared,
+                self.0,
+                arguments,
+                null_mut()
+            ))
+        }
+    }
+}
+
+impl Stream for CudaStream {
+    type Function = CudaFunction;
+
+    fn new() -> Result<Self> {
+        const NON_BLOCKING: u32 = 1;
+        // SAFETY: it writes one handle.
+        unsafe { get!(cuStreamCreate(NON_BLOCKING)) }.map(CudaStream)
+    }
+
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result {
+        // SAFETY: the caller keeps both ranges valid. With unified addressing the driver knows where each is.
+        unsafe { call!(cuMemcpyAsync(to, from, bytes, self.0)) }
+    }
+
+    unsafe fn zero(&self, to: Address, bytes: usize) -> Result {
+        // SAFETY: the caller keeps the range valid.
+        unsafe { call!(cuMemsetD8Async(to, 0, bytes, self.0)) }
+    }
+
+    unsafe fn launch(
+        &self,
+        function: CudaFunction,
+        [teams, threads]: [u32; 2],
+        shared: u32,
+        argument: *mut [u8],
+    ) -> Result {
+        // SAFETY: the caller vouches for the kernel, which has this one argument.
+        unsafe {
+            self.launch_with(function, [[teams, 1, 1], [threads, 1, 1]], shared, &mut [argument.cast()])
+        }
+    }
+
+    fn synchronize(&self) -> Result {
+        // SAFETY: `self` owns the stream.
+        match unsafe { (api().cuStreamSynchronize)(self.0) } {
+            0 => Ok(()),
+            code => Err(Fault::Lost(api().describe(code))),
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        // SAFETY: `self` owns the stream.
+        unsafe { (api().cuStreamQuery)(self.0) != api::NOT_READY }
+    }
+}
+
+impl Drop for CudaStream {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the stream. The driver lets its work finish.
+        _ = unsafe { call!(cuStreamDestroy_v2(self.0)) };
     }
 }

@@ -1,6 +1,9 @@
 //! Makes the descriptors that Hopper's copy engine reads.
 
-use super::{count, driver};
+use super::{
+    api::{self, call},
+    context::Context,
+};
 use omp_device::nvidia::tma::TensorMap;
 
 /// Describes a row-major matrix at the device address `start`, with rows `stride` elements apart, to be copied
@@ -30,9 +33,36 @@ pub fn tensor_map<T>(
     if !(1..=256).contains(&tile_rows) {
         return Err(format!("a tile must have 1 to 256 rows, not {tile_rows}"));
     }
-    count()?;
+    api::count().map_err(|reason| reason.to_string())?;
+    const UINT8_16_32_64: [u32; 4] = [0, 1, 2, 4];
+    const INTERLEAVE_NONE: u32 = 0;
+    const SWIZZLE_128B: u32 = 3;
+    const L2_PROMOTION_256B: u32 = 3;
+    const OOB_FILL_NONE: u32 = 0;
+    #[repr(align(128))]
+    struct Aligned([u64; 16]);
+    let mut map = Aligned([0; 16]);
+    // Lengths have the columns first.
     let (size, tile) = ([columns as u64, rows as u64], [(128 / size_of::<T>()) as u32, tile_rows as u32]);
-    driver::tensor_map(start.addr(), size_of::<T>(), size, stride_bytes as u64, tile)
-        .map(bytemuck::cast)
-        .map_err(|error| format!("no tensor map could be made for the matrix at {start:p}: {error}"))
+    // SAFETY: the map has the size and alignment of a `CUtensorMap`, and the arrays the lengths for a rank of 2.
+    let encode = || unsafe {
+        call!(cuTensorMapEncodeTiled(
+            map.0.as_mut_ptr().cast(),
+            UINT8_16_32_64[size_of::<T>().ilog2() as usize],
+            2,
+            start.addr(),
+            size.as_ptr(),
+            &(stride_bytes as u64),
+            tile.as_ptr(),
+            [1, 1].as_ptr(),
+            INTERLEAVE_NONE,
+            SWIZZLE_128B,
+            L2_PROMOTION_256B,
+            OOB_FILL_NONE
+        ))
+    };
+    Context::owner_of(start.addr())
+        .and_then(|(number, _)| Context::retain(number)?.with_current(encode))
+        .map(|()| bytemuck::cast(map.0))
+        .map_err(|fault| format!("no tensor map could be made for the matrix at {start:p}: {fault}"))
 }

@@ -1,5 +1,6 @@
 //! Keeps freed device memory for reuse: the driver's own calls cost from microseconds to milliseconds.
 
+use super::driver::{Driver, Memory, Result};
 use crate::plugin::{Address, lock};
 use std::{
     alloc::Layout,
@@ -23,21 +24,11 @@ struct Cache {
     starts: HashMap<Address, Address>,
 }
 
-/// A driver's own allocator, for the device that is current.
-pub(in crate::plugin) trait Memory {
-    type Error;
-    /// Aligned to 256 bytes.
-    fn allocate(bytes: usize) -> Result<Address, Self::Error>;
-    /// # Safety
-    /// `address` came from `allocate`, and is not used again.
-    unsafe fn free(address: Address);
-}
-
-pub(in crate::plugin) struct Allocator<M> {
+pub(super) struct Allocator<D> {
     cache: Mutex<Cache>,
     /// The most bytes that the cache holds.
     limit: usize,
-    memory: PhantomData<M>,
+    driver: PhantomData<D>,
 }
 
 /// The size of the block that serves `layout`. Close sizes share one, and waste at most an eighth.
@@ -46,18 +37,18 @@ fn block_size(layout: Layout) -> usize {
     bytes.next_multiple_of((bytes.next_power_of_two() / 16).clamp(ALIGNMENT, PAGE))
 }
 
-impl<M: Memory> Allocator<M> {
-    pub(in crate::plugin) fn new(limit: usize) -> Self {
-        Allocator { cache: Mutex::default(), limit, memory: PhantomData }
+impl<D: Driver> Allocator<D> {
+    pub(super) fn new(limit: usize) -> Self {
+        Allocator { cache: Mutex::default(), limit, driver: PhantomData }
     }
 
-    pub(in crate::plugin) fn allocate(&self, layout: Layout) -> Result<Address, M::Error> {
+    pub(super) fn allocate(&self, layout: Layout) -> Result<Address> {
         let size = block_size(layout);
         let cached = {
             let cache = &mut *lock(&self.cache);
             cache.blocks.get_mut(&size).and_then(Vec::pop).inspect(|_| cache.bytes -= size)
         };
-        let start = cached.map_or_else(|| M::allocate(size), Ok)?;
+        let start = cached.map_or_else(|| D::allocate(Memory::Device, size), Ok)?;
         if layout.align() <= ALIGNMENT {
             return Ok(start);
         }
@@ -68,31 +59,32 @@ impl<M: Memory> Allocator<M> {
 
     /// # Safety
     /// `address` came from `allocate` with this layout, and no work on it is unfinished.
-    pub(in crate::plugin) unsafe fn free(&self, address: Address, layout: Layout) {
+    pub(super) unsafe fn free(&self, address: Address, layout: Layout) -> Result {
         let size = block_size(layout);
         let mut cache = lock(&self.cache);
         let start = if layout.align() > ALIGNMENT { cache.starts.remove(&address) } else { None };
         let start = start.unwrap_or(address);
         if cache.bytes + size <= self.limit {
             cache.bytes += size;
-            return cache.blocks.entry(size).or_default().push(start);
+            cache.blocks.entry(size).or_default().push(start);
+            return Ok(());
         }
         drop(cache);
         // What fills the cache is older than this block, and may be of sizes that the program has left behind.
         if size <= self.limit {
             self.empty_cache();
         }
-        // SAFETY: the caller's promise.
-        unsafe { M::free(start) }
+        // SAFETY: the driver gave `start` for this allocation, with which the caller has finished.
+        unsafe { D::free(Memory::Device, start) }
     }
 
-    pub(in crate::plugin) fn empty_cache(&self) {
+    pub(super) fn empty_cache(&self) {
         // The lock is held throughout, so that another thread that has run out does not retry too soon.
         let mut cache = lock(&self.cache);
         cache.bytes = 0;
         for start in std::mem::take(&mut cache.blocks).into_values().flatten() {
-            // SAFETY: only the cache knew of it.
-            unsafe { M::free(start) }
+            // SAFETY: the driver gave it, and only the cache knew of it.
+            _ = unsafe { D::free(Memory::Device, start) };
         }
     }
 }

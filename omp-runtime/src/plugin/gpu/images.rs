@@ -1,5 +1,6 @@
 //! Finds a kernel's image, and checks it against the host's idea of the kernel.
 
+use super::program::{NO_CODE, is_for_gpu, mismatch};
 use crate::plugin::Properties;
 use omp_abi::image;
 use omp_device::kernel::Kernel;
@@ -12,17 +13,10 @@ pub(in crate::plugin) fn choose<'a>(
     let built = || images.iter().filter(|image| image.id == kernel.id);
     let best = built().filter_map(|image| Some((device.fit(image.arch)?, image))).max_by_key(|(fit, _)| *fit);
     let Some((_, image)) = best else {
-        let archs: Vec<_> = built().map(|image| image.arch).collect();
-        return Err(if archs.is_empty() {
-            "the binary has no GPU code for it: build with omp-offload's .cargo folder in the workspace"
-                .into()
-        } else {
-            format!(
-                "it was built for {}, which this GPU ({arch}) cannot run: unless its `arch` clause rules that \
-                 out, build with OMP_ARCH={arch}",
-                archs.join(", "),
-                arch = device.arch,
-            )
+        let mut for_gpus = built().filter(|image| is_for_gpu(image)).peekable();
+        return Err(match for_gpus.peek() {
+            Some(_) => mismatch(for_gpus, device),
+            None => format!("the binary has no GPU code for it: {NO_CODE}"),
         });
     };
     let describe =

@@ -1,11 +1,27 @@
-//! What the plugins for real GPUs share.
+//! The plugin for real GPUs, generic over a vendor's [`Driver`].
 
-pub(super) mod allocator;
+mod allocator;
+pub(super) mod driver;
 pub(super) mod grid;
 pub(super) mod images;
+mod outbox;
+pub(crate) mod program;
+pub(super) mod queue;
+pub(super) mod small_copies;
+mod staging;
+mod timeline;
 
-use omp_abi::Report;
-use std::alloc::Layout;
+use super::{Address, Fault, Plugin, Properties, Queue, Unavailable, lock};
+use allocator::Allocator;
+use driver::{Driver, Function, Memory};
+use omp_abi::{Mode, Report, image};
+use omp_device::kernel::Kernel;
+use std::{
+    alloc::Layout,
+    any::Any,
+    collections::HashMap,
+    sync::{Mutex, OnceLock},
+};
 
 /// The device memory that goes with a report.
 pub(super) type Flags = [u32; Report::DEVICE_WORDS];
@@ -13,4 +29,149 @@ pub(super) type Flags = [u32; Report::DEVICE_WORDS];
 /// For the scratch memory of all a kernel's teams, aligned to more than any local needs.
 pub(super) fn scratch_layout(bytes: usize) -> Layout {
     Layout::from_size_align(bytes, 256).expect("a product of two `u32`s")
+}
+
+/// One GPU.
+pub struct Gpu<D: Driver> {
+    properties: Properties,
+    allocator: Allocator<D>,
+    kernels: Mutex<HashMap<u128, Loaded<D::Function>>>,
+    staging: staging::Pool<D>,
+    /// Why the device is beyond use, once it is.
+    lost: OnceLock<String>,
+    pub(super) driver: D,
+}
+
+/// A kernel that is ready to launch.
+#[derive(Clone, Copy)]
+struct Loaded<F> {
+    function: F,
+    image: &'static image::Kernel<'static>,
+    /// The threads that go before the team's own: the main thread's warp, where it needs one.
+    extra_threads: u32,
+    /// Not counting those.
+    max_threads: u32,
+}
+
+impl<D: Driver> Gpu<D> {
+    /// Describes each of the vendor's GPUs without opening it, or says why there is none.
+    pub fn list() -> Result<Vec<Result<Properties, String>>, Unavailable> {
+        Ok((0..D::count()?).map(|number| D::describe(number).map_err(|fault| fault.to_string())).collect())
+    }
+
+    /// Opens GPU `number`, counted from 0, or says why it cannot.
+    pub fn open(number: u32) -> Result<Self, String> {
+        D::count().map_err(|reason| reason.to_string())?;
+        let opened = D::describe(number).and_then(|properties| Ok((properties, D::open(number)?)));
+        let (properties, driver) = opened.map_err(|fault| fault.to_string())?;
+        Ok(Gpu {
+            // The rest stays open to other libraries and processes, which cannot ask for the cache back.
+            allocator: Allocator::new(properties.memory / 4),
+            properties,
+            kernels: Mutex::default(),
+            staging: staging::Pool::new(),
+            lost: OnceLock::new(),
+            driver,
+        })
+    }
+
+    fn check_alive(&self) -> Result<(), Fault> {
+        self.lost.get().map_or(Ok(()), |reason| Err(Fault::Lost(reason.clone())))
+    }
+
+    /// Makes driver calls on this device.
+    pub(super) fn call<T>(&self, calls: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        self.check_alive()?;
+        self.driver.with_current(calls).map_err(|fault| match fault {
+            Fault::Lost(reason) => Fault::Lost(self.lost.get_or_init(|| reason).clone()),
+            fault => fault,
+        })
+    }
+
+    /// As `call`, for calls that take device memory: if it runs out, they are tried again with the cache empty.
+    pub(super) fn call_with_room<T>(&self, mut calls: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+        self.call(|| match calls() {
+            Err(Fault::OutOfMemory { .. }) => {
+                self.allocator.empty_cache();
+                calls()
+            }
+            outcome => outcome,
+        })
+    }
+
+    /// Loads the kernel at its first use on this device.
+    fn load(&self, kernel: &Kernel) -> Result<Loaded<D::Function>, Fault> {
+        let mut kernels = lock(&self.kernels);
+        if let Some(loaded) = kernels.get(&kernel.id) {
+            return Ok(*loaded);
+        }
+        let image = images::choose(image::embedded(), kernel, &self.properties).map_err(Fault::Refused)?;
+        let function = self.call_with_room(|| D::load(image))?;
+        let extra_threads =
+            if D::IS_LOCKSTEP && image.mode == Mode::Generic { self.properties.warp_size } else { 0 };
+        let max_threads = self.call(|| function.max_threads())? - extra_threads;
+        Ok(*kernels.entry(kernel.id).or_insert(Loaded { function, image, extra_threads, max_threads }))
+    }
+}
+
+impl<D: Driver> Plugin for Gpu<D> {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn allocate(&self, layout: Layout) -> Result<Address, Fault> {
+        self.call_with_room(|| self.allocator.allocate(layout))
+    }
+
+    unsafe fn free(&self, address: Address, layout: Layout) {
+        // A lost device has no memory to free.
+        // SAFETY: the caller gives what `allocate` returned for this layout, with no unfinished work on it.
+        _ = self.call(|| unsafe { self.allocator.free(address, layout) });
+    }
+
+    fn connect(&self, peer: &'static dyn Plugin) -> bool {
+        let peer = (peer as &dyn Any).downcast_ref::<Self>();
+        peer.is_some_and(|peer| self.call(|| self.driver.connect(&peer.driver)) == Ok(true))
+    }
+
+    fn acquire_foreign(&self, address: Address) -> Result<bool, Fault> {
+        self.call(|| self.driver.acquire_foreign(address))
+    }
+
+    fn queue(&'static self) -> Result<Box<dyn Queue>, Fault> {
+        Ok(Box::new(queue::GpuQueue::new(self)?))
+    }
+}
+
+impl<D: Driver> Drop for Gpu<D> {
+    fn drop(&mut self) {
+        _ = self.call(|| {
+            self.allocator.empty_cache();
+            Ok(())
+        });
+    }
+}
+
+/// [`Memory::Pinned`], freed on drop. Whoever drops it has waited for the work that uses it.
+struct Pinned<D: Driver> {
+    gpu: &'static Gpu<D>,
+    address: Address,
+}
+
+impl<D: Driver> Pinned<D> {
+    fn new(gpu: &'static Gpu<D>, bytes: usize) -> Result<Self, Fault> {
+        match gpu.call(|| D::allocate(Memory::Pinned, bytes)) {
+            Err(Fault::OutOfMemory { .. }) => {
+                Err(Fault::Refused(format!("the host cannot pin {bytes} more bytes of its memory")))
+            }
+            address => Ok(Pinned { gpu, address: address? }),
+        }
+    }
+}
+
+impl<D: Driver> Drop for Pinned<D> {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it, and its owner has waited for the work that uses it.
+        _ = self.gpu.call(|| unsafe { D::free(Memory::Pinned, self.address) });
+    }
 }

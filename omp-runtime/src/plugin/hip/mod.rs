@@ -1,64 +1,120 @@
 //! AMD GPUs, through the HIP runtime.
-
-mod driver;
-mod queue;
+//!
+//! hip-sys has ROCm 5.4's bindings. Each function, constant and error code here is the same in ROCm 6.4's headers,
+//! with two notes. The header renames `hipGetDeviceProperties`, but the library still exports it with the old
+//! struct, as `hipDeviceProp_tR0000`. And ROCm 6 adds the error codes 911 and 912, which only texture calls return.
 
 use super::{
-    Address, Fault, Plugin, Properties, Queue,
-    gpu::{allocator::Allocator, images::choose},
+    Address, Fault, Properties, Unavailable,
+    gpu::{
+        Gpu,
+        driver::{Driver, Function, Memory, Result, Stream},
+    },
     lock,
 };
-use driver::Function;
-use hip_sys::hiprt::hipError_t::*;
-use omp_abi::{MAX_THREADS, Mode, image};
-use omp_device::kernel::Kernel;
+use hip_sys::hiprt::{self as sys, hipError_t, hipError_t::*};
+use omp_abi::{MAX_THREADS, image};
 use std::{
-    alloc::Layout,
-    any::Any,
-    collections::HashMap,
-    sync::{Mutex, OnceLock},
+    ffi::{CStr, c_char, c_void},
+    mem::MaybeUninit,
+    ptr::{null_mut, without_provenance_mut},
+    sync::Mutex,
 };
 
-/// How many GPUs there are, or why there is none.
-pub fn count() -> Result<u32, String> {
-    match driver::device_count() {
-        Ok(0) | Err(driver::Error { code: hipErrorNoDevice, .. }) => {
-            Err("the HIP runtime sees no GPU".into())
+/// An AMD GPU.
+pub type Hip = Gpu<HipDriver>;
+
+/// Before HIP 6.4, a launch gets at most this much dynamic stack, whatever `hipDeviceSetLimit` has accepted.
+const CLAMPED_STACK_BYTES: u32 = 16 << 10;
+const FIRST_UNCLAMPED_VERSION: i32 = 60_400_000;
+
+fn check(code: hipError_t, function: &str) -> Result {
+    // SAFETY: it returns a static C string for every code.
+    let reason = || {
+        format!("{function}: {}", unsafe { CStr::from_ptr(sys::hipGetErrorString(code)) }.to_string_lossy())
+    };
+    match code {
+        hipSuccess => Ok(()),
+        _ if function == "hipStreamSynchronize" => Err(Fault::Lost(reason())),
+        hipErrorIllegalAddress
+        | hipErrorLaunchFailure
+        | hipErrorLaunchTimeOut
+        | hipErrorAssert
+        | hipErrorECCNotCorrectable => Err(Fault::Lost(reason())),
+        hipErrorOutOfMemory => {
+            let mut free = 0;
+            // SAFETY: it writes two sizes, or nothing if it fails.
+            unsafe { sys::hipMemGetInfo(&mut free, &mut 0) };
+            Err(Fault::OutOfMemory { free })
         }
-        Ok(count) => Ok(count),
-        Err(error) => Err(format!("the HIP runtime did not start: {error}")),
+        _ => Err(Fault::Refused(reason())),
     }
 }
 
-/// One GPU.
-pub struct Hip {
-    number: u32,
-    properties: Properties,
-    allocator: Allocator<driver::DeviceMemory>,
-    kernels: Mutex<HashMap<u128, Loaded>>,
-    /// Why the device is beyond use, once it is.
-    lost: OnceLock<String>,
+/// Calls a function. It stands in an `unsafe` block.
+macro_rules! call {
+    ($name:ident($($argument:expr),*)) => {
+        check(sys::$name($($argument),*), stringify!($name))
+    };
 }
 
-/// A kernel that is ready to launch.
-#[derive(Clone, Copy)]
-struct Loaded {
-    function: Function,
-    image: &'static image::Kernel<'static>,
-    /// The threads that go before the team's own: in generic mode, a wave for the main thread.
-    aside: u32,
-    /// Not counting those.
-    max_threads: u32,
+/// Calls a function that writes its result, for which all zeros is valid too, through its first argument.
+macro_rules! get {
+    ($name:ident($($argument:expr),*)) => {{
+        let mut result = MaybeUninit::zeroed();
+        call!($name(result.as_mut_ptr() $(, $argument)*)).map(|()| result.assume_init())
+    }};
 }
 
-impl Hip {
-    /// Opens GPU `number`, counted from 0, or says why it cannot.
-    pub fn open(number: u32) -> Result<Hip, String> {
-        let device = driver::properties(number).map_err(|error| error.to_string())?;
-        let properties = Properties {
-            model: driver::text(&device.name),
+/// Makes `device` this thread's while `calls` runs.
+fn with_device<T>(device: i32, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: it writes one integer.
+    let previous = unsafe { get!(hipGetDevice()) }?;
+    // SAFETY: it takes no pointer.
+    let set = |number| if previous == device { Ok(()) } else { unsafe { call!(hipSetDevice(number)) } };
+    let outcome = set(device).and_then(|()| calls());
+    _ = set(previous);
+    outcome
+}
+
+/// The HIP runtime, for one GPU.
+pub struct HipDriver {
+    device: i32,
+    /// A `hipEvent_t`. A stream that waits for an event takes it as it then stands, so one serves for all.
+    event: Mutex<usize>,
+}
+
+impl Driver for HipDriver {
+    type Stream = HipStream;
+    type Function = HipFunction;
+    const IS_LOCKSTEP: bool = true;
+
+    fn count() -> std::result::Result<u32, Unavailable> {
+        let mut count = 0;
+        // SAFETY: it writes one integer.
+        match (unsafe { sys::hipGetDeviceCount(&mut count) }, count) {
+            (hipErrorNoDevice, _) | (hipSuccess, 0) => {
+                Err(Unavailable::Absent("the HIP runtime sees no GPU".into()))
+            }
+            (code, count) => check(code, "hipGetDeviceCount")
+                .map(|()| count as u32)
+                .map_err(|fault| Unavailable::Unusable(format!("the HIP runtime did not start: {fault}"))),
+        }
+    }
+
+    fn describe(number: u32) -> Result<Properties> {
+        let text = |buffer: &[c_char]| {
+            CStr::from_bytes_until_nul(bytemuck::cast_slice(buffer))
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
+        // SAFETY: it writes the struct of hip-sys's release: see the module's notes.
+        let device = unsafe { get!(hipGetDeviceProperties(number as i32)) }?;
+        Ok(Properties {
+            model: text(&device.name),
             // Such as `gfx90a:sramecc+:xnack-`. Our code objects run with either setting of those.
-            arch: driver::text(&device.gcnArchName).split(':').next().unwrap_or_default().into(),
+            arch: text(&device.gcnArchName).split(':').next().unwrap_or_default().into(),
             processors: device.multiProcessorCount as u32,
             // A launch has fewer than 2^32 threads.
             max_teams: u32::MAX / MAX_THREADS,
@@ -66,88 +122,172 @@ impl Hip {
             warp_size: device.warpSize as u32,
             team_memory: device.sharedMemPerBlock,
             memory: device.totalGlobalMem,
-        };
-        let (allocator, (kernels, lost)) = (Allocator::new(properties.memory / 4), Default::default());
-        Ok(Hip { number, properties, allocator, kernels, lost })
-    }
-
-    /// Makes calls on this device.
-    fn call<T>(&self, calls: impl FnOnce() -> driver::Result<T>) -> Result<T, Fault> {
-        if let Some(reason) = self.lost.get() {
-            return Err(Fault::Lost(reason.clone()));
-        }
-        driver::enter(self.number).and_then(|()| calls()).map_err(|error| {
-            let is_fatal = matches!(
-                error.code,
-                hipErrorIllegalAddress
-                    | hipErrorLaunchFailure
-                    | hipErrorLaunchTimeOut
-                    | hipErrorAssert
-                    | hipErrorECCNotCorrectable
-            );
-            match error.code {
-                // Work that cannot be waited for may still be running, so its memory can never be trusted again.
-                _ if is_fatal || error.call == "hipStreamSynchronize" => {
-                    Fault::Lost(self.lost.get_or_init(|| error.to_string()).clone())
-                }
-                hipErrorOutOfMemory if error.call == "hipMalloc" => {
-                    Fault::OutOfMemory { free: driver::free_memory().unwrap_or(0) }
-                }
-                _ => Fault::Refused(error.to_string()),
-            }
         })
     }
 
-    fn load(&self, kernel: &Kernel) -> Result<Loaded, Fault> {
-        let mut kernels = lock(&self.kernels);
-        if let Some(loaded) = kernels.get(&kernel.id) {
-            return Ok(*loaded);
+    fn open(number: u32) -> Result<Self> {
+        let device = number as i32;
+        // SAFETY: it writes one handle.
+        let event =
+            with_device(device, || unsafe { get!(hipEventCreateWithFlags(sys::hipEventDisableTiming)) })?;
+        Ok(HipDriver { device, event: Mutex::new(event as usize) })
+    }
+
+    fn with_current<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        with_device(self.device, calls)
+    }
+
+    fn connect(&self, peer: &Self) -> Result<bool> {
+        // SAFETY: the first call writes one integer, and the second takes no pointer.
+        unsafe {
+            Ok(get!(hipDeviceCanAccessPeer(self.device, peer.device))? != 0
+                && matches!(
+                    sys::hipDeviceEnablePeerAccess(peer.device, 0),
+                    hipSuccess | hipErrorPeerAccessAlreadyEnabled
+                ))
         }
-        let image = choose(image::embedded(), kernel, &self.properties).map_err(Fault::Refused)?;
-        let (function, max_threads) = self.call(|| {
-            driver::reserve_stack(image.stack_bytes as usize)?;
-            Function::load(image.code, image.symbol)
-                .and_then(|function| Ok((function, function.max_threads()?)))
-        })?;
-        let aside = if image.mode == Mode::Generic { self.properties.warp_size } else { 0 };
-        Ok(*kernels.entry(kernel.id).or_insert(Loaded {
-            function,
-            image,
-            aside,
-            max_threads: max_threads - aside,
-        }))
+    }
+
+    fn allocate(memory: Memory, bytes: usize) -> Result<Address> {
+        let flags = sys::hipHostMallocPortable | sys::hipHostMallocMapped | sys::hipHostMallocCoherent;
+        // SAFETY: each writes one address.
+        unsafe {
+            if memory == Memory::Device { get!(hipMalloc(bytes)) } else { get!(hipHostMalloc(bytes, flags)) }
+        }
+        .map(|start| start as Address)
+    }
+
+    unsafe fn free(memory: Memory, address: Address) -> Result {
+        let start = address as *mut c_void;
+        // SAFETY: the caller gives an unused allocation of this kind.
+        unsafe { if memory == Memory::Device { call!(hipFree(start)) } else { call!(hipHostFree(start)) } }
+    }
+
+    fn load(image: &'static image::Kernel<'static>) -> Result<HipFunction> {
+        let (limit, stack) = (sys::hipLimit_t::hipLimitStackSize, image.stack_bytes);
+        // The kernel checks its recursion against the stack that it asks for, so it must not run on less.
+        // SAFETY: it writes one integer.
+        if stack > CLAMPED_STACK_BYTES && unsafe { get!(hipRuntimeGetVersion()) }? < FIRST_UNCLAMPED_VERSION {
+            return Err(Fault::Refused(format!(
+                "it needs {stack} bytes of stack for each thread, and ROCm before 6.4 gives at most \
+                 {CLAMPED_STACK_BYTES}: use a newer ROCm, or a release build with a smaller OMP_DEVICE_STACKSIZE"
+            )));
+        }
+        // The loader reads the ELF's structures in place, and may keep the pointer.
+        let code = vec![0_u64; image.code.len().div_ceil(8)].leak();
+        bytemuck::cast_slice_mut(code)[..image.code.len()].copy_from_slice(image.code);
+        // SAFETY: each `get!` writes one value of its type, the code lasts, and the name ends in NUL.
+        unsafe {
+            if get!(hipDeviceGetLimit(limit))? < stack as usize {
+                call!(hipDeviceSetLimit(limit, stack as usize))?;
+            }
+            let module = get!(hipModuleLoadData(code.as_ptr().cast()))?;
+            get!(hipModuleGetFunction(module, image.symbol.as_ptr()))
+                .map(|function| HipFunction(function as usize))
+        }
+    }
+
+    fn follow(&self, stream: &HipStream, earlier: &HipStream) -> Result {
+        let event = lock(&self.event);
+        // SAFETY: both streams are borrowed, and the lock keeps the event ours between the two calls.
+        unsafe {
+            call!(hipEventRecord(*event as _, earlier.0 as _))?;
+            call!(hipStreamWaitEvent(stream.0 as _, *event as _, 0))
+        }
     }
 }
 
-impl Plugin for Hip {
-    fn properties(&self) -> &Properties {
-        &self.properties
+/// A `hipFunction_t`.
+#[derive(Clone, Copy)]
+pub struct HipFunction(usize);
+
+impl Function for HipFunction {
+    fn max_threads(self) -> Result<u32> {
+        let attribute = sys::hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        // SAFETY: it writes one integer, and the function's module is never unloaded.
+        unsafe { get!(hipFuncGetAttribute(attribute, self.0 as _)) }.map(|threads| threads as u32)
     }
 
-    fn allocate(&self, layout: Layout) -> Result<Address, Fault> {
-        self.call(|| {
-            self.allocator.allocate(layout).or_else(|_| {
-                self.allocator.empty_cache();
-                self.allocator.allocate(layout)
-            })
-        })
+    fn occupancy(self, threads: u32, shared: u32) -> Result<u32> {
+        // SAFETY: it writes one integer, and the function's module is never unloaded.
+        unsafe {
+            get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
+                self.0 as _,
+                threads as i32,
+                shared as usize
+            ))
+        }
+        .map(|teams| teams as u32)
+    }
+}
+
+/// A `hipStream_t`.
+pub struct HipStream(usize);
+
+impl Stream for HipStream {
+    type Function = HipFunction;
+
+    fn new() -> Result<Self> {
+        // SAFETY: it writes one handle.
+        unsafe { get!(hipStreamCreateWithFlags(sys::hipStreamNonBlocking)) }
+            .map(|stream| HipStream(stream as usize))
     }
 
-    unsafe fn free(&self, address: Address, layout: Layout) {
-        // A lost device has no memory to free.
-        _ = self.call(|| {
-            // SAFETY: the caller's promise.
-            unsafe { self.allocator.free(address, layout) };
-            Ok(())
-        });
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result {
+        let kind = sys::hipMemcpyKind::hipMemcpyDefault;
+        // SAFETY: the caller keeps both ranges valid. With unified addressing the runtime knows where each is.
+        unsafe { call!(hipMemcpyAsync(to as _, from as _, bytes, kind, self.0 as _)) }
     }
 
-    fn connect(&self, peer: &'static dyn Plugin) -> bool {
-        let peer = (peer as &dyn Any).downcast_ref::<Hip>();
-        peer.is_some_and(|peer| self.call(|| driver::connect(self.number, peer.number)) == Ok(true))
+    unsafe fn zero(&self, to: Address, bytes: usize) -> Result {
+        // SAFETY: the caller keeps the range valid.
+        unsafe { call!(hipMemsetAsync(to as _, 0, bytes, self.0 as _)) }
     }
 
-    fn queue(&'static self) -> Result<Box<dyn Queue>, Fault> {
-        Ok(Box::new(queue::HipQueue::new(self)?))
+    unsafe fn launch(
+        &self,
+        function: HipFunction,
+        [teams, threads]: [u32; 2],
+        shared: u32,
+        argument: *mut [u8],
+    ) -> Result {
+        // `HIP_LAUNCH_PARAM_BUFFER_POINTER`, `_BUFFER_SIZE` and `_END`, which are macros and so not in the bindings.
+        let [pointer, size, end] = [1, 2, 3].map(without_provenance_mut);
+        let mut bytes = argument.len();
+        let mut extra: [*mut c_void; 5] = [pointer, argument.cast(), size, (&raw mut bytes).cast(), end];
+        let (function, stream, extra) = (function.0 as _, self.0 as _, extra.as_mut_ptr());
+        // SAFETY: the caller vouches for the kernel and its argument, which `extra` describes.
+        unsafe {
+            call!(hipModuleLaunchKernel(
+                function,
+                teams,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                shared,
+                stream,
+                null_mut(),
+                extra
+            ))
+        }
+    }
+
+    fn synchronize(&self) -> Result {
+        // SAFETY: `self` owns the stream.
+        unsafe { call!(hipStreamSynchronize(self.0 as _)) }
+    }
+
+    fn is_idle(&self) -> bool {
+        // SAFETY: `self` owns the stream.
+        unsafe { sys::hipStreamQuery(self.0 as _) != hipErrorNotReady }
+    }
+}
+
+impl Drop for HipStream {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the stream.
+        unsafe { sys::hipStreamDestroy(self.0 as _) };
     }
 }

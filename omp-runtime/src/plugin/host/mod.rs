@@ -1,6 +1,6 @@
 //! The host as a device: kernels run on its threads, at its own addresses.
 
-mod crew;
+mod os_team;
 mod solo;
 
 use super::{
@@ -92,12 +92,12 @@ impl Plugin for Host {
     }
 
     unsafe fn free(&self, address: Address, layout: Layout) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives what `allocate` returned for this layout.
         unsafe { alloc::dealloc(address as *mut u8, layout) }
     }
 
     fn queue(&'static self) -> Result<Box<dyn Queue>, Fault> {
-        Ok(Box::new(HostQueue { host: self, outcome: Ok(()), crew: None }))
+        Ok(Box::new(HostQueue { host: self, outcome: Ok(()), os_team: None }))
     }
 }
 
@@ -106,7 +106,7 @@ struct HostQueue {
     host: &'static Host,
     outcome: Result<(), Fault>,
     /// A team's workers block at barriers, so two teams that shared a pool could starve each other.
-    crew: Option<Arc<ThreadPool>>,
+    os_team: Option<Arc<ThreadPool>>,
 }
 
 impl HostQueue {
@@ -115,36 +115,36 @@ impl HostQueue {
         if work != Work::Single || teams != 1 || !(2..=processors).contains(&threads) {
             return self.host.run_teams(launch);
         }
-        let crew = match &mut self.crew {
-            Some(crew) => crew,
+        let os_team = match &mut self.os_team {
+            Some(os_team) => os_team,
             none => none.insert(Arc::new(pool("team", processors as usize - 1)?)),
         };
-        crew::run_team(launch, crew);
+        os_team::run_team(launch, os_team);
         Ok(())
     }
 }
 
 impl Queue for HostQueue {
     unsafe fn upload(&mut self, to: Address, from: *const u8, bytes: usize) -> Result<(), Fault> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives valid ranges, and this device's addresses are the host's.
         unsafe { ptr::copy(from, to as *mut u8, bytes) };
         Ok(())
     }
 
     unsafe fn download(&mut self, to: *mut u8, from: Address, bytes: usize) -> Result<(), Fault> {
         self.wait()?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives valid ranges, and nothing else uses the host's.
         unsafe { ptr::copy(from as *const u8, to, bytes) };
         Ok(())
     }
 
     unsafe fn copy(&mut self, to: Address, from: Address, bytes: usize) -> Result<(), Fault> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives valid ranges, and both are in the host's memory.
         unsafe { self.upload(to, from as *const u8, bytes) }
     }
 
     unsafe fn zero(&mut self, to: Address, bytes: usize) -> Result<(), Fault> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a valid range.
         unsafe { (to as *mut u8).write_bytes(0, bytes) };
         Ok(())
     }
@@ -181,7 +181,7 @@ impl Queue for HostQueue {
         argument: *mut Header,
     ) -> Result<(), Fault> {
         if self.outcome.is_ok() {
-            // SAFETY: the caller's promise; the launch ends here.
+            // SAFETY: the caller gives this kernel's argument, which outlives the launch, as that ends here.
             let launch = unsafe {
                 Launch::new(kernel, argument, grid, (None, Style::Nvidia), self.host.properties.team_memory)
             };

@@ -5,7 +5,7 @@
 
 use crate::plugin::{
     cpu::{Launch, WARP_SIZE, memory::TeamMemory},
-    fan_out::{Door, Signal},
+    fan_out::{Latch, Signal},
     lock,
 };
 use omp_device::cpu::{Barrier, Scattered, Team};
@@ -21,7 +21,7 @@ use std::{
 };
 
 /// A barrier that threads can leave for good.
-struct Gate {
+struct ThreadBarrier {
     /// Threads that have not left, and how many of them are waiting.
     counts: Mutex<(u32, u32)>,
     /// How often it has opened, and in the low half how many passed the last time.
@@ -29,9 +29,13 @@ struct Gate {
     signal: Signal,
 }
 
-impl Gate {
-    fn new(threads: u32) -> Gate {
-        Gate { counts: Mutex::new((threads, 0)), opened: AtomicU64::new(0), signal: Signal::default() }
+impl ThreadBarrier {
+    fn new(threads: u32) -> ThreadBarrier {
+        ThreadBarrier {
+            counts: Mutex::new((threads, 0)),
+            opened: AtomicU64::new(0),
+            signal: Signal::default(),
+        }
     }
 
     /// Changes the counts, and opens if all have come. Returns `opened` as it was.
@@ -57,56 +61,56 @@ impl Gate {
     }
 }
 
-struct Crew {
-    /// Valid on the main thread, and inside `door`.
+struct OsTeam {
+    /// Valid on the main thread, and inside `latch`.
     launch: *const Launch,
-    door: Door,
+    latch: Latch,
     pool: Arc<ThreadPool>,
-    team: Gate,
-    warps: Vec<Gate>,
+    team: ThreadBarrier,
+    warps: Vec<ThreadBarrier>,
     /// What each thread offers its warp.
     offers: Vec<AtomicU32>,
     memory: Mutex<TeamMemory>,
 }
 
 // SAFETY: `Launch` is `Sync`, and the pointer is followed only while it is valid.
-unsafe impl Send for Crew {}
-// SAFETY: as above.
-unsafe impl Sync for Crew {}
+unsafe impl Send for OsTeam {}
+// SAFETY: threads only read the pointer, and the other fields are atomic or locked.
+unsafe impl Sync for OsTeam {}
 
-impl Crew {
+impl OsTeam {
     fn leave(&self, thread: u32) {
         self.warps[(thread / WARP_SIZE) as usize].leave();
         self.team.leave();
     }
 
     fn call(self: &Arc<Self>, thread: u32) {
-        let crew = self.clone();
+        let os_team = self.clone();
         self.pool.spawn(move || {
-            crew.door.visit(|| {
-                // SAFETY: the main thread closes the door before the launch ends.
-                let launch = unsafe { &*crew.launch };
+            os_team.latch.visit(|| {
+                // SAFETY: the main thread closes the latch before the launch ends.
+                let launch = unsafe { &*os_team.launch };
                 if thread == 1 {
-                    (2..launch.grid.threads).for_each(|other| crew.call(other));
+                    (2..launch.grid.threads).for_each(|other| os_team.call(other));
                 }
-                Member::new(&crew, launch).run(thread);
+                TeamThread::new(&os_team, launch).run(thread);
             });
-            crew.leave(thread);
+            os_team.leave(thread);
         });
     }
 }
 
 /// The team, as one of its threads sees it.
-struct Member<'a> {
-    crew: &'a Arc<Crew>,
+struct TeamThread<'a> {
+    os_team: &'a Arc<OsTeam>,
     launch: &'a Launch,
     has_met: Cell<bool>,
     has_left: Cell<bool>,
 }
 
-impl<'a> Member<'a> {
-    fn new(crew: &'a Arc<Crew>, launch: &'a Launch) -> Self {
-        Member { crew, launch, has_met: Cell::new(false), has_left: Cell::new(false) }
+impl<'a> TeamThread<'a> {
+    fn new(os_team: &'a Arc<OsTeam>, launch: &'a Launch) -> Self {
+        TeamThread { os_team, launch, has_met: Cell::new(false), has_left: Cell::new(false) }
     }
 
     fn run(&self, thread: u32) {
@@ -114,16 +118,16 @@ impl<'a> Member<'a> {
     }
 
     /// Ends the main thread's part, and waits for the workers that have started.
-    fn disband(&self) {
+    fn join_workers(&self) {
         if !self.has_left.replace(true) {
-            self.crew.leave(0);
-            self.crew.door.close();
+            self.os_team.leave(0);
+            self.os_team.latch.close();
         }
     }
 
     /// Offers `value` to the warp, and reads its offers.
     fn exchange<R>(&self, thread: u32, value: u32, read: impl FnOnce(&[AtomicU32]) -> R) -> R {
-        let Crew { warps, offers, .. } = &**self.crew;
+        let OsTeam { warps, offers, .. } = &**self.os_team;
         let warp = (thread / WARP_SIZE) as usize;
         offers[thread as usize].store(value, SeqCst);
         warps[warp].pass();
@@ -134,13 +138,13 @@ impl<'a> Member<'a> {
     }
 }
 
-impl Team for Member<'_> {
+impl Team for TeamThread<'_> {
     fn barrier(&self, thread: u32, _: Barrier) -> u32 {
         if self.has_met.replace(true) {
-            return self.crew.team.pass();
+            return self.os_team.team.pass();
         }
         if thread == 0 {
-            self.crew.call(1);
+            self.os_team.call(1);
         }
         self.launch.grid.threads
     }
@@ -156,7 +160,7 @@ impl Team for Member<'_> {
     }
 
     fn memory(&self, key: u64, layout: Layout) -> *mut u8 {
-        lock(&self.crew.memory).block(self.launch, key, layout)
+        lock(&self.os_team.memory).block(self.launch, key, layout)
     }
 
     fn pause(&self, _: u32, _: &'static Location<'static>) {
@@ -166,7 +170,7 @@ impl Team for Member<'_> {
     fn retire(&self, thread: u32) {
         self.launch.mark_failed();
         if thread == 0 {
-            self.disband();
+            self.join_workers();
         }
     }
 
@@ -180,19 +184,19 @@ impl Team for Member<'_> {
 /// Runs the launch's one team: its main thread here, and its workers on `pool`, which has a thread for each.
 pub(super) fn run_team(launch: &Launch, pool: &Arc<ThreadPool>) {
     let size = launch.grid.threads;
-    let crew = Arc::new(Crew {
+    let os_team = Arc::new(OsTeam {
         launch,
-        door: Door::default(),
+        latch: Latch::default(),
         pool: pool.clone(),
-        team: Gate::new(size),
+        team: ThreadBarrier::new(size),
         warps: (0..size)
             .step_by(WARP_SIZE as usize)
-            .map(|first| Gate::new(WARP_SIZE.min(size - first)))
+            .map(|first| ThreadBarrier::new(WARP_SIZE.min(size - first)))
             .collect(),
         offers: (0..size.next_multiple_of(WARP_SIZE)).map(|_| AtomicU32::new(0)).collect(),
         memory: Mutex::default(),
     });
-    let main = Member::new(&crew, launch);
+    let main = TeamThread::new(&os_team, launch);
     main.run(0);
-    main.disband();
+    main.join_workers();
 }

@@ -1,11 +1,10 @@
 //! Finds data in a device's table by its host address.
 
-use super::Device;
+use super::Buf;
 use crate::{
-    error::Failure,
+    device::{Device, Failure},
     map::{Block, Map},
-    mapped::Buf,
-    table::Hold,
+    table::EntryRef,
 };
 
 impl Device {
@@ -17,12 +16,13 @@ impl Device {
     }
 
     /// Finds `leaf`, which the caller has borrowed with a plain `&`, in the table.
-    pub(crate) fn hold_plain(self, leaf: Block) -> Option<Result<Hold, Failure>> {
+    pub(crate) fn hold_plain(self, leaf: Block) -> Option<Result<EntryRef, Failure>> {
         let addresses = leaf.addresses();
         let entries = self.table().containing(&addresses);
         let mut holds = entries.iter().filter_map(|entry| entry.hold_plain(self, &addresses));
         // A slice that was cast from bytes may need more alignment than their copy happens to have.
-        let is_aligned = |hold: &Hold| hold.translate(leaf.address).is_multiple_of(leaf.shape.layout.align());
+        let is_aligned =
+            |hold: &EntryRef| hold.translate(leaf.address).is_multiple_of(leaf.shape.layout.align());
         holds.find(|hold| hold.as_ref().map_or(true, is_aligned))
     }
 

@@ -2,18 +2,21 @@
 //!
 //! A report lies in pinned memory, so the host learns of a panic with no driver call. Each event takes the
 //! report of its kernels along, which is how a panic finds its region. An event is no more than that and a
-//! place in line: a marker in the stream would add a driver call to every launch.
+//! place in line: a driver's event in the stream would add a driver call to every launch.
 
 use super::{
-    Cuda,
-    driver::{Pinned, Stream},
-    outbox::{Helpers, Order, Outbox},
+    Flags, Gpu, Pinned,
+    driver::{Driver, Stream},
+    outbox::{Helpers, Outbox},
 };
-use crate::plugin::{Address, Event, Fault, Plugin, gpu::Flags, lock};
+use crate::plugin::{Address, Event, Fault, Plugin, lock};
 use omp_abi::{Output, Report};
+use smallvec::SmallVec;
 use std::{
     alloc::Layout,
     collections::{BTreeMap, VecDeque},
+    mem::MaybeUninit,
+    ptr, slice,
     sync::{
         Arc, Mutex,
         atomic::{
@@ -34,69 +37,103 @@ const MAX_SLOTS: usize = match (8 << 20) / size_of::<Report>() {
 const BURST: usize = 8;
 
 /// A report and its flags, both zero while no kernel has them.
-pub(super) struct Slot {
+pub(super) struct ReportSlot {
     pub(super) report: *mut Report,
     pub(super) flags: Address,
 }
 
 // SAFETY: it is the only host pointer to its report.
-unsafe impl Send for Slot {}
+unsafe impl Send for ReportSlot {}
 
-#[derive(Default)]
-struct State {
-    /// Of the unfinished events, oldest first, the reports.
-    events: VecDeque<Option<Slot>>,
-    /// Of the finished events that failed and are still held, by number.
-    faults: BTreeMap<usize, Fault>,
-    free: Vec<Slot>,
-    slots: usize,
-    slabs: Vec<(Pinned, Address, Layout)>,
-    outputs: Vec<Pinned>,
+/// A launch, but for its argument.
+pub(super) struct KernelCall<D: Driver> {
+    pub(super) function: D::Function,
+    pub(super) teams_and_threads: [u32; 2],
+    pub(super) dynamic_team_bytes: u32,
 }
 
-pub(super) struct Timeline {
-    cuda: &'static Cuda,
-    stream: Stream,
-    /// Each launch with the number of the event that will follow it.
-    outbox: Outbox<(Order, usize)>,
-    state: Mutex<State>,
+/// A launch that waits in the outbox.
+struct Posted<D: Driver> {
+    call: KernelCall<D>,
+    argument: SmallVec<[MaybeUninit<u8>; 128]>,
+    /// The number of the event that will follow it.
+    event: usize,
+}
+
+struct State<D: Driver> {
+    /// Of the unfinished events, oldest first, the reports.
+    events: VecDeque<Option<ReportSlot>>,
+    /// Of the finished events that failed and are still held, by number.
+    faults: BTreeMap<usize, Fault>,
+    free: Vec<ReportSlot>,
+    slots: usize,
+    slabs: Vec<(Pinned<D>, Address, Layout)>,
+    outputs: Vec<Pinned<D>>,
+}
+
+pub(super) struct Timeline<D: Driver> {
+    gpu: &'static Gpu<D>,
+    stream: D::Stream,
+    outbox: Outbox<Posted<D>>,
+    state: Mutex<State<D>>,
     /// These change only under the lock, and spare most callers from taking it.
     recorded: AtomicUsize,
     finished: AtomicUsize,
     has_faults: AtomicBool,
 }
 
-impl Timeline {
-    pub(super) fn new(cuda: &'static Cuda) -> Result<Timeline, Fault> {
-        let stream = cuda.call_with_room(Stream::new)?;
-        let (outbox, state, recorded, finished, has_faults) = Default::default();
-        Ok(Timeline { cuda, stream, outbox, state, recorded, finished, has_faults })
+impl<D: Driver> Timeline<D> {
+    pub(super) fn new(gpu: &'static Gpu<D>) -> Result<Self, Fault> {
+        let stream = gpu.call_with_room(D::Stream::new)?;
+        let (events, faults, free, slots, slabs, outputs) = Default::default();
+        let state = Mutex::new(State { events, faults, free, slots, slabs, outputs });
+        let (outbox, recorded, finished, has_faults) = Default::default();
+        Ok(Timeline { gpu, stream, outbox, state, recorded, finished, has_faults })
     }
 
     /// The stream, with every launch so far on it.
-    pub(super) fn stream(&self) -> &Stream {
-        self.outbox.empty(|(mut order, event)| {
-            // SAFETY: the promise of `launch`'s caller.
-            if let Err(fault) = self.cuda.call_with_room(|| unsafe { order.place(&self.stream) }) {
+    pub(super) fn stream(&self) -> &D::Stream {
+        self.outbox.empty(|Posted { call, mut argument, event }| {
+            let argument = ptr::slice_from_raw_parts_mut(argument.as_mut_ptr().cast(), argument.len());
+            // SAFETY: this is a copy of the argument that the caller of `launch` vouched for.
+            if let Err(fault) = unsafe { self.submit(&call, argument) } {
                 self.blame(&mut lock(&self.state), event, fault);
             }
         });
         &self.stream
     }
 
+    /// # Safety
+    /// As for [`Stream::launch`].
+    unsafe fn submit(&self, call: &KernelCall<D>, argument: *mut [u8]) -> Result<(), Fault> {
+        let KernelCall { function, teams_and_threads, dynamic_team_bytes } = *call;
+        // SAFETY: the caller vouches for the kernel and its argument.
+        self.gpu.call_with_room(|| unsafe {
+            self.stream.launch(function, teams_and_threads, dynamic_team_bytes, argument)
+        })
+    }
+
     /// Starts a kernel. In a burst, a refusal comes only with the next event, or from [`Timeline::unrecorded_fault`].
     ///
     /// # Safety
-    /// As for [`Order::place`], until the kernel has run.
-    pub(super) unsafe fn launch(self: &Arc<Self>, mut order: Order) -> Result<(), Fault> {
+    /// As for [`Stream::launch`], until the kernel has run.
+    pub(super) unsafe fn launch(
+        self: &Arc<Self>,
+        call: KernelCall<D>,
+        argument: *mut [u8],
+    ) -> Result<(), Fault> {
         let event = self.recorded.load(Acquire);
         let is_burst = event - self.finished.load(Acquire) >= BURST;
         let Some(helpers) = is_burst.then(Helpers::get).flatten() else {
-            let stream = self.stream();
-            // SAFETY: the caller's promise.
-            return self.cuda.call_with_room(|| unsafe { order.place(stream) });
+            // What is in the outbox goes first.
+            self.stream();
+            // SAFETY: the caller vouches for the kernel and its argument.
+            return unsafe { self.submit(&call, argument) };
         };
-        if self.outbox.post((order, event)) {
+        // SAFETY: the caller lends the argument's bytes, of which some are padding.
+        let argument =
+            SmallVec::from_slice(unsafe { slice::from_raw_parts(argument.cast(), argument.len()) });
+        if self.outbox.post(Posted { call, argument, event }) {
             let timeline = self.clone();
             helpers.spawn(move || _ = timeline.stream());
         }
@@ -104,7 +141,7 @@ impl Timeline {
     }
 
     /// An event keeps its first fault.
-    fn blame(&self, state: &mut State, event: usize, fault: Fault) {
+    fn blame(&self, state: &mut State<D>, event: usize, fault: Fault) {
         state.faults.entry(event).or_insert(fault);
         self.has_faults.store(true, Release);
     }
@@ -123,7 +160,7 @@ impl Timeline {
     }
 
     /// An empty report, for the kernels up to the next event.
-    pub(super) fn slot(&self) -> Result<Slot, Fault> {
+    pub(super) fn slot(&self) -> Result<ReportSlot, Fault> {
         loop {
             let mut state = lock(&self.state);
             if let Some(slot) = state.free.pop() {
@@ -137,31 +174,32 @@ impl Timeline {
         }
     }
 
-    fn grow(&self, state: &mut State) -> Result<(), Fault> {
+    fn grow(&self, state: &mut State<D>) -> Result<(), Fault> {
         let count = (3 * state.slots).clamp(1, MAX_SLOTS - state.slots);
         let layout = Layout::array::<Flags>(count).expect("a few kilobytes");
-        let memory = self.cuda.call(|| Pinned::new(count * size_of::<Report>()))?;
-        let (reports, flags) = (memory.start().cast::<Report>(), self.cuda.allocate(layout)?);
+        let memory = Pinned::new(self.gpu, count * size_of::<Report>())?;
+        let (reports, flags) = (memory.address as *mut Report, self.gpu.allocate(layout)?);
         state.slabs.push((memory, flags, layout));
         // SAFETY: both were just allocated for `count`.
         unsafe {
             reports.write_bytes(0, count);
-            self.cuda.call(|| self.stream.zero(flags, layout.size()))?;
+            self.gpu.call(|| self.stream.zero(flags, layout.size()))?;
         }
-        let slot = |at| Slot { report: reports.wrapping_add(at), flags: flags + at * size_of::<Flags>() };
+        let slot =
+            |at| ReportSlot { report: reports.wrapping_add(at), flags: flags + at * size_of::<Flags>() };
         state.free.extend((0..count).map(slot));
         state.slots += count;
         Ok(())
     }
 
     /// Gives a report somewhere to print, which it keeps.
-    pub(super) fn allow_printing(&self, slot: &Slot) -> Result<(), Fault> {
+    pub(super) fn allow_printing(&self, slot: &ReportSlot) -> Result<(), Fault> {
         // SAFETY: kernels never write this part of a report, and those that run now do not print.
         if unsafe { !Report::has_output(slot.report) } {
-            let memory = self.cuda.call(|| Pinned::new(size_of::<Output>()))?;
-            let output = memory.start().cast::<Output>();
+            let memory = Pinned::new(self.gpu, size_of::<Output>())?;
+            let output = memory.address as *mut Output;
             lock(&self.state).outputs.push(memory);
-            // SAFETY: as above; and the memory lives as long as the timeline.
+            // SAFETY: the report has no output, and this one is new, pinned, and lives as long as the timeline.
             unsafe {
                 output.write_bytes(0, 1);
                 Report::attach_output(slot.report, output);
@@ -174,33 +212,33 @@ impl Timeline {
     ///
     /// # Safety
     /// Its kernels have ended.
-    pub(super) unsafe fn read(&self, slot: &Slot) -> Result<(), Fault> {
-        // SAFETY: the caller's promise.
+    pub(super) unsafe fn read(&self, slot: &ReportSlot) -> Result<(), Fault> {
+        // SAFETY: the slot is the only host pointer to the report, and the caller has waited for its kernels.
         let report = unsafe { &mut *slot.report };
         if !report.is_written() {
             return Ok(());
         }
         let panic = report.take();
         // SAFETY: the flags live as long as the timeline, and their next kernel comes later on this stream.
-        self.cuda.call(|| unsafe { self.stream.zero(slot.flags, size_of::<Flags>()) })?;
+        self.gpu.call(|| unsafe { self.stream.zero(slot.flags, size_of::<Flags>()) })?;
         panic.map_or(Ok(()), |panic| Err(Fault::Panic(panic)))
     }
 
     /// Makes an event of all that is on the stream. It takes the report in `slot`, and leaves a free one if there is one.
-    pub(super) fn record(self: &Arc<Self>, slot: &mut Option<Slot>) -> Ticket {
+    pub(super) fn record(self: &Arc<Self>, slot: &mut Option<ReportSlot>) -> GpuEvent<D> {
         let mut state = lock(&self.state);
         let report = std::mem::replace(slot, state.free.pop());
         state.events.push_back(report);
         let number = self.recorded.load(Acquire);
         self.recorded.store(number + 1, Release);
-        Ticket { timeline: self.clone(), number }
+        GpuEvent { timeline: self.clone(), number }
     }
 
     /// Waits for the stream, and gives each event on it its outcome. It fails only if the device is lost.
     pub(super) fn wait(&self) -> Result<(), Fault> {
         let recorded = self.recorded.load(Acquire);
         let stream = self.stream();
-        let waited = self.cuda.call(|| stream.wait());
+        let waited = self.gpu.call(|| stream.synchronize());
         if self.finished.load(Acquire) >= recorded {
             return waited;
         }
@@ -221,41 +259,41 @@ impl Timeline {
     }
 }
 
-impl Drop for Timeline {
+impl<D: Driver> Drop for Timeline<D> {
     fn drop(&mut self) {
         _ = self.wait();
         // Reading the reports may have queued fills of their flags.
         _ = self.wait();
         for (_, flags, layout) in lock(&self.state).slabs.drain(..) {
             // SAFETY: `grow` allocated it, and the stream is idle.
-            unsafe { self.cuda.free(flags, layout) };
+            unsafe { self.gpu.free(flags, layout) };
         }
     }
 }
 
 /// An event.
-pub(super) struct Ticket {
-    pub(super) timeline: Arc<Timeline>,
+pub(super) struct GpuEvent<D: Driver> {
+    pub(super) timeline: Arc<Timeline<D>>,
     /// How many events came before it.
     number: usize,
 }
 
-impl Ticket {
+impl<D: Driver> GpuEvent<D> {
     /// Whether it is already known to be over.
-    pub(super) fn is_settled(&self) -> bool {
+    pub(super) fn is_finished(&self) -> bool {
         self.number < self.timeline.finished.load(Acquire)
     }
 }
 
-impl Drop for Ticket {
+impl<D: Driver> Drop for GpuEvent<D> {
     fn drop(&mut self) {
         self.timeline.take_fault(self.number);
     }
 }
 
-impl Event for Ticket {
+impl<D: Driver> Event for GpuEvent<D> {
     fn wait(&self) -> Result<(), Fault> {
-        if !self.is_settled() {
+        if !self.is_finished() {
             self.timeline.wait()?;
         }
         let fault = || lock(&self.timeline.state).faults.get(&self.number).cloned();
@@ -263,10 +301,10 @@ impl Event for Ticket {
     }
 
     fn is_done(&self) -> bool {
-        let is_idle = |stream: &Stream| self.timeline.cuda.call(|| Ok(stream.is_idle())) != Ok(false);
-        if !self.is_settled() && !self.timeline.outbox.is_busy() && is_idle(&self.timeline.stream) {
+        let is_idle = |stream: &D::Stream| self.timeline.gpu.call(|| Ok(stream.is_idle())) != Ok(false);
+        if !self.is_finished() && !self.timeline.outbox.is_busy() && is_idle(&self.timeline.stream) {
             _ = self.timeline.wait();
         }
-        self.is_settled()
+        self.is_finished()
     }
 }

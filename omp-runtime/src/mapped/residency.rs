@@ -1,12 +1,11 @@
 //! What a `Mapped` and its views share: the entries that track their data.
 
 use crate::{
-    device::Device,
-    error::{Attempt, Failure},
+    device::{Attempt, Device, Failure},
     lock,
     map::{Block, Shape},
     plugin::Fault,
-    table::{Birth, Entry, Hold, Need, Registration},
+    table::{Entry, EntryOrigin, EntryRef, Need, Registration},
 };
 use omp_device::base::Access;
 use std::{
@@ -20,19 +19,19 @@ use std::{
     },
 };
 
-pub(crate) enum Home {
+pub(crate) enum Residency {
     /// Data without pointers is one entry, which may cover only a section. Without bytes it has none.
     Flat(Option<Registration>),
     /// Of data with pointers, each pointer-free buffer is an entry. The rest is always current on the host.
     Deep(Leaves),
-    /// CUDA memory that another library owns. The host has no copy.
+    /// Device memory that another library owns. The host has no copy.
     #[cfg_attr(not(feature = "cust"), expect(dead_code))]
     Foreign,
 }
 
 pub(crate) struct Leaves {
     shape: &'static Shape,
-    birth: Birth,
+    origin: EntryOrigin,
     entries: Mutex<BTreeMap<(usize, usize), Registration>>,
     is_empty: AtomicBool,
 }
@@ -58,37 +57,37 @@ unsafe fn for_each_leaf(
     Ok(())
 }
 
-impl Home {
-    pub(crate) fn new(root: Block, birth: Birth) -> Home {
+impl Residency {
+    pub(crate) fn new(root: Block, origin: EntryOrigin) -> Residency {
         if root.is_deep() {
             let (entries, is_empty) = (Mutex::default(), AtomicBool::new(true));
-            return Home::Deep(Leaves { shape: root.shape, birth, entries, is_empty });
+            return Residency::Deep(Leaves { shape: root.shape, origin, entries, is_empty });
         }
-        Home::Flat((root.bytes() != 0).then(|| Registration::new(root.address, root.layout(), birth)))
+        Residency::Flat((root.bytes() != 0).then(|| Registration::new(root.address, root.layout(), origin)))
     }
 
     /// The one entry of pointer-free data, if it has all of `addresses`.
     pub(crate) fn flat(&self, addresses: &Range<usize>) -> Option<&Arc<Entry>> {
-        let Home::Flat(Some(entry)) = self else { return None };
+        let Residency::Flat(Some(entry)) = self else { return None };
         (!addresses.is_empty() && entry.offsets(addresses).len() == addresses.len()).then_some(entry)
     }
 
     /// The entry for a pointer-free block that has bytes. `None` if it reaches outside the section.
     pub(crate) fn entry(&self, leaf: Block) -> Option<Cow<'_, Arc<Entry>>> {
-        let Home::Deep(leaves) = self else { return self.flat(&leaf.addresses()).map(Cow::Borrowed) };
+        let Residency::Deep(leaves) = self else { return self.flat(&leaf.addresses()).map(Cow::Borrowed) };
         let mut entries = lock(&leaves.entries);
         leaves.is_empty.store(false, Ordering::Release);
-        let new = || Registration::new(leaf.address, leaf.layout(), leaves.birth);
+        let new = || Registration::new(leaf.address, leaf.layout(), leaves.origin);
         Some(Cow::Owned(Arc::clone(entries.entry((leaf.address, leaf.bytes())).or_insert_with(new))))
     }
 
-    /// Whether the host can go ahead without [`Home::use_on_host`].
+    /// Whether the host can go ahead without [`Residency::use_on_host`].
     #[inline]
     pub(crate) fn is_ready(&self, access: Access) -> bool {
         match self {
-            Home::Flat(entry) => entry.as_ref().is_none_or(|entry| entry.is_ready(access)),
-            Home::Deep(leaves) => leaves.is_empty.load(Ordering::Acquire),
-            Home::Foreign => false,
+            Residency::Flat(entry) => entry.as_ref().is_none_or(|entry| entry.is_ready(access)),
+            Residency::Deep(leaves) => leaves.is_empty.load(Ordering::Acquire),
+            Residency::Foreign => false,
         }
     }
 
@@ -108,12 +107,14 @@ impl Home {
         need: Need,
     ) -> Result<(), Failure> {
         let leaves = match self {
-            Home::Flat(None) => return Ok(()),
-            Home::Flat(Some(entry)) => return entry.use_on_host(pieces, access, need),
-            Home::Deep(leaves) => leaves,
-            Home::Foreign => {
-                let (subject, reason) =
-                    (format!("using a cust buffer at {}", need.0), "its elements are only on its GPU");
+            Residency::Flat(None) => return Ok(()),
+            Residency::Flat(Some(entry)) => return entry.use_on_host(pieces, access, need),
+            Residency::Deep(leaves) => leaves,
+            Residency::Foreign => {
+                let (subject, reason) = (
+                    format!("using another library's buffer at {}", need.0),
+                    "its elements are only on its GPU",
+                );
                 return Err(Failure::new(
                     Device::host(),
                     Attempt::Other(subject),
@@ -133,8 +134,8 @@ impl Home {
             Ok(())
         };
         for piece in pieces {
-            // SAFETY: the caller's promise.
-            unsafe { for_each_leaf(Home::block(leaves, piece), &mut visit) }?;
+            // SAFETY: the caller has borrowed the piece.
+            unsafe { for_each_leaf(Residency::block(leaves, piece), &mut visit) }?;
         }
         leaves.is_empty.store(entries.is_empty(), Ordering::Release);
         Ok(())
@@ -150,21 +151,21 @@ impl Home {
         mut visit: impl FnMut(&Arc<Entry>, &[Range<usize>]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         match self {
-            Home::Flat(None) | Home::Foreign => Ok(()),
-            Home::Flat(Some(entry)) => visit(entry, pieces),
-            Home::Deep(leaves) => {
+            Residency::Flat(None) | Residency::Foreign => Ok(()),
+            Residency::Flat(Some(entry)) => visit(entry, pieces),
+            Residency::Deep(leaves) => {
                 let mut visit = |leaf: Block| {
                     self.entry(leaf).map_or(Ok(()), |entry| visit(&entry, slice::from_ref(&leaf.addresses())))
                 };
-                // SAFETY: the caller's promise.
-                pieces
-                    .iter()
-                    .try_for_each(|piece| unsafe { for_each_leaf(Home::block(leaves, piece), &mut visit) })
+                // SAFETY: the caller has borrowed the pieces.
+                pieces.iter().try_for_each(|piece| unsafe {
+                    for_each_leaf(Residency::block(leaves, piece), &mut visit)
+                })
             }
         }
     }
 
-    /// Makes whole elements current on `device`, and gives `keep` the holds.
+    /// Makes whole elements current on `device`, and gives `keep` the references.
     ///
     /// # Safety
     /// The caller has borrowed them.
@@ -173,16 +174,16 @@ impl Home {
         pieces: &[Range<usize>],
         device: Device,
         need: Need,
-        mut keep: impl FnMut(Hold),
+        mut keep: impl FnMut(EntryRef),
     ) -> Result<(), Failure> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller has borrowed the pieces, and both calls only read them.
         unsafe {
             if device.is_host() {
                 return self.use_on_host(pieces, Access::Read, need);
             }
             self.for_each_entry(pieces, |entry, pieces| {
                 let hold = entry.hold(device, None)?;
-                pieces.iter().try_for_each(|piece| hold.settle(piece, Access::Read))?;
+                pieces.iter().try_for_each(|piece| hold.wait_for_tasks(piece, Access::Read))?;
                 hold.provide(pieces, need)?;
                 keep(hold);
                 Ok(())
@@ -191,11 +192,13 @@ impl Home {
     }
 
     /// Waits for all `nowait` regions that use it.
-    pub(crate) fn settle(&self) -> Result<(), Failure> {
+    pub(crate) fn wait_for_tasks(&self) -> Result<(), Failure> {
         match self {
-            Home::Foreign => Ok(()),
-            Home::Flat(entry) => entry.iter().try_for_each(|entry| entry.settle()),
-            Home::Deep(leaves) => lock(&leaves.entries).values().try_for_each(|entry| entry.settle()),
+            Residency::Foreign => Ok(()),
+            Residency::Flat(entry) => entry.iter().try_for_each(|entry| entry.wait_for_tasks()),
+            Residency::Deep(leaves) => {
+                lock(&leaves.entries).values().try_for_each(|entry| entry.wait_for_tasks())
+            }
         }
     }
 }

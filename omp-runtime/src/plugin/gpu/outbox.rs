@@ -3,17 +3,13 @@
 //! The driver's call is most of what a launch costs, and several threads can be in it at once. So in a burst of
 //! deferred kernels each queue leaves its calls to a helper thread. Whoever needs the stream first empties the outbox.
 
-use super::driver::{self, Function, Stream};
 use crate::plugin::{
-    Grid,
     fan_out::{cores, pool},
     lock,
 };
 use rayon::ThreadPool;
-use smallvec::SmallVec;
 use std::{
-    ffi::c_int,
-    mem::{self, MaybeUninit},
+    mem,
     sync::{
         LazyLock, Mutex, RwLock,
         atomic::{
@@ -40,14 +36,11 @@ impl Helpers {
     }
 
     fn start() -> Option<Helpers> {
-        unsafe extern "C" {
-            safe fn atexit(handler: extern "C" fn()) -> c_int;
-        }
         // No helper may be in the driver when that is torn down. Its own handlers are older, and so run later.
         extern "C" fn close() {
             mem::forget(IS_OPEN.write());
         }
-        (cores() > 1 && atexit(close) == 0).then_some(())?;
+        (cores() > 1 && crate::atexit(close) == 0).then_some(())?;
         pool("launch", MAX_HELPERS.min(cores() - 1)).ok().map(Helpers)
     }
 
@@ -56,24 +49,6 @@ impl Helpers {
             let _open = IS_OPEN.read();
             job();
         });
-    }
-}
-
-/// A launch, with a copy of its argument.
-pub(super) struct Order {
-    pub(super) function: Function,
-    pub(super) grid: Grid,
-    pub(super) dynamic_team_bytes: u32,
-    pub(super) argument: SmallVec<[MaybeUninit<u8>; 128]>,
-}
-
-impl Order {
-    /// # Safety
-    /// The argument is the function's, and the kernel is sound to run with it.
-    pub(super) unsafe fn place(&mut self, stream: &Stream) -> driver::Result {
-        let (Grid { teams, threads }, argument) = (self.grid, self.argument.as_mut_ptr().cast());
-        // SAFETY: the caller's promise.
-        unsafe { stream.launch(self.function, [teams, 1], threads, self.dynamic_team_bytes, argument) }
     }
 }
 
