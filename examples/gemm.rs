@@ -90,21 +90,35 @@ fn check<T: Number>(a: &[T], b: &[T], c: &[T], [m, n, k]: [usize; 3]) -> Result<
     Ok(())
 }
 
+fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
 fn run<T: Number>([m, n, k]: [usize; 3]) -> Result<(), String> {
     let (a, b) = (random::<T>(m * k, 1), random::<T>(k * n, 2));
     let mut c = vec![T::new(f64::NAN, f64::NAN); m * n];
     // The first call also compiles the kernel for this GPU.
     gemm(&[T::one()], &[T::one()], &mut [T::one()], 1, 1, 1);
 
-    let start = Instant::now();
-    gemm(&a, &b, &mut c, m, n, k);
-    let seconds = start.elapsed().as_secs_f64();
+    let with_copies = seconds(|| gemm(&a, &b, &mut c, m, n, k));
     check(&a, &b, &c, [m, n, k])?;
-    let rate = T::OPERATIONS * m as f64 * n as f64 * k as f64 / seconds / 1e9;
+
+    // `Mapped` data stays on the device, so this call copies nothing.
+    let (a, b, mut c) = (Mapped::new(a), Mapped::new(b), Mapped::zeroed(m * n));
+    let kernel = seconds(|| gemm(&a, &b, &mut c, m, n, k));
+    check(&a, &b, &c, [m, n, k])?;
+
+    let speed = |seconds: f64| {
+        let rate = T::OPERATIONS * m as f64 * n as f64 * k as f64 / seconds / 1e9;
+        format!("{:7.2} ms {rate:7.1} GFLOP/s", seconds * 1e3)
+    };
     println!(
-        "{:<12} {m}x{n}x{k} {:9.2} ms {rate:9.1} GFLOP/s, copies included; checked",
+        "{:<12} {m}x{n}x{k}  kernel {}, with copies {}; checked",
         T::NAME,
-        seconds * 1e3
+        speed(kernel),
+        speed(with_copies)
     );
     Ok(())
 }
