@@ -50,6 +50,35 @@ fn overlap(table: &mut Table) {
     table.verify("nowait_overlap", states.iter().all(|state| state[0] == want));
 }
 
+#[target(nowait)]
+fn relax(u: &[f64], next: &mut [f64], n: usize) {
+    #[teams_distribute_parallel_for(collapse(2))]
+    for i in 1..n - 1 {
+        for j in 1..n - 1 {
+            let at = i * n + j;
+            next[at] = 0.25 * (u[at - n] + u[at + n] + u[at - 1] + u[at + 1]);
+        }
+    }
+}
+
+/// One of a thousand Jacobi steps on a grid so small that the launch is most of the cost.
+fn jacobi(table: &mut Table) {
+    const SIDE: usize = 128;
+    // A linear function is its own average.
+    let plane = Vec::from_iter((0..SIDE * SIDE).map(|at| at as f64));
+    let [mut u, mut next] = [(); 2].map(|()| Mapped::new(plane.clone()));
+    next[SIDE + 1] = -1.0;
+    let steps = || {
+        for _ in 0..1000 {
+            relax(&u, &mut next, SIDE);
+            std::mem::swap(&mut u, &mut next);
+        }
+        taskwait();
+    };
+    table.row("jacobi_nowait", 1e3 * median(1, 15, steps), "us");
+    table.verify("jacobi_nowait", u == plane && next == plane);
+}
+
 fn is_sum(a: &[f32], b: &[f32], c: &[f32]) -> bool {
     (0..SMALL).all(|i| c[i] == a[i] + b[i])
 }
@@ -64,6 +93,9 @@ pub fn run(table: &mut Table) {
             taskwait();
         };
         table.row("async_launch", 1e6 / BURST as f64 * median(1, 9, burst), "us");
+    }
+    if table.wants("jacobi_nowait") {
+        jacobi(table);
     }
     if table.wants("nowait_overlap") {
         overlap(table);

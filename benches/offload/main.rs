@@ -4,6 +4,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod first_copies;
 mod latency;
 mod stream;
 mod teams;
@@ -34,7 +35,12 @@ fn fill(values: &mut [f64], seed: u64) {
 }
 
 fn main() -> ExitCode {
+    if first_copies::run_if_child() {
+        return ExitCode::SUCCESS;
+    }
     let mut table = common::Table::new();
+    // Before this process takes the GPU, which may be in exclusive mode.
+    first_copies::run(&mut table);
     let device = Device::current();
     println!("# {device}: {}", device.properties().model);
     let is_gpu = device.kind() == DeviceKind::Cuda;

@@ -239,6 +239,51 @@ static void saxpy(size_t n) {
   verify(saxpy_is_right(y.get(), n, calls), "saxpy_e2e");
 }
 
+// ---- A program's first region with real data. Each sample is a new process, which has run the kernel on one element.
+
+__global__ void add_kernel(const float *a, const float *b, float *c, size_t n) {
+  size_t i = size_t(blockIdx.x) * kBlock + threadIdx.x;
+  if (i < n) c[i] = a[i] + b[i];
+}
+
+static int first_copies_sample(size_t n) {
+  CK(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking));
+  std::vector<float> a(n), b(n), c(n);
+  fill_host(a.data(), n, 1);
+  fill_host(b.data(), n, 2);
+  fill_host(c.data(), n, 3);
+  double seconds = 0;
+  for (size_t len : {size_t(1), n}) {
+    float *da, *db, *dc;  // never freed, as that would add to the time
+    seconds = median_s(0, 1, [&] {
+      for (float **p : {&da, &db, &dc}) CK(cudaMalloc(p, len * sizeof(float)));
+      upload(da, a.data(), len);
+      upload(db, b.data(), len);
+      add_kernel<<<blocks(len), kBlock, 0, queue>>>(da, db, dc, len);
+      download(c.data(), dc, len);
+      wait_for_gpu();
+    });
+  }
+  for (size_t i = 0; i < n; ++i)
+    if (c[i] != a[i] + b[i]) return 1;
+  std::printf("%.9f\n", seconds);
+  return 0;
+}
+
+static void first_copies(const char *program) {
+  setenv("PEER", program, 1);
+  for (int mebibytes : {4, 32, 128}) {
+    std::string size = std::to_string(mebibytes), name = "first_copies_" + size;
+    std::vector<double> times(5);
+    for (double &seconds : times) {
+      FILE *child = popen(("FIRST_COPIES=" + size + " \"$PEER\"").c_str(), "r");
+      verify(child && std::fscanf(child, "%lf", &seconds) == 1 && pclose(child) == 0, name);
+    }
+    std::sort(times.begin(), times.end());
+    report(name, 1e3 * times[2], "ms");
+  }
+}
+
 // ---- GEMM, row-major; n is a multiple of 32
 
 __device__ inline void accumulate(float &s, float a, float b) { s = fmaf(a, b, s); }
@@ -320,7 +365,9 @@ static void team_kernels() {
   }, softmax_is_right);
 }
 
-int main() {
+int main(int, char **arguments) {
+  if (const char *mebibytes = std::getenv("FIRST_COPIES")) return first_copies_sample(std::atol(mebibytes) << 18);
+  first_copies(arguments[0]);
   cudaDeviceProp device;
   CK(cudaGetDeviceProperties(&device, 0));
   sm_count = device.multiProcessorCount;
