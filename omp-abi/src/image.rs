@@ -14,7 +14,7 @@ pub struct Kernel<'a> {
     pub place: &'a str,
     /// The entry point's name in `code`.
     pub symbol: &'a CStr,
-    /// Such as `sm_70`, `sm_90a` or `gfx942`.
+    /// Such as `sm_70`, `sm_90a`, `gfx942` or `sim`.
     pub arch: &'a str,
     /// How its threads enter it.
     pub mode: Mode,
@@ -38,7 +38,7 @@ pub struct Kernel<'a> {
     pub batch: u32,
     /// Whether its report needs an [`Output`](crate::Output).
     pub prints: bool,
-    /// PTX text and a NUL, or a code object for an AMD GPU.
+    /// PTX text and a NUL; or a shared library, for an AMD GPU or the simulator.
     pub code: &'a [u8],
 }
 

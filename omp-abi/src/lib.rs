@@ -1,10 +1,13 @@
 //! What the compiler, the device code and the host runtime agree on: each name and layout stands here once.
 
+mod arch;
 pub mod image;
 mod launch;
 mod marker;
 mod report;
+pub mod sim;
 
+pub use arch::{Arch, Isa};
 pub use launch::{Header, MAX_ARGUMENT_BYTES, MAX_THREADS, Mode, Site};
 pub use marker::{LIBRARY_PREFIX, PRIMITIVE_PREFIX};
 pub use report::{Output, Panic, Piece, RawPanic, Report, Stream, Text, render};

@@ -83,6 +83,14 @@ impl Span {
         Some(Excerpt { line: line.into(), width, bytes: before + start..before + start + len })
     }
 
+    /// The variable that the span's line declares, if that starts with a plain `let`.
+    pub fn declared_name(&self) -> Option<String> {
+        let line = self.excerpt()?.line;
+        let pattern = line.trim_start().strip_prefix("let ")?.trim_start();
+        let name = pattern.strip_prefix("mut ").unwrap_or(pattern).split([':', '=', ';']).next()?.trim();
+        name.chars().all(|c| c.is_alphanumeric() || c == '_').then(|| name.to_owned())
+    }
+
     fn json(&self) -> String {
         let Excerpt { line: text, width, bytes } = self.excerpt().unwrap_or_default();
         let (line, start) = (self.line, self.column.max(1) as usize);

@@ -1,22 +1,29 @@
-//! The order of the passes that turn one kernel into code for each architecture.
+//! The order of the passes, from the host's IR to a kernel's code for each architecture.
 
 use crate::{
-    diagnostic::{Context, Diagnostic},
-    llvm::{Machine, Module, Output, Value},
-    passes::{self, lower::describe::Description},
-    program::library::Libraries,
-    program::link::{self, Stage},
-    settings::{Arch, Profile, Settings},
-    target::amdgpu::code_object::{Descriptor, Linker},
-    target::{self, amdgpu::Waves},
+    diagnostic::Diagnostic,
+    llvm::{Machine, Module, Value},
+    passes::{
+        finish, generic, import,
+        lower::{self, describe::Description, float_flags::Precision},
+        optimize,
+    },
+    program::{
+        library::Libraries,
+        link::{self, Stage},
+    },
+    settings::{Profile, Settings},
+    target::{self, Linker, Lowering, Target},
 };
 use omp_abi::{
-    MAX_THREADS, Mode,
+    Arch, Isa, MAX_THREADS, Mode,
     image::{self, Workers},
+    symbol,
 };
 use std::{
     collections::{HashMap, hash_map::Entry},
     ffi::CString,
+    hash::Hash,
 };
 
 type Errors = Vec<Diagnostic>;
@@ -25,6 +32,8 @@ type Errors = Vec<Diagnostic>;
 pub struct Compiler<'a> {
     pub libraries: &'a Libraries,
     pub settings: &'a Settings,
+    /// The triple of the program itself.
+    pub host: &'a str,
     pub linker: &'a Linker,
 }
 
@@ -36,116 +45,178 @@ pub struct Variant {
     pub ir: String,
 }
 
-/// What comes of preparing a kernel for one kind of GPU.
-enum Prepared<'c> {
-    Ready(Box<Lowered<'c>>),
-    /// The kernel names an architecture of another kind, which only inlining has brought to light.
-    OnlyFor(Arch),
-    /// It holds PTX, and the GPU is AMD's.
-    Unfit,
-}
-
-/// A kernel with nothing of the host left in it, for NVIDIA's GPUs or for AMD's of one wave size.
+/// A kernel with nothing of the host left in it.
 struct Lowered<'c> {
     module: Module<'c>,
     description: Description,
-    waves: Option<Waves>,
-    team: Team,
+    workers: Workers,
+    /// The device memory for each main thread's large locals.
+    scratch_bytes: u64,
     prints: bool,
+    has_ptx: bool,
     /// The crate behind each x86 intrinsic, for errors.
     intrinsic_owners: HashMap<String, String>,
 }
 
-/// How a team runs a kernel.
-struct Team {
-    workers: Workers,
-    /// The device memory for its main thread's large locals.
-    scratch_bytes: u64,
+/// A kernel that has been through every pass.
+struct Finished<'c> {
+    module: Module<'c>,
+    /// How many iterations of its loop run together.
+    batch: u32,
+    stack_bytes: u64,
 }
 
 impl Compiler<'_> {
+    /// Runs once, on the module that holds all the kernels.
+    pub fn import_program(&self, module: &Module<'_>) -> Result<(), Diagnostic> {
+        self.import(module, &target::nvptx_machine(Arch::DEFAULT), Stage::Program)?;
+        lower::unroll::attach(module);
+        Ok(())
+    }
+
     /// `module` holds the function `entry` and what it reaches.
     pub fn compile(&self, module: &Module<'_>, entry: &str) -> Result<Vec<Variant>, Errors> {
-        passes::lower::describe::refuse_nesting(module, entry)?;
+        import::linkage::run(module);
+        lower::describe::refuse_nesting(module, entry)?;
+        let mode = lower::describe::mode(module.calls_to(symbol!(kernel))[0]);
+        let target = |arch| target::of(arch, self.host, self.linker);
+        let (mut lowered, mut finished) = (HashMap::new(), HashMap::new());
+        let lower = |lowering: &Lowering| self.lower(module.clone(), entry, lowering);
+
+        // Only inlining brings an `arch` clause to light. It replaces the GPUs of the settings.
         let mut archs = self.settings.archs.clone();
-        let mut lowered = HashMap::new();
+        if let Some(own) = once(&mut lowered, target(archs[0]).lowering(mode), lower)?.description.arch {
+            archs.retain(|arch| arch.isa == Isa::Host && *arch != own);
+            archs.push(own);
+        }
         let mut variants = Vec::new();
-        while let Some(arch) = archs.pop() {
-            let prepared = match lowered.entry(arch.wave()) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(self.prepare(module.clone(), entry, arch)?),
-            };
-            match prepared {
-                Prepared::OnlyFor(own) => archs = vec![*own],
-                Prepared::Unfit => {}
-                Prepared::Ready(kernel) => {
-                    let own = kernel.description.arch.inspect(|_| archs.clear());
-                    let variant = self.finish(kernel, own.unwrap_or(arch));
-                    variants.push(variant.map_err(|errors| at_kernel(errors, &kernel.description))?);
-                }
+        for arch in archs {
+            let target = target(arch);
+            let kernel = once(&mut lowered, target.lowering(mode), lower)?;
+            if kernel.has_ptx && !target.runs_ptx() {
+                continue;
             }
+            let key = (target.lowering(mode), target.tuned_for());
+            let variant = once(&mut finished, key, |&(_, tuned_for)| self.finish(kernel, tuned_for))
+                .and_then(|finished| self.emit(kernel, finished, arch, &*target));
+            variants.push(variant.map_err(|errors| at_kernel(errors, &kernel.description))?);
         }
         Ok(variants)
     }
 
-    fn prepare<'c>(&self, module: Module<'c>, entry: &str, arch: Arch) -> Result<Prepared<'c>, Errors> {
-        let intrinsic_owners = passes::import::x86::owners(&module);
-        let prints = passes::import::entry_points::prints(&module);
-        let mode = passes::lower::describe::mode(module.calls_to(passes::lower::describe::MARKER)[0]);
-        let waves = arch.wave().map(|lanes| Waves { lanes, mode });
-        passes::lower::primitives::run(&module, waves);
-        passes::lower::inline::run(&module, &Arch::DEFAULT.machine());
-        let description = passes::lower::describe::run(&module, entry)?;
-        if let Some(own) = description.arch.filter(|own| own.wave() != arch.wave()) {
-            return Ok(Prepared::OnlyFor(own));
-        }
-        if waves.is_some() && passes::lower::ptx::is_used(&module) {
-            return Ok(Prepared::Unfit);
-        }
-        // Formatting takes all the registers that it may, and must not cost a kernel its full team.
-        let formats = prints || self.settings.profile == Profile::Dev;
-        if let Some(threads) =
-            description.max_threads.or(formats.then_some(MAX_THREADS.into())).filter(|_| waves.is_none())
-        {
-            passes::lower::describe::limit_threads(description.kernel(&module), threads);
-        }
-        let team = lower(&module, &description, self.libraries, self.settings.profile, waves)
-            .map_err(|errors| at_kernel(errors, &description))?;
-        Ok(Prepared::Ready(Box::new(Lowered { module, description, waves, team, prints, intrinsic_owners })))
+    /// Links what `module` needs of the libraries, and makes the new code portable. Returns whether there was any.
+    fn import(&self, module: &Module<'_>, machine: &Machine, stage: Stage) -> Result<bool, Diagnostic> {
+        // These drop what would otherwise drag in code that never runs.
+        let prune = |module: &Module<'_>| {
+            import::entry_points::run(module);
+            import::instrumentation::run(module);
+            import::unwinding::run(module, machine);
+        };
+        let has_grown = link::complete(module, self.libraries, machine, stage, prune)?;
+        import::host_asm::run(module);
+        import::cpu_features::answer_no(module);
+        import::attributes::run(module);
+        import::linkage::run(module);
+        Ok(has_grown)
     }
 
-    fn finish(&self, lowered: &Lowered<'_>, arch: Arch) -> Result<Variant, Errors> {
-        let Lowered { description, waves, .. } = lowered;
-        let (module, machine) =
-            (&lowered.module.clone(), &if waves.is_some() { Arch::DEFAULT } else { arch }.machine());
-        let kernel = description.kernel(module);
-        let batch = optimise(module, kernel, description.mode, self.settings.profile, machine);
-        passes::finish::validate::run(module, kernel, description, &lowered.intrinsic_owners)?;
-        passes::finish::atomics::run(module, machine);
-        let stack_bytes = passes::finish::stack::run(module, kernel, self.settings.recursion_bytes);
-        passes::finish::panic_report::run(module, kernel, machine);
-        let mut team = passes::lower::team_memory::place(module);
-        passes::finish::names::run(module);
-        passes::finish::lines::run(module);
+    fn lower<'c>(&self, module: Module<'c>, entry: &str, lowering: &Lowering) -> Result<Lowered<'c>, Errors> {
+        let intrinsic_owners = import::x86::owners(&module);
+        let prints = import::entry_points::prints(&module);
+        lower::primitives::run(&module, &lowering.primitives);
+        lower::inline::run(&module, &target::nvptx_machine(Arch::DEFAULT));
+        let description = lower::describe::run(&module, entry)?;
+        let has_ptx = lower::ptx::is_used(&module);
+        // Formatting takes all the registers that it may, and must not cost a kernel its full team.
+        let formats = prints || self.settings.profile == Profile::Dev;
+        if let Some(threads) = description.max_threads.or(formats.then_some(MAX_THREADS.into())) {
+            lower::describe::limit_threads(description.kernel(&module), threads);
+        }
+        let (workers, scratch_bytes) = self
+            .lower_body(&module, &description, lowering)
+            .map_err(|errors| at_kernel(errors, &description))?;
+        Ok(Lowered { module, description, workers, scratch_bytes, prints, has_ptx, intrinsic_owners })
+    }
 
-        let machine = &arch.machine();
-        waves.inspect(|&waves| target::amdgpu::run(module, description, waves, machine));
+    /// Replaces all that only makes sense on the host. Returns what the workers do, and each team's scratch bytes.
+    fn lower_body(
+        &self,
+        module: &Module<'_>,
+        description: &Description,
+        lowering: &Lowering,
+    ) -> Result<(Workers, u64), Errors> {
+        let kernel = description.kernel(module);
+        let machine = &target::nvptx_machine(Arch::DEFAULT);
+        lower::pointers::run(module, kernel);
+        let read_only = lower::read_only::ReadOnly::read(module, kernel);
+        lower::unroll::attach(module);
+        lower::unroll::discard(module);
+        lower::ptx::run(module)?;
+        let mut precision = lower::float_flags::run(module);
+        let mut profile = self.settings.profile;
+        loop {
+            import::cpu_features::forget_caches(module);
+            lower::panics::run(module, profile);
+            import::x86::run(module);
+            lower::math::run(module, precision);
+            if !self.import(module, machine, Stage::Kernel)? {
+                break;
+            }
+            lower::primitives::run(module, &lowering.primitives);
+            lower::inline::run(module, machine);
+            // What came in is library code, which the user's choices are not about.
+            (profile, precision) = (Profile::Release, Precision::Exact);
+        }
+        lower::team_memory::declare(module)?;
+
+        generic::state_machine::resolve_forks(module, kernel, description.mode);
+        let has_regions = !generic::state_machine::forks(module).is_empty();
+        let spmd =
+            (has_regions && lowering.can_spmdize).then(|| generic::spmd::run(module, kernel)).flatten();
+        let workers = match (description.mode, spmd) {
+            (Mode::Spmd, _) | (_, Some(_)) => Workers::RunAlong,
+            _ if has_regions => Workers::Wait,
+            _ => Workers::Unused,
+        };
+        let scratch_bytes = spmd.unwrap_or_else(|| generic::state_machine::run(module, kernel, machine));
+        lower::level::run(module, kernel);
+        lower::primitives::run(module, &lowering.primitives);
+        module.run_neutral(&format!("always-inline,globaldce,{}", lower::inline::TIDY));
+        if description.mode == Mode::Generic {
+            generic::forward::run(module, kernel, &read_only);
+        }
+        read_only.mark(module);
+        Ok((workers, scratch_bytes))
+    }
+
+    fn finish<'c>(&self, lowered: &Lowered<'c>, tuned_for: Arch) -> Result<Finished<'c>, Errors> {
+        let description = &lowered.description;
+        let module = lowered.module.clone();
+        let machine = &target::nvptx_machine(tuned_for);
+        let kernel = description.kernel(&module);
+        let batch = optimize(&module, kernel, description.mode, self.settings.profile, machine);
+        finish::validate::run(&module, kernel, description, &lowered.intrinsic_owners)?;
+        finish::atomics::run(&module, machine);
+        let stack_bytes = finish::stack::run(&module, kernel, self.settings.recursion_bytes)?;
+        finish::panic_report::run(&module, kernel, machine);
+        finish::names::run(&module);
+        finish::lines::run(&module);
+        Ok(Finished { module, batch, stack_bytes })
+    }
+
+    fn emit(
+        &self,
+        lowered: &Lowered<'_>,
+        finished: &Finished<'_>,
+        arch: Arch,
+        target: &dyn Target,
+    ) -> Result<Variant, Errors> {
+        let description = &lowered.description;
+        let module = &finished.module.clone();
+        let mut team = target.translate(module, description);
         module.verify().unwrap_or_else(|error| panic!("a pass left broken IR: {error}"));
         let ir = if self.settings.dump.is_some() { module.to_string() } else { String::new() };
-        let output = if waves.is_some() { Output::Object } else { Output::Assembly };
-        let mut code =
-            machine.emit(module, output).context(format_args!("cannot generate code for {}", arch.name))?;
-        if let Some(waves) = waves {
-            code = self.linker.link(&code)?;
-            let descriptor = Descriptor::read(&code, &description.symbol).expect("a kernel has a descriptor");
-            assert!(
-                descriptor.lanes == waves.lanes
-                    && u64::from(descriptor.argument_bytes) >= description.argument_bytes
-            );
-            team.total = team.dynamic + u64::from(descriptor.team_bytes);
-        } else {
-            code.push(0);
-        }
+        let code = target.emit(module, description, &mut team)?;
 
         let word = |bytes: u64| u32::try_from(bytes).unwrap_or(u32::MAX);
         let site = &description.site;
@@ -162,10 +233,10 @@ impl Compiler<'_> {
             max_threads: description.max_threads.map(word),
             team_bytes: word(team.total),
             dynamic_team_bytes: word(team.dynamic),
-            team_scratch_bytes: word(lowered.team.scratch_bytes),
-            workers: lowered.team.workers,
-            stack_bytes: word(stack_bytes),
-            batch,
+            team_scratch_bytes: word(lowered.scratch_bytes),
+            workers: lowered.workers,
+            stack_bytes: word(finished.stack_bytes),
+            batch: finished.batch,
             prints: lowered.prints,
             code: &code,
         }
@@ -174,74 +245,40 @@ impl Compiler<'_> {
     }
 }
 
-/// Points the errors that have no place of their own at the kernel's directive.
-fn at_kernel(errors: Errors, description: &Description) -> Errors {
-    errors.into_iter().map(|error| error.at(Some(description.site.clone()))).collect()
-}
-
-/// Replaces all that only makes sense on the host.
-fn lower(
-    module: &Module<'_>,
-    description: &Description,
-    libraries: &Libraries,
-    mut profile: Profile,
-    waves: Option<Waves>,
-) -> Result<Team, Errors> {
-    let (kernel, machine) = (description.kernel(module), &Arch::DEFAULT.machine());
-    passes::lower::pointers::run(module, kernel);
-    let read_only = passes::lower::read_only::ReadOnly::read(module, kernel);
-    passes::lower::unroll::attach(module);
-    passes::lower::unroll::discard(module);
-    passes::lower::ptx::run(module)?;
-    let mut precision = passes::lower::float_flags::run(module);
-    loop {
-        passes::import::cpu_features::forget_caches(module);
-        passes::lower::panics::run(module, profile);
-        passes::import::x86::run(module);
-        passes::lower::math::run(module, precision);
-        if !link::complete(module, libraries, machine, Stage::Kernel)? {
-            break;
-        }
-        passes::lower::primitives::run(module, waves);
-        passes::lower::inline::run(module, machine);
-        // What came in is library code, which the user's choices are not about.
-        (profile, precision) = (Profile::Release, passes::lower::float_flags::Precision::Exact);
-    }
-    passes::lower::team_memory::declare(module)?;
-    passes::generic::state_machine::resolve_forks(module, kernel, description.mode);
-    let has_regions = !passes::generic::state_machine::forks(module).is_empty();
-    // On an AMD GPU the main thread has a wave of its own, which is no part of the team.
-    let spmd = (has_regions && waves.is_none()).then(|| passes::generic::spmd::run(module, kernel)).flatten();
-    let workers = match (description.mode, spmd) {
-        (Mode::Spmd, _) | (_, Some(_)) => Workers::RunAlong,
-        _ if has_regions => Workers::Wait,
-        _ => Workers::Unused,
-    };
-    let scratch_bytes = spmd.unwrap_or_else(|| passes::generic::state_machine::run(module, kernel, machine));
-    passes::lower::level::run(module, kernel);
-    passes::lower::primitives::run(module, waves);
-    module.run_neutral(&format!("always-inline,globaldce,{}", passes::lower::inline::TIDY));
-    if description.mode == Mode::Generic {
-        passes::generic::forward::run(module, kernel, &read_only);
-    }
-    read_only.mark(module);
-    Ok(Team { workers, scratch_bytes })
-}
-
 /// Returns how many iterations of the kernel's loop run together.
-fn optimise(module: &Module<'_>, kernel: Value, mode: Mode, profile: Profile, machine: &Machine) -> u32 {
-    passes::optimize::simplify::run(module, profile, machine);
-    let batch = passes::optimize::bounds::run(module, kernel, mode);
+fn optimize(module: &Module<'_>, kernel: Value, mode: Mode, profile: Profile, machine: &Machine) -> u32 {
+    optimize::simplify::run(module, profile, machine);
+    let batch = optimize::bounds::run(module, kernel, mode);
     module.run(machine, "default<O3>");
-    if passes::optimize::copies::run(module) {
+    if optimize::copies::run(module) {
         module.run(
             machine,
             "always-inline,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,dse)",
         );
     }
-    passes::optimize::loads_first::run(module, kernel, mode);
+    optimize::loads_first::run(module, kernel, mode);
     if mode == Mode::Generic {
-        passes::optimize::counters::run(module, kernel);
+        optimize::counters::run(module, kernel);
     }
     batch
+}
+
+/// The result of a stage, which runs only if no other architecture has needed it.
+fn once<K: Eq + Hash, V>(
+    results: &mut HashMap<K, V>,
+    key: K,
+    stage: impl FnOnce(&K) -> Result<V, Errors>,
+) -> Result<&V, Errors> {
+    Ok(match results.entry(key) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(new) => {
+            let result = stage(new.key())?;
+            new.insert(result)
+        }
+    })
+}
+
+/// Points the errors that have no place of their own at the kernel's directive.
+fn at_kernel(errors: Errors, description: &Description) -> Errors {
+    errors.into_iter().map(|error| error.at(Some(description.site.clone()))).collect()
 }

@@ -1,6 +1,7 @@
 //! What the user chooses at build time.
 
-use crate::{diagnostic::Diagnostic, llvm::Machine};
+use crate::diagnostic::Diagnostic;
+use omp_abi::{Arch, Isa};
 use std::{env, path::PathBuf};
 
 /// The environment variables that change the result of a build.
@@ -10,69 +11,13 @@ const DEFAULT_RECURSION_BYTES: u64 = 8 << 10;
 /// CUDA gives a thread 512 KiB of local memory, and its fixed frames need some of that.
 const MAX_RECURSION_BYTES: u64 = 448 << 10;
 
-/// A GPU architecture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Arch {
-    pub name: &'static str,
-    vendor: Vendor,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Vendor {
-    /// With the PTX version, times ten.
-    Nvidia(u32),
-    /// With the lanes in a wave.
-    Amd(u32),
-}
-
-impl Arch {
-    pub const DEFAULT: Arch = Arch::ALL[0];
-    const ALL: [Arch; 15] = [
-        Arch { name: "sm_70", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_72", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_75", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_80", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_86", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_87", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_89", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_90", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_90a", vendor: Vendor::Nvidia(80) },
-        Arch { name: "sm_100", vendor: Vendor::Nvidia(86) },
-        Arch { name: "sm_100a", vendor: Vendor::Nvidia(86) },
-        Arch { name: "sm_120", vendor: Vendor::Nvidia(87) },
-        Arch { name: "gfx90a", vendor: Vendor::Amd(64) },
-        Arch { name: "gfx942", vendor: Vendor::Amd(64) },
-        Arch { name: "gfx1100", vendor: Vendor::Amd(32) },
-    ];
-
-    /// `source` says where the name was given.
-    pub fn parse(name: &str, source: &str) -> Result<Arch, Diagnostic> {
-        let name = name.trim();
-        Arch::ALL.into_iter().find(|arch| arch.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-            Diagnostic::error(format!("unknown architecture `{name}` in {source}"))
-                .help(format!("the valid ones are {}", Arch::ALL.map(|arch| arch.name).join(", ")))
-        })
-    }
-
-    pub fn has_clusters(self) -> bool {
-        let number = self.name.strip_prefix("sm_").map(|rest| rest.trim_end_matches('a').parse());
-        matches!(number, Some(Ok(90_u32..)))
-    }
-
-    /// The lanes in a wave, if it is AMD's.
-    pub fn wave(self) -> Option<u32> {
-        if let Vendor::Amd(lanes) = self.vendor { Some(lanes) } else { None }
-    }
-
-    pub fn machine(self) -> Machine {
-        let machine = match self.vendor {
-            Vendor::Nvidia(isa) => Machine::new("nvptx64-nvidia-cuda", self.name, &format!("+ptx{isa}")),
-            Vendor::Amd(lanes) => {
-                Machine::new("amdgcn-amd-amdhsa", self.name, &format!("+wavefrontsize{lanes}"))
-            }
-        };
-        machine.expect("both targets are initialised")
-    }
+/// `source` says where the name was given.
+pub fn parse_arch(name: &str, source: &str) -> Result<Arch, Diagnostic> {
+    let name = name.trim();
+    Arch::ALL.into_iter().find(|arch| arch.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        Diagnostic::error(format!("unknown architecture `{name}` in {source}"))
+            .help(format!("the valid ones are {}", Arch::ALL.map(|arch| arch.name).join(", ")))
+    })
 }
 
 /// Dev builds format every argument of a panic on the device, which costs code and stack.
@@ -103,13 +48,14 @@ impl Settings {
         let mut archs = Vec::new();
         let names = given("OMP_ARCH").unwrap_or_default();
         for name in names.split([',', ' ']).filter(|name| !name.is_empty()) {
-            let arch = Arch::parse(name, "OMP_ARCH")?;
+            let arch = parse_arch(name, "OMP_ARCH")?;
             if !archs.contains(&arch) {
                 archs.push(arch);
             }
         }
-        if archs.is_empty() {
-            archs.push(Arch::DEFAULT);
+        // Code for the simulator comes on top of that for a GPU.
+        if archs.iter().all(|arch| arch.isa == Isa::Host) {
+            archs.insert(0, Arch::DEFAULT);
         }
         let recursion_bytes =
             given("OMP_DEVICE_STACKSIZE").map_or(Ok(DEFAULT_RECURSION_BYTES), |size| stack_size(&size))?;
@@ -150,6 +96,7 @@ mod tests {
             |value| with("OMP_ARCH", value).unwrap().archs.iter().map(|arch| arch.name).collect::<Vec<_>>();
         assert_eq!(names(" SM_90A , sm_80,sm_80,"), ["sm_90a", "sm_80"]);
         assert_eq!(names(" "), ["sm_70"]);
+        assert_eq!(names("Sim"), ["sm_70", "sim"]);
     }
 
     #[test]

@@ -5,8 +5,9 @@ use crate::{
     driver::Toolchain,
     llvm::{Context, Machine, Module, Output},
     passes::lower::describe::Description,
-    settings::Arch,
+    target,
 };
+use omp_abi::Arch;
 use std::{path::Path, sync::Once};
 
 /// A module for the default GPU, from IR text.
@@ -36,7 +37,7 @@ pub fn description() -> Description {
 pub fn machine() -> Machine {
     static LOAD: Once = Once::new();
     LOAD.call_once(|| _ = Toolchain::find("rustc".as_ref(), Path::new(".")).unwrap().load_llvm().unwrap());
-    Arch::DEFAULT.machine()
+    target::nvptx_machine(Arch::DEFAULT)
 }
 
 /// The module's text, once it is known to be valid.

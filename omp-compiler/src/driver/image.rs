@@ -4,13 +4,14 @@ use crate::{
     diagnostic::{Context as _, Diagnostic},
     driver::cache,
     llvm::{self, Context, Machine, Output},
-    pipeline,
+    pipeline::{Compiler, Variant},
     program::library::Libraries,
     program::{Batch, Program},
     settings::{Profile, Settings},
     symbol,
-    target::amdgpu::code_object::Linker,
+    target::{self, Linker},
 };
+use omp_abi::Arch;
 use std::{
     collections::HashSet,
     fs, io,
@@ -43,13 +44,16 @@ pub struct Job<'a> {
 
 pub fn build(job: &Job<'_>) -> Result<(), Vec<Diagnostic>> {
     let libraries = Libraries::new(&job.libraries);
-    let program = Program::gather(&job.ir, &libraries)?;
+    let compiler =
+        Compiler { libraries: &libraries, settings: &job.settings, host: job.triple, linker: &job.linker };
+    let machine = target::nvptx_machine(Arch::DEFAULT);
+    let program = Program::gather(&job.ir, &libraries, &machine, |module| compiler.import_program(module))?;
     let mut records = Vec::new();
     let mut errors = Vec::new();
     let batches = program.batches(BATCH_KERNELS);
     let tasks: Vec<_> =
         batches.iter().flat_map(|batch| batch.entries.iter().map(move |entry| (batch, entry))).collect();
-    for result in in_parallel(&tasks, |(batch, entry)| compile(job, &libraries, batch, entry)) {
+    for result in in_parallel(&tasks, |(batch, entry)| compile(job, &compiler, batch, entry)) {
         match result {
             Ok(compiled) => records.extend(compiled),
             Err(more) => errors.extend(more),
@@ -85,7 +89,7 @@ fn in_parallel<T: Sync, R: Send>(tasks: &[T], work: impl Fn(&T) -> R + Sync) -> 
 /// The kernel's records, one for each architecture.
 fn compile(
     job: &Job<'_>,
-    libraries: &Libraries,
+    compiler: &Compiler<'_>,
     batch: &Batch<'_>,
     entry: &str,
 ) -> Result<Vec<u8>, Vec<Diagnostic>> {
@@ -93,14 +97,13 @@ fn compile(
         &job.cache,
         batch,
         entry,
-        (&job.settings, &job.llvm, llvm::version(), libraries.device_stamp()),
+        (&job.settings, &job.llvm, llvm::version(), compiler.libraries.device_stamp()),
     );
     if let Some(records) = cache.read().filter(|_| job.settings.dump.is_none()) {
         return Ok(records);
     }
     Progress::begin(entry);
-    let compiled = pipeline::Compiler { libraries, settings: &job.settings, linker: &job.linker }
-        .compile(&batch.kernel(&Context::new(), entry), entry);
+    let compiled = compiler.compile(&batch.kernel(&Context::new(), entry), entry);
     Progress::end(entry);
     let mut records = Vec::new();
     for variant in compiled? {
@@ -114,7 +117,7 @@ fn compile(
     Ok(records)
 }
 
-fn dump(job: &Job<'_>, folder: &Path, variant: &pipeline::Variant) -> io::Result<()> {
+fn dump(job: &Job<'_>, folder: &Path, variant: &Variant) -> io::Result<()> {
     let kernel = omp_abi::image::decode(&variant.record).expect("we wrote this record")[0];
     let profile = if job.settings.profile == Profile::Dev { "dev" } else { "release" };
     let (symbol, id) = (kernel.symbol.to_string_lossy(), kernel.id as u32);
@@ -125,6 +128,7 @@ fn dump(job: &Job<'_>, folder: &Path, variant: &pipeline::Variant) -> io::Result
     fs::write(path("ll"), &variant.ir)?;
     match kernel.ptx() {
         Some(ptx) => fs::write(path("ptx"), ptx.to_bytes()),
+        None if kernel.arch == omp_abi::sim::ARCH => fs::write(path("so"), kernel.code),
         None => fs::write(path("hsaco"), kernel.code),
     }
 }

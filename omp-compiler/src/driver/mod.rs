@@ -15,7 +15,7 @@ mod toolchain;
 use crate::{
     diagnostic::{Context, Diagnostic, Format, Level},
     settings::{self, Settings},
-    target::amdgpu::code_object::Linker,
+    target::Linker,
 };
 use image::{Job, Progress};
 use invocation::{INTACT_BARRIERS, Invocation};

@@ -85,6 +85,14 @@ impl<'m> Builder<'m> {
         self.index(address, self.module.context.int(64).constant(bytes))
     }
 
+    /// The first address from `address` on that is a multiple of `align`, a power of two.
+    pub fn align_up(&self, address: Value, align: u64) -> Value {
+        // LLVM 22 crashes on `llvm.ptrmask` when it infers the pointer's address space.
+        let word = self.module.context.int(64);
+        let lack = self.binary(Opcode::Sub, word.zero(), self.cast(Opcode::PtrToInt, address, word));
+        self.index(address, self.binary(Opcode::And, lack, word.constant(align - 1)))
+    }
+
     pub fn field(&self, structure: Value, index: usize) -> Value {
         Value(llvm!(BuildExtractValue(self.raw, structure.0, index as u32, UNNAMED)))
     }

@@ -212,6 +212,11 @@ impl Value {
         known.unwrap_or_else(|| panic!("the atomic operation in `{self}` is unknown")).1
     }
 
+    /// Whether an instruction has all of these fast-math flags.
+    pub fn is_relaxed(self, flags: FastMath) -> bool {
+        llvm!(CanValueUseFastMathFlags(self.0)) != 0 && llvm!(GetFastMathFlags(self.0)) & flags.0 == flags.0
+    }
+
     /// Adds to the fast-math flags of an instruction that can have them.
     pub fn relax(self, flags: FastMath) {
         if llvm!(CanValueUseFastMathFlags(self.0)) != 0 {

@@ -103,10 +103,12 @@ functions! {
     InitializeX86Target();
     InitializeX86TargetMC();
     InitializeX86AsmPrinter();
+    InitializeX86AsmParser();
     InitializeAArch64TargetInfo();
     InitializeAArch64Target();
     InitializeAArch64TargetMC();
     InitializeAArch64AsmPrinter();
+    InitializeAArch64AsmParser();
     ParseCommandLineOptions(c_int, *const Text, Text);
     GetTargetFromTriple(Text, *mut Ref, *mut *mut c_char) -> Bool;
     CreateTargetMachine(Ref, Text, Text, Text, c_uint, c_uint, c_uint) -> Ref;

@@ -39,10 +39,12 @@ pub fn load(path: &Path) -> Result<(), libloading::Error> {
         llvm!(InitializeX86Target());
         llvm!(InitializeX86TargetMC());
         llvm!(InitializeX86AsmPrinter());
+        llvm!(InitializeX86AsmParser());
         llvm!(InitializeAArch64TargetInfo());
         llvm!(InitializeAArch64Target());
         llvm!(InitializeAArch64TargetMC());
         llvm!(InitializeAArch64AsmPrinter());
+        llvm!(InitializeAArch64AsmParser());
         let options: Vec<_> = OPTIONS.iter().map(|option| option.as_ptr()).collect();
         llvm!(ParseCommandLineOptions(options.len() as i32, options.as_ptr(), null()));
     });

@@ -49,15 +49,16 @@ pub fn take<'c>(module: &Module<'c>, source: Module<'c>, wanted: &[String], mach
     module.link(source);
 }
 
-/// Links libraries until `module` needs no more of them, and makes the new code fit for a GPU. Returns whether
-/// there was any.
+/// Links libraries until `module` needs no more of them, and returns whether it needed any. `prune` sees new code
+/// before its own needs are looked for.
 pub fn complete(
     module: &Module<'_>,
     libraries: &Libraries,
     machine: &Machine,
     stage: Stage,
+    prune: impl Fn(&Module<'_>),
 ) -> Result<bool, Diagnostic> {
-    cut_off_host(module, machine);
+    prune(module);
     let mut tried = HashSet::new();
     let roots = missing(module, stage, &mut tried);
     // Each link walks all of its destination. So the libraries meet in a small module, which is then linked once.
@@ -79,7 +80,7 @@ pub fn complete(
                 has_grown = true;
             }
         }
-        cut_off_host(&gathered, machine);
+        prune(&gathered);
         wanted = missing(&gathered, stage, &mut tried).iter().map(|global| global.name()).collect();
     }
     anchor.erase();
@@ -88,18 +89,7 @@ pub fn complete(
     }
     // Optimised libraries have merged equal functions. PTX has no use for aliases.
     module.aliases().into_iter().for_each(|alias| alias.replace_uses(alias.operand(0)));
-    passes::import::host_asm::run(module);
-    passes::import::cpu_features::answer_no(module);
-    passes::import::attributes::run(module);
-    passes::import::linkage::run(module);
     Ok(has_grown)
-}
-
-/// Drops what would otherwise drag in code that never runs: landing pads, and the host's panics.
-fn cut_off_host(module: &Module<'_>, machine: &Machine) {
-    passes::import::entry_points::run(module);
-    passes::import::instrumentation::run(module);
-    passes::import::unwinding::run(module, machine);
 }
 
 /// The declarations that a library may define, and that have not been asked for before.

@@ -6,11 +6,8 @@ pub mod link;
 use crate::{
     diagnostic::{Context as _, Diagnostic},
     llvm::{self, Context, Linkage, Machine, Module, Value},
-    passes,
-    settings::Arch,
 };
 use library::Libraries;
-use link::Stage;
 use omp_abi::symbol;
 use std::{
     collections::{BTreeSet, HashMap},
@@ -31,18 +28,21 @@ pub struct Program {
 }
 
 impl Program {
-    /// `ir` is that of the program's own crate.
-    pub fn gather(ir: &Path, libraries: &Libraries) -> Result<Program, Diagnostic> {
-        let (context, machine) = (Context::new(), Arch::DEFAULT.machine());
+    /// `ir` is that of the program's own crate. `complete` links what the kernels reach.
+    pub fn gather(
+        ir: &Path,
+        libraries: &Libraries,
+        machine: &Machine,
+        complete: impl FnOnce(&Module<'_>) -> Result<(), Diagnostic>,
+    ) -> Result<Program, Diagnostic> {
+        let context = Context::new();
         let module = context.empty();
-        module.retarget(&machine);
+        module.retarget(machine);
         let mut entries = BTreeSet::new();
         for path in [ir].into_iter().chain(libraries.0.iter().filter_map(|library| library.ir.as_deref())) {
-            entries.extend(take_kernels(&module, path, &machine)?);
+            entries.extend(take_kernels(&module, path, machine)?);
         }
-        link::complete(&module, libraries, &machine, Stage::Program)?;
-        link::complete(&module, libraries, &machine, Stage::Program)?;
-        passes::lower::unroll::attach(&module);
+        complete(&module)?;
         Ok(Program::new(&module, entries.into_iter().collect()))
     }
 
@@ -93,9 +93,7 @@ impl Batch<'_> {
     ) -> Module<'c> {
         let bitcode =
             own.get_or_init(|| extract(&Context::new(), whole, self.entries, Linkage::OnDemand).bitcode());
-        let module = extract(context, bitcode, &[entry.to_owned()], Linkage::External);
-        passes::import::linkage::run(&module);
-        module
+        extract(context, bitcode, &[entry.to_owned()], Linkage::External)
     }
 
     /// The function `entry` and what it reaches.

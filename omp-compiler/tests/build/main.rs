@@ -1,6 +1,7 @@
 //! Builds small projects with cargo, and looks at the kernels in what comes out.
 
 mod project;
+mod toolchains;
 mod user;
 
 use project::{Project, checkout, target};

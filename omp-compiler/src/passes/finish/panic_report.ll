@@ -77,7 +77,7 @@ define void @__omp_share_context(ptr %argument) {
 write:
   %header = load [$HEADER_WORDS x i64], ptr %argument
   store [$HEADER_WORDS x i64] %header, ptr addrspace(3) @__omp_context
-  %base = ptrtoint ptr %local to i64
+  %base = ptrtoint ptr %local to i64, !omp.stack !{}
   store i64 %base, ptr addrspace(3) getelementptr (i64, ptr addrspace(3) @__omp_context, i64 $HEADER_WORDS)
   br label %wait
 wait:
@@ -89,7 +89,7 @@ wait:
 
 define void @__omp_check_stack(i64 %limit) {
   %local = alloca i8
-  %here = ptrtoint ptr %local to i64
+  %here = ptrtoint ptr %local to i64, !omp.stack !{}
   %base = load i64, ptr addrspace(3) getelementptr (i64, ptr addrspace(3) @__omp_context, i64 $HEADER_WORDS)
   ; The stack grows down on NVIDIA's GPUs, and up on AMD's.
   %moved = sub i64 %base, %here

@@ -11,6 +11,8 @@ use std::{collections::HashMap, mem::offset_of};
 
 /// Panics if the stack has grown by more than its argument since the kernel began.
 pub const CHECK_STACK: &str = "__omp_check_stack";
+/// Marks a local's address that stands for the depth of the stack.
+pub const STACK_ADDRESS: &str = "omp.stack";
 const SHARE_CONTEXT: &str = "__omp_share_context";
 const CONTEXT: &str = "__omp_context";
 
@@ -75,9 +77,7 @@ fn source() -> String {
         ("$TEXT_BYTES", offset_of!(Text, bytes)),
         ("$TEXT_CAPACITY", Text::CAPACITY),
     ];
-    numbers.iter().fold(include_str!("panic_report.ll").into(), |ir: String, (name, number)| {
-        ir.replace(name, &number.to_string())
-    })
+    primitives::substitute(include_str!("panic_report.ll"), &numbers)
 }
 
 #[cfg(test)]

@@ -1,14 +1,21 @@
 //! Sizes the stack where the driver cannot, and makes recursion that outgrows it a panic.
 
 use super::panic_report::CHECK_STACK;
-use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::{
+    analysis::calls::user_span,
+    diagnostic::{Diagnostic, Span},
+    llvm::{Builder, Module, Opcode, Value},
+};
 use std::collections::{HashMap, HashSet};
 
 /// Allows for the registers that a function saves and spills, which only ptxas knows.
 const FRAME_OVERHEAD: u64 = 384;
+/// The local memory that CUDA gives a thread.
+const MAX_FRAME_BYTES: u64 = 512 << 10;
 
 /// Returns the bytes that a thread needs, or 0 if all calls are direct and none recurs.
-pub fn run(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> u64 {
+pub fn run(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> Result<u64, Diagnostic> {
+    module.definitions().into_iter().try_for_each(|function| refuse_huge_frame(module, function))?;
     let address_taken =
         module.definitions().into_iter().filter(|f| f.users().len() > f.calls().len()).collect();
     let mut walk = Walk {
@@ -21,7 +28,7 @@ pub fn run(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> u64 {
     };
     let deepest = walk.visit(kernel);
     if walk.recurring.is_empty() {
-        return if walk.has_indirect_calls { deepest } else { 0 };
+        return Ok(if walk.has_indirect_calls { deepest } else { 0 });
     }
     // Every cycle holds one of these functions. Between two checks the stack grows by no more than `deepest`.
     for function in walk.recurring {
@@ -29,7 +36,34 @@ pub fn run(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> u64 {
         let limit = module.context.int(64).constant(recursion_bytes.max(deepest));
         Builder::before(module, start).call(CHECK_STACK, module.context.void(), &[limit]);
     }
-    recursion_bytes.max(deepest) + deepest
+    Ok(recursion_bytes.max(deepest) + deepest)
+}
+
+fn refuse_huge_frame(module: &Module<'_>, function: Value) -> Result<(), Diagnostic> {
+    let size = |local: &Value| module.size_of(local.allocated_type());
+    let mut locals = function.first_instruction().block().instructions();
+    locals.retain(|it| it.is(Opcode::Alloca));
+    // Locals with lifetime markers may share their memory, so only the largest of those is sure to count.
+    let (scoped, lasting): (Vec<_>, Vec<_>) =
+        locals.iter().partition(|local| local.users().iter().any(|user| user.is_lifetime_marker()));
+    let frame = lasting.iter().map(size).sum::<u64>() + scoped.iter().map(size).max().unwrap_or(0);
+    let Some(largest) = locals.into_iter().max_by_key(size).filter(|_| frame > MAX_FRAME_BYTES) else {
+        return Ok(());
+    };
+    // Line tables name no variables. But a local's first use is on the line of its `let`.
+    let spans = largest.users().into_iter().filter_map(user_span);
+    let span = spans.min_by_key(|span| (span.line, span.column));
+    let name = span
+        .as_ref()
+        .and_then(Span::declared_name)
+        .map_or("a local".into(), |name| format!("the local `{name}`"));
+    Err(Diagnostic::error(format!("{name} is too large for a GPU thread's stack"))
+        .at(span)
+        .note(format!(
+            "it takes {} bytes, of {frame} in all, and a thread has {MAX_FRAME_BYTES}",
+            size(&largest)
+        ))
+        .help("allocate a buffer on the host, and give each iteration a part of it with `chunks_mut`"))
 }
 
 struct Walk<'a> {
@@ -85,7 +119,7 @@ mod tests {
              define void @g(ptr %p) {{ %frame = alloca [5000 x i8]  {callee}  ret void }}
              define void @kernel(ptr %p) {{ {kernel}  ret void }}"
         ));
-        (super::run(&module, module.function("kernel").unwrap(), 20_000), testing::text(&module))
+        (super::run(&module, module.function("kernel").unwrap(), 20_000).unwrap(), testing::text(&module))
     }
 
     #[test]

@@ -22,8 +22,8 @@ pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 
     let mut in_scratch = Vec::new();
     for local in locals {
         local.users().into_iter().filter(|user| user.is_lifetime_marker()).for_each(Value::erase);
-        team_bytes += size(local);
-        if team_bytes <= MAX_TEAM_BYTES {
+        if team_bytes + size(local) <= MAX_TEAM_BYTES && local.alignment() <= team_memory::MAX_ALIGN {
+            team_bytes += size(local);
             // So that an array can be filled with vector stores.
             let widest = if size(local) >= 64 { 16 } else { 1 };
             local.replace(team_memory::allocate(module, "local", size(local), local.alignment().max(widest)));
@@ -49,9 +49,7 @@ pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 
     );
     let start =
         builder.index(builder.load(pointer, field), builder.binary(Opcode::Mul, team, word.constant(stride)));
-    // LLVM 22 crashes on `llvm.ptrmask` when it infers this pointer's address space.
-    let lack = builder.binary(Opcode::Sub, word.zero(), builder.cast(Opcode::PtrToInt, start, word));
-    let start = builder.index(start, builder.binary(Opcode::And, lack, word.constant(scratch_align - 1)));
+    let start = builder.align_up(start, scratch_align);
     for (local, offset) in in_scratch {
         local.replace(builder.offset(start, offset));
     }

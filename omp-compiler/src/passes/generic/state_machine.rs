@@ -12,7 +12,7 @@ pub const CAN_FORK: &str = symbol!(can_fork);
 /// omp-device's function for taking part in a region. It takes the work second, and its context third.
 pub const RUN_REGION: &str = symbol!(run_region);
 /// Assembly that reads the thread's number, and that LLVM leaves where it is.
-pub const PINNED_THREAD_ID: &str = "mov.u32 $0, %tid.x;";
+const PINNED_THREAD_ID: &str = "mov.u32 $0, %tid.x;";
 const RUN_WORK: &str = symbol!(run_work);
 
 /// Answers each question whether the caller may fork.

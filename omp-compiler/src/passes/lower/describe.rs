@@ -4,14 +4,14 @@ use crate::{
     analysis::{calls::user_span, memory},
     diagnostic::{Diagnostic, Span},
     llvm::{Attribute, Convention, Module, Position, Value},
-    settings::Arch,
+    settings::parse_arch,
     symbol,
 };
-use omp_abi::{MAX_THREADS, Mode, Site, symbol};
+use omp_abi::{Arch, MAX_THREADS, Mode, Site, symbol};
 use std::mem::offset_of;
 
 /// A function that calls this is a kernel.
-pub const MARKER: &str = symbol!(kernel);
+const MARKER: &str = symbol!(kernel);
 const LAUNCH_BOUNDS: &str = symbol!(launch_bounds);
 const CLUSTER: &str = symbol!(cluster);
 const ARCH: &str = symbol!(arch);
@@ -87,7 +87,7 @@ pub fn run(module: &Module<'_>, entry: &str) -> Result<Description, Diagnostic> 
             call.operand(1).as_u64().and_then(|len| memory::constant_str(module, call.operand(0), len));
         let name =
             name.ok_or_else(|| at(Diagnostic::error("the name in `arch` must be a constant"), call))?;
-        let arch = Arch::parse(&name, "`arch`").map_err(|error| at(error, call))?;
+        let arch = parse_arch(&name, "`arch`").map_err(|error| at(error, call))?;
         if let Some(other) = description.arch.replace(arch).filter(|&other| other != arch) {
             return Err(at(
                 Diagnostic::error(format!("this kernel is for both {} and {}", other.name, arch.name)),
@@ -215,7 +215,7 @@ mod tests {
             "clusters need `arch(sm_90)` or later"
         );
         let module = kernel(&format!("call void @__omp_arch(ptr @arch, i64 6)  {cluster}"));
-        let machine = run(&module, "entry").unwrap().arch.unwrap().machine();
+        let machine = crate::target::nvptx_machine(run(&module, "entry").unwrap().arch.unwrap());
         let ptx = machine.emit(&module, crate::llvm::Output::Assembly).unwrap();
         assert_holds!(String::from_utf8(ptx).unwrap(), ".reqnctapercluster 2");
     }

@@ -4,7 +4,6 @@ use super::{level, read_only, team_memory};
 use crate::{
     llvm::{Linkage, Memory, Module},
     passes::generic::state_machine,
-    target::amdgpu::Waves,
 };
 use omp_abi::{Header, LIBRARY_PREFIX, PRIMITIVE_PREFIX, symbol};
 use std::mem::offset_of;
@@ -17,12 +16,14 @@ pub const FAIL: &str = symbol!(fail);
 /// Calls that only name a piece of memory.
 const PURE: &[&str] = &[HEADER, level::SLOT, team_memory::MARKER];
 
-/// With `waves`, for an AMD GPU.
-pub fn run(module: &Module<'_>, waves: Option<Waves>) {
-    waves.inspect(|waves| link_inlined(module, &waves.source()));
+/// `overrides` is IR for the primitives that differ on the target.
+pub fn run(module: &Module<'_>, overrides: &str) {
+    if !overrides.is_empty() {
+        link_inlined(module, overrides);
+    }
     link_inlined(
         module,
-        &include_str!("primitives.ll").replace("$HEADER_FLAGS", &offset_of!(Header, flags).to_string()),
+        &substitute(include_str!("primitives.ll"), &[("$HEADER_FLAGS", offset_of!(Header, flags))]),
     );
     // Two calls merged into one would no longer have constant arguments.
     module.function(state_machine::RUN_REGION).inspect(|run_region| run_region.add_flag("nomerge"));
@@ -47,6 +48,11 @@ pub fn run(module: &Module<'_>, waves: Option<Waves>) {
             function.add_flag("cold");
         }
     }
+}
+
+/// IR with numbers in place of names.
+pub fn substitute(ir: &str, numbers: &[(&str, usize)]) -> String {
+    numbers.iter().fold(ir.into(), |ir, (name, number)| ir.replace(name, &number.to_string()))
 }
 
 /// Links those of the functions in `ir` that `module` needs, to be inlined wherever they are called.
@@ -74,7 +80,7 @@ mod tests {
             "declare void @__omp_barrier(ptr) declare i32 @__omp_rendezvous()
              define i32 @f() { call void @__omp_barrier(ptr null)  %n = call i32 @__omp_rendezvous()  ret i32 %n }",
         );
-        super::run(&module, None);
+        super::run(&module, "");
         testing::folded(&module);
         assert_holds!(testing::ptx(&module), "barrier.sync", "barrier.red.popc", not "aligned", not "bar.sync", not "call");
     }
@@ -86,7 +92,7 @@ mod tests {
                declare i32 @bcmp(ptr, ptr, i64)
                define i32 @f() { %n = call i32 @bcmp(ptr @a, ptr @b, i64 2)  ret i32 %n }"#,
         );
-        super::run(&module, None);
+        super::run(&module, "");
         assert_holds!(testing::folded(&module), "ret i32 254");
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     analysis::calls::user_span,
     diagnostic::Diagnostic,
-    llvm::{Linkage, Module, Space, Value},
+    llvm::{Builder, Linkage, Module, Space, Value},
 };
 use omp_abi::symbol;
 use std::collections::HashMap;
@@ -11,7 +11,11 @@ use std::collections::HashMap;
 /// Takes a key, a size and an alignment.
 pub const MARKER: &str = symbol!(team_memory);
 /// What CUDA lets a kernel declare. Beyond it, the launch must ask.
-const MAX_STATIC_BYTES: u64 = 48 << 10;
+pub const MAX_STATIC_BYTES: u64 = 48 << 10;
+/// The alignment of a team's memory as a whole, and so the most that a variable in it can have.
+pub const MAX_ALIGN: u64 = 1024;
+/// The one variable that holds all the blocks, if they are dynamic.
+pub const ARENA: &str = "team_arena";
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,15 +48,18 @@ pub fn declare(module: &Module<'_>) -> Result<(), Diagnostic> {
         else {
             return Err(Diagnostic::error("the size of team memory must be a constant").at(user_span(call)));
         };
-        call.replace(
-            *blocks.entry((key, bytes, align)).or_insert_with(|| allocate(module, "team", bytes, align)),
-        );
+        // A block that needs more alignment gets room to find it.
+        let slack = if align > MAX_ALIGN { align } else { 0 };
+        let new = || allocate(module, "team", bytes + slack, align.min(MAX_ALIGN));
+        let block = *blocks.entry((key, bytes, align)).or_insert_with(new);
+        call.replace(if slack == 0 { block } else { Builder::before(module, call).align_up(block, align) });
     }
     Ok(())
 }
 
-/// Whether the device has that much is for the launch to say.
-pub fn place(module: &Module<'_>) -> Footprint {
+/// Merges the blocks into the arena if they take more than `max_static_bytes`. Whether the device has that much is for
+/// the launch to say.
+pub fn place(module: &Module<'_>, max_static_bytes: u64) -> Footprint {
     let mut blocks: Vec<_> =
         module.variables().into_iter().filter(|&variable| holds(module, variable)).collect();
     // ptxas lays static blocks out in an order of its own, so each counts with the most padding it can need.
@@ -65,10 +72,10 @@ pub fn place(module: &Module<'_>) -> Footprint {
         offsets.push(total);
         total += module.size_of(block.value_type());
     }
-    if padded <= MAX_STATIC_BYTES {
+    if padded <= max_static_bytes {
         return Footprint { total, dynamic: 0 };
     }
-    let arena = module.add_variable("team_arena", module.context.int(8).array(0), Space::Shared);
+    let arena = module.add_variable(ARENA, module.context.int(8).array(0), Space::Shared);
     arena.set_alignment(blocks[0].alignment().max(16));
     blocks.into_iter().zip(offsets).for_each(|(block, offset)| block.replace(arena.offset_by(offset)));
     Footprint { total, dynamic: total }
@@ -90,7 +97,7 @@ mod tests {
              }}"
         ));
         declare(&module).unwrap();
-        (place(&module), testing::ptx(&module))
+        (place(&module, MAX_STATIC_BYTES), testing::ptx(&module))
     }
 
     #[test]

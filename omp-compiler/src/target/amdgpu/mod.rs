@@ -1,52 +1,89 @@
-//! Moves a finished kernel from NVPTX to AMDGPU.
-//!
-//! The other passes know one target, in which locals and constants have generic addresses and the hardware has
-//! NVVM's names. What a wave changes in the program's logic comes in with the primitives; the rest is done here.
+//! AMD's GPUs. What a wave changes in the program's logic comes in with the primitives; the rest is done here.
 
-pub mod code_object;
+mod descriptor;
 
+use super::{Linker, Lowering, Target, outline_nvvm};
 use crate::{
-    llvm::{Attribute, Builder, Convention, Linkage, Machine, Module, Opcode, Position, Space, Value},
-    passes::{
-        generic::state_machine::PINNED_THREAD_ID,
-        lower::{describe::Description, primitives},
+    diagnostic::{Context, Diagnostic},
+    llvm::{
+        Attribute, Builder, Convention, Linkage, Machine, Module, Opcode, Output, Position, Space, Value,
+    },
+    passes::lower::{
+        describe::Description,
+        primitives,
+        team_memory::{self, Footprint},
     },
 };
+use descriptor::Descriptor;
 use omp_abi::{MAX_THREADS, Mode};
 
-/// How a kernel's threads make up waves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Waves {
+pub struct Amdgpu<'a> {
+    /// Such as `gfx942`.
+    pub processor: &'a str,
+    /// In a wave.
     pub lanes: u32,
-    pub mode: Mode,
+    pub linker: &'a Linker,
 }
 
-impl Waves {
+impl Amdgpu<'_> {
+    fn machine(&self) -> Machine {
+        Machine::new("amdgcn-amd-amdhsa", self.processor, &format!("+wavefrontsize{}", self.lanes))
+            .expect("AMDGPU is initialised")
+    }
+
     /// The threads in front of the team: a generic kernel's main thread has a wave of its own.
-    pub fn aside(self) -> u32 {
-        if self.mode == Mode::Generic { self.lanes } else { 0 }
-    }
-
-    /// The bodies that replace NVIDIA's.
-    pub fn source(self) -> String {
-        include_str!("primitives.ll")
-            .replace("$WAVE", &self.lanes.to_string())
-            .replace("$ASIDE", &self.aside().to_string())
+    fn main_wave(&self, mode: Mode) -> u32 {
+        if mode == Mode::Generic { self.lanes } else { 0 }
     }
 }
 
-pub fn run(module: &Module<'_>, description: &Description, waves: Waves, machine: &Machine) {
-    module.retarget(machine);
-    // They must name a local itself, and not a cast of it.
-    module.instructions().into_iter().filter(|it| it.is_lifetime_marker()).for_each(Value::erase);
-    for instruction in module.instructions() {
-        translate(module, instruction);
-    }
-    for function in module.functions() {
-        if let Some(name) = function.name().strip_prefix("llvm.nvvm.") {
-            function.replace(module.declare(&format!("__omp_amd.{name}"), function.value_type()));
+impl Target for Amdgpu<'_> {
+    fn lowering(&self, mode: Mode) -> Lowering {
+        let numbers = [("$WAVE", self.lanes as usize), ("$MAIN_WAVE", self.main_wave(mode) as usize)];
+        // The main thread's wave is no part of the team, so the team cannot run its code.
+        Lowering {
+            primitives: primitives::substitute(include_str!("primitives.ll"), &numbers),
+            can_spmdize: false,
         }
     }
+
+    fn translate(&self, module: &Module<'_>, description: &Description) -> Footprint {
+        let team = team_memory::place(module, team_memory::MAX_STATIC_BYTES);
+        let machine = self.machine();
+        module.retarget(&machine);
+        // They must name a local itself, and not a cast of it.
+        module.instructions().into_iter().filter(|it| it.is_lifetime_marker()).for_each(Value::erase);
+        module.instructions().into_iter().for_each(|instruction| translate_instruction(module, instruction));
+        outline_nvvm(module, "v");
+        move_constants(module);
+        wrap(module, description, self.main_wave(description.mode));
+        primitives::link_inlined(module, &self.lowering(description.mode).primitives);
+        module.run(&machine, "default<O2>");
+        team
+    }
+
+    fn emit(
+        &self,
+        module: &Module<'_>,
+        description: &Description,
+        team: &mut Footprint,
+    ) -> Result<Vec<u8>, Diagnostic> {
+        let object = self
+            .machine()
+            .emit(module, Output::Object)
+            .context(format_args!("cannot generate code for {}", self.processor))?;
+        let code = self.linker.link(&object, &["--no-undefined"])?;
+        let descriptor = Descriptor::read(&code, &description.symbol).expect("a kernel has a descriptor");
+        assert!(
+            descriptor.lanes == self.lanes
+                && u64::from(descriptor.argument_bytes) >= description.argument_bytes
+        );
+        team.total = team.dynamic + u64::from(descriptor.team_bytes);
+        Ok(code)
+    }
+}
+
+fn move_constants(module: &Module<'_>) {
     for variable in
         module.variables().into_iter().filter(|it| it.ty() == module.context.pointer(Space::Generic))
     {
@@ -56,12 +93,9 @@ pub fn run(module: &Module<'_>, description: &Description, waves: Waves, machine
         moved.set_alignment(variable.alignment());
         variable.replace(moved.to_generic());
     }
-    wrap(module, description, waves);
-    primitives::link_inlined(module, &waves.source());
-    module.run(machine, "default<O2>");
 }
 
-fn translate(module: &Module<'_>, instruction: Value) {
+fn translate_instruction(module: &Module<'_>, instruction: Value) {
     let builder = || Builder::before(module, instruction);
     if instruction.is(Opcode::Alloca) {
         // The data layout now puts it in private memory.
@@ -71,18 +105,11 @@ fn translate(module: &Module<'_>, instruction: Value) {
         instruction.replace(builder().cast(Opcode::AddrSpaceCast, local, instruction.ty()));
     } else if instruction.ordering().is_some() {
         instruction.set_sync_scope("agent");
-    } else if let Some((template, constraints)) = instruction.callee().and_then(Value::as_asm) {
-        instruction.replace(if template == PINNED_THREAD_ID {
-            builder().call("llvm.nvvm.read.ptx.sreg.tid.x", instruction.ty(), &[])
-        } else {
-            // The only other assembly has no instructions.
-            builder().asm("", &constraints.replace("l,", "v,"), instruction.ty(), &instruction.arguments())
-        });
     }
 }
 
 /// Makes the kernel a plain function, called by a new one that finds its argument in the constant space.
-fn wrap(module: &Module<'_>, description: &Description, waves: Waves) {
+fn wrap(module: &Module<'_>, description: &Description, main_wave: u32) {
     let (context, body) = (module.context, description.kernel(module));
     body.set_name("body");
     body.set_linkage(Linkage::Internal);
@@ -99,9 +126,8 @@ fn wrap(module: &Module<'_>, description: &Description, waves: Waves) {
         Attribute::Typed("byref", context.int(8).array(description.argument_bytes)),
     );
     kernel.add_attribute(Position::Parameter(0), Attribute::Number("align", description.argument_align));
-    let threads = description
-        .max_threads
-        .map_or(MAX_THREADS, |threads| (threads as u32 + waves.aside()).min(MAX_THREADS));
+    let threads =
+        description.max_threads.map_or(MAX_THREADS, |threads| (threads as u32 + main_wave).min(MAX_THREADS));
     kernel.add_attribute(
         Position::Function,
         Attribute::Text("amdgpu-flat-work-group-size", &format!("1,{threads}")),
@@ -116,11 +142,7 @@ fn wrap(module: &Module<'_>, description: &Description, waves: Waves) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        llvm::Output,
-        settings::Arch,
-        testing::{self, assert_holds},
-    };
+    use crate::testing::{self, assert_holds};
 
     #[test]
     fn a_kernel_in_nvvms_terms_becomes_one_for_amd() {
@@ -137,10 +159,14 @@ mod tests {
                  ret void
                }"#,
         );
-        let waves = Waves { lanes: 64, mode: Mode::Generic };
-        primitives::run(&module, Some(waves));
-        let machine = Arch::parse("gfx942", "a test").unwrap().machine();
-        run(&module, &Description { max_threads: Some(128), ..testing::description() }, waves, &machine);
+        let linker = Linker { lld: "unused".into(), folder: "unused".into() };
+        let target = Amdgpu { processor: "gfx942", lanes: 64, linker: &linker };
+        primitives::run(&module, &target.lowering(Mode::Generic).primitives);
+        target.translate(
+            &module,
+            &Description { max_threads: Some(128), mode: Mode::Generic, ..testing::description() },
+        );
+        let machine = target.machine();
         testing::text(&module);
         let assembly = String::from_utf8(machine.emit(&module, Output::Assembly).unwrap()).unwrap();
         assert_holds!(assembly, "s_barrier", "global_atomic_add", ".max_flat_workgroup_size: 192", ".amdhsa_code_object_version 5", not "s_swappc");

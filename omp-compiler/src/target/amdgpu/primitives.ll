@@ -1,4 +1,4 @@
-; What differs on an AMD GPU, whose waves have $WAVE lanes. In a generic kernel the first $ASIDE threads are the
+; What differs on an AMD GPU, whose waves have $WAVE lanes. In a generic kernel the first $MAIN_WAVE threads are the
 ; main thread's own wave, and no part of the team.
 
 define i1 @__omp_is_lockstep() {
@@ -13,23 +13,23 @@ define i32 @__omp_warp_size() {
 define i8 @__omp_role() {
   %thread = call range(i32 0, 1024) i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %is_main = icmp eq i32 %thread, 0
-  %is_aside = icmp ult i32 %thread, $ASIDE
+  %is_in_front = icmp ult i32 %thread, $MAIN_WAVE
   %in_front = select i1 %is_main, i8 1, i8 3
-  %generic = select i1 %is_aside, i8 %in_front, i8 2
-  %is_spmd = icmp eq i32 $ASIDE, 0
+  %generic = select i1 %is_in_front, i8 %in_front, i8 2
+  %is_spmd = icmp eq i32 $MAIN_WAVE, 0
   %role = select i1 %is_spmd, i8 0, i8 %generic
   ret i8 %role
 }
 
 define i32 @__omp_thread_id() {
   %thread = call range(i32 0, 1024) i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-  %id = call i32 @llvm.usub.sat.i32(i32 %thread, i32 $ASIDE)
+  %id = call i32 @llvm.usub.sat.i32(i32 %thread, i32 $MAIN_WAVE)
   ret i32 %id
 }
 
 define i32 @__omp_team_size() {
   %all = call range(i32 1, 1025) i32 @llvm.nvvm.read.ptx.sreg.ntid.x()
-  %size = sub nuw i32 %all, $ASIDE
+  %size = sub nuw i32 %all, $MAIN_WAVE
   ret i32 %size
 }
 
@@ -106,18 +106,24 @@ define float @__omp_approx_saturate(float %x) {
 
 ; The passes speak of the hardware in NVVM's terms. Each of these replaces the intrinsic that its name ends in.
 
-define i32 @__omp_amd.read.ptx.sreg.tid.x() {
+define i32 @__omp_nvvm.read.ptx.sreg.tid.x() {
   %id = call i32 @llvm.amdgcn.workitem.id.x()
   ret i32 %id
 }
 
-define i32 @__omp_amd.read.ptx.sreg.ctaid.x() {
+; The pinned read of the thread's number.
+define i32 @__omp_ptx.mov.u32() {
+  %id = call i32 @llvm.amdgcn.workitem.id.x()
+  ret i32 %id
+}
+
+define i32 @__omp_nvvm.read.ptx.sreg.ctaid.x() {
   %id = call i32 @llvm.amdgcn.workgroup.id.x()
   ret i32 %id
 }
 
 ; HSA's dispatch packet has the team's size at byte 4, and that of the whole grid at byte 12.
-define i32 @__omp_amd.read.ptx.sreg.ntid.x() {
+define i32 @__omp_nvvm.read.ptx.sreg.ntid.x() {
   %packet = call ptr addrspace(4) @llvm.amdgcn.dispatch.ptr()
   %field = getelementptr i8, ptr addrspace(4) %packet, i64 4
   %short = load i16, ptr addrspace(4) %field, align 4
@@ -125,16 +131,16 @@ define i32 @__omp_amd.read.ptx.sreg.ntid.x() {
   ret i32 %size
 }
 
-define i32 @__omp_amd.read.ptx.sreg.nctaid.x() {
+define i32 @__omp_nvvm.read.ptx.sreg.nctaid.x() {
   %packet = call ptr addrspace(4) @llvm.amdgcn.dispatch.ptr()
   %field = getelementptr i8, ptr addrspace(4) %packet, i64 12
   %threads = load i32, ptr addrspace(4) %field
-  %size = call i32 @__omp_amd.read.ptx.sreg.ntid.x()
+  %size = call i32 @__omp_nvvm.read.ptx.sreg.ntid.x()
   %count = udiv i32 %threads, %size
   ret i32 %count
 }
 
-define void @__omp_amd.barrier.cta.sync.all(i32 %number) {
+define void @__omp_nvvm.barrier.cta.sync.all(i32 %number) {
   fence syncscope("workgroup") release
   call void @llvm.amdgcn.s.barrier()
   fence syncscope("workgroup") acquire
@@ -142,12 +148,12 @@ define void @__omp_amd.barrier.cta.sync.all(i32 %number) {
 }
 
 ; It ends the whole wave, which is harmless once the launch has failed.
-define void @__omp_amd.exit() {
+define void @__omp_nvvm.exit() {
   call void @llvm.amdgcn.endpgm()
   unreachable
 }
 
-define i1 @__omp_amd.isspacep.local(ptr %p) {
+define i1 @__omp_nvvm.isspacep.local(ptr %p) {
   %is_private = call i1 @llvm.amdgcn.is.private(ptr %p)
   ret i1 %is_private
 }

@@ -21,36 +21,94 @@ use std::{
 };
 
 /// Address space only: a page costs memory once it is touched.
-const STACK_BYTES: usize = 2 << 20;
+pub(super) const STACK_BYTES: usize = 2 << 20;
 
 /// Mapping a stack takes two system calls, so finished fibers leave theirs here.
 static STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(Vec::new());
 
 /// What a waiting thread is resumed with: the result of its wait, or `None` if the team is being ended.
 type Answer = Option<u64>;
-/// Why a thread waits, and how deep in its stack.
-type Waiting = (Wait, usize);
-type Fiber = Coroutine<Answer, Waiting, (), DefaultStack>;
+type Fiber = Coroutine<Answer, Stop, (), DefaultStack>;
+
+/// Why a fiber hands control back.
+enum Stop {
+    /// With how deep it is in its stack.
+    Waits(Wait, usize),
+    /// It has ended in compiled code, which cannot unwind.
+    Exits,
+}
+
+/// The fiber that an OS thread is running.
+#[derive(Clone, Copy)]
+pub(super) struct Running {
+    team: *const Fibers<'static>,
+    pub(super) thread: u32,
+}
+
+thread_local! {
+    static RUNNING: Cell<Option<Running>> = const { Cell::new(None) };
+}
+
+impl Running {
+    pub(super) fn get() -> Option<Running> {
+        RUNNING.get()
+    }
+
+    fn fibers(&self) -> &Fibers<'_> {
+        // SAFETY: `run_team` sets `RUNNING` only while it resumes a fiber of this team, and only that fiber asks.
+        unsafe { &*self.team }
+    }
+
+    pub(super) fn launch(&self) -> &Launch {
+        self.fibers().launch
+    }
+
+    pub(super) fn team(&self) -> u32 {
+        self.fibers().team
+    }
+
+    /// How far from the base of the fiber's stack an address lies.
+    pub(super) fn depth(&self, address: usize) -> usize {
+        self.fibers().depth(self.thread, address)
+    }
+
+    /// Returns the result of the wait, unless the team is being ended.
+    pub(super) fn wait(&self, wait: Wait) -> u64 {
+        self.fibers().suspend(self.thread, wait).unwrap_or_else(|| self.exit())
+    }
+
+    /// Ends the fiber without unwinding. Its frames must own nothing.
+    pub(super) fn exit(&self) -> ! {
+        self.fibers().stop(self.thread, Stop::Exits);
+        unreachable!("a fiber that exits is not resumed")
+    }
+}
 
 /// The team, as its threads see it.
 struct Fibers<'a> {
     launch: &'a Launch,
     team: u32,
     scrutiny: Option<&'a dyn Scrutiny>,
-    yielders: Vec<Cell<*const Yielder<Answer, Waiting>>>,
+    yielders: Vec<Cell<*const Yielder<Answer, Stop>>>,
     memory: RefCell<TeamMemory>,
     /// How many barriers the team has passed.
     phase: Cell<u64>,
 }
 
 impl Fibers<'_> {
+    fn depth(&self, thread: u32, address: usize) -> usize {
+        // The yielder lies at the base of its fiber's stack.
+        self.yielders[thread as usize].get().addr().wrapping_sub(address)
+    }
+
+    fn stop(&self, thread: u32, stop: Stop) -> Answer {
+        // SAFETY: the caller runs on this thread's fiber, which stored its yielder when it began.
+        unsafe { &*self.yielders[thread as usize].get() }.suspend(stop)
+    }
+
     #[inline(never)]
     fn suspend(&self, thread: u32, wait: Wait) -> Answer {
-        // The yielder lies at the base of its fiber's stack.
-        let yielder = self.yielders[thread as usize].get();
-        let depth = yielder.addr().abs_diff((&raw const yielder).addr());
-        // SAFETY: the caller runs on this thread's fiber, which stored its yielder when it began.
-        unsafe { &*yielder }.suspend((wait, depth))
+        self.stop(thread, Stop::Waits(wait, self.depth(thread, (&raw const thread).addr())))
     }
 
     fn wait(&self, thread: u32, wait: Wait) -> u64 {
@@ -60,7 +118,7 @@ impl Fibers<'_> {
     fn start(&self, thread: u32, spare: Option<DefaultStack>) -> std::io::Result<Fiber> {
         let stack =
             spare.or_else(|| lock(&STACKS).pop()).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
-        let body = move |yielder: &Yielder<Answer, Waiting>, _| {
+        let body = move |yielder: &Yielder<Answer, Stop>, _| {
             self.yielders[thread as usize].set(yielder);
             self.launch.run_thread();
         };
@@ -112,6 +170,8 @@ impl Team for Fibers<'_> {
 
 /// Runs one team to its end. Without `scrutiny` its threads take turns, and only a deadlock is reported.
 pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, scrutiny: Option<&dyn Scrutiny>) {
+    #[cfg(target_os = "linux")]
+    super::overflow::install_handler();
     let size = launch.size();
     let yielders = vec![Cell::new(ptr::null()); size as usize];
     let shared = Fibers { launch, team, scrutiny, yielders, memory: RefCell::default(), phase: Cell::new(0) };
@@ -130,10 +190,19 @@ pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, scrutiny: Option<&
                 continue;
             }
         };
-        match thread.enter(|| fiber.resume(answer)) {
-            CoroutineResult::Yield((wait, depth)) => {
+        let outer = RUNNING.replace(Some(Running { team: ptr::from_ref(&shared).cast(), thread: number }));
+        let result = thread.enter(|| fiber.resume(answer));
+        RUNNING.set(outer);
+        match result {
+            CoroutineResult::Yield(Stop::Waits(wait, depth)) => {
                 *slot = Some(fiber);
                 schedule.waits(number, wait, depth);
+            }
+            CoroutineResult::Yield(Stop::Exits) => {
+                // SAFETY: only compiled code exits, and neither its frames nor those round it own anything.
+                unsafe { fiber.force_reset() };
+                spare.push(fiber.into_stack());
+                schedule.ended(number);
             }
             CoroutineResult::Return(()) => {
                 spare.push(fiber.into_stack());

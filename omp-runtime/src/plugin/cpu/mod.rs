@@ -1,14 +1,17 @@
 //! What `host` and `sim` share: running a kernel's threads on the CPU.
 
 pub(super) mod fibers;
+pub(super) mod intrinsics;
 pub(super) mod memory;
+#[cfg(target_os = "linux")]
+mod overflow;
 mod panics;
 mod schedule;
 
 pub(super) use schedule::Scrutiny;
 
 use super::{Fault, Grid, lock};
-use omp_abi::{Header, Mode, Panic};
+use omp_abi::{Header, Mode, Panic, Site};
 use omp_device::{
     cpu::{Team, Thread},
     kernel::Kernel,
@@ -32,16 +35,19 @@ pub enum Style {
     Nvidia,
     /// Waves of 64 in lockstep: one lane satisfies a barrier for its whole wave.
     Amd,
+    /// As `Nvidia`, but kernels run the code that omp-offload's passes have made, which needs `sim` in `OMP_ARCH`.
+    Compiled,
 }
 
 impl Style {
     /// The names that [`Style::parse`] knows.
-    pub(crate) const VALID: &str = "`nvidia` or `amd`";
+    pub(crate) const VALID: &str = "`nvidia`, `amd` or `compiled`";
 
     pub(crate) fn parse(name: &str) -> Option<Style> {
         match name {
             "nvidia" => Some(Style::Nvidia),
             "amd" => Some(Style::Amd),
+            "compiled" => Some(Style::Compiled),
             _ => None,
         }
     }
@@ -58,9 +64,19 @@ impl Style {
 
 const MAX_WARP_SIZE: u32 = 64;
 
+/// The code that each thread of a kernel runs.
+#[derive(Clone, Copy)]
+pub(super) enum Entry {
+    /// rustc's, which unwinds if it panics.
+    Host(unsafe fn(*const Header)),
+    /// The passes', which never unwinds. It runs only in fibers.
+    Compiled(unsafe extern "C" fn(*const Header)),
+}
+
 /// One running kernel.
 pub(super) struct Launch {
-    entry: unsafe fn(*const Header),
+    pub(super) entry: Entry,
+    site: Site,
     argument: *const Header,
     pub(super) grid: Grid,
     /// The device's number, or `None` for the host.
@@ -89,7 +105,8 @@ impl Launch {
         panics::install_hook();
         let (failed, fault) = Default::default();
         Launch {
-            entry: kernel.entry,
+            entry: Entry::Host(kernel.entry),
+            site: kernel.site,
             argument,
             grid,
             device,
@@ -116,8 +133,14 @@ impl Launch {
 
     /// Runs the kernel as the thread that has been entered. It never unwinds.
     pub(super) fn run_thread(&self) {
-        // SAFETY: the promise made to `new`.
-        match panics::catch(|| unsafe { (self.entry)(self.argument) }) {
+        // SAFETY: `new` was given this kernel's argument, which outlives the launch.
+        let run = || unsafe {
+            match self.entry {
+                Entry::Host(entry) => entry(self.argument),
+                Entry::Compiled(entry) => entry(self.argument),
+            }
+        };
+        match panics::catch(run) {
             panics::End::Returned => {}
             panics::End::Abandoned => self.mark_failed(),
             panics::End::Panicked(panic) => self.fail(Fault::Panic(panic)),

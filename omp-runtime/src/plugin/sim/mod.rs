@@ -4,6 +4,7 @@
 //! only when someone waits for it. It reports deadlocks, divergent barriers and colliding scatters, and it can
 //! be told to fail.
 
+mod compiled;
 mod memory;
 mod queue;
 mod scrutiny;

@@ -1,9 +1,10 @@
 //! Queues that put everything off until someone waits, so that a missing wait or dependence shows.
 
-use super::{Operation, Sim, scrutiny};
+use super::{Operation, Sim, compiled::Compiled, scrutiny};
 use crate::plugin::{
     Address, Event, Fault, Grid, Queue, Request, Work,
     cpu::{Launch, memory::Block},
+    gpu::grid::Planner,
     lock, teams_for,
 };
 use omp_abi::{Header, MAX_THREADS};
@@ -53,8 +54,13 @@ impl Step {
                 Step::Launch { kernel, grid, argument } => {
                     let (number, limit) = ((Some(sim.number), sim.style), sim.properties.team_memory);
                     let launch = Launch::new(&kernel, argument.start().cast(), grid, number, limit);
-                    scrutiny::run(sim, &launch);
-                    launch.finish()?;
+                    match Compiled::find(sim, &kernel)? {
+                        Some(compiled) => compiled.run(sim, launch, argument.start().cast())?,
+                        None => {
+                            scrutiny::run(sim, &launch, || ());
+                            launch.finish()?;
+                        }
+                    }
                 }
             }
         }
@@ -178,6 +184,12 @@ impl Queue for SimQueue {
     }
 
     fn plan(&mut self, kernel: &Kernel, request: Request) -> Result<Grid, Fault> {
+        if let Some(compiled) =
+            Compiled::find(self.sim, kernel).or_else(|fault| self.wait().and(Err(fault)))?
+        {
+            let max_threads = compiled.image.max_threads.unwrap_or(MAX_THREADS);
+            return Planner::new(compiled.image, max_threads).plan(&self.sim.properties, request, |_| Ok(2));
+        }
         // A whole warp and part of another: small, so that tests are quick, and awkward, so that they find mistakes.
         let warp_size = self.sim.properties.warp_size;
         let usual_threads = if request.work == Work::Block { 2 * warp_size } else { warp_size + 5 };

@@ -66,8 +66,8 @@ impl Scrutiny for Watch<'_> {
     }
 }
 
-/// Runs the teams one at a time, until one fails.
-pub(super) fn run(sim: &Sim, launch: &Launch) {
+/// Runs the teams one at a time, until one fails. `prepare` comes before each.
+pub(super) fn run(sim: &Sim, launch: &Launch, prepare: impl Fn()) {
     let watch = Watch { sim, random: Cell::new(sim.seed.load(Relaxed)), writes: RefCell::default() };
     // Teams are drawn from a window, as a GPU has only so many resident at once.
     let mut later = 0..launch.grid.teams;
@@ -75,6 +75,7 @@ pub(super) fn run(sim: &Sim, launch: &Launch) {
     while !window.is_empty() && !launch.has_failed() {
         let team = window.swap_remove(watch.pick(window.len()));
         window.extend(later.next());
+        prepare();
         fibers::run_team(launch, team, Some(&watch));
     }
 }

@@ -1,6 +1,7 @@
 //! Runs the same functions on the device and on the host, and compares bits.
 
 mod atomics;
+mod back_end;
 mod crates;
 mod language;
 mod loops;

@@ -103,3 +103,22 @@ fn deep_recursion_returns_or_panics_by_name() {
     }
     assert_eq!(outcome(deep, [50; 3]), Ok(50));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn endless_recursion_on_sim_is_explained() {
+    fn deeper(n: u64) -> u64 {
+        if n == u64::MAX { 0 } else { std::hint::black_box(deeper(n + 1)) ^ n }
+    }
+    // The program aborts, so it must be another.
+    if std::env::var_os("RECURSE").is_some() {
+        apply(deeper, &[0]);
+    }
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["endless_recursion_on_sim", "--nocapture"])
+        .envs([("RECURSE", "1"), ("OMP_DEFAULT_DEVICE", "sim"), ("OMP_SIM_STYLE", "nvidia")])
+        .output()
+        .unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(errors.contains("src/lib.rs:") && errors.contains("has overflowed its stack"), "{errors}");
+}

@@ -1,0 +1,115 @@
+//! Runs the code that the passes have made for the architecture `sim`, with a header and a report as on a GPU.
+
+use super::{Sim, Style, scrutiny};
+use crate::plugin::{
+    Fault,
+    cpu::{
+        Entry, Launch,
+        intrinsics::INTRINSICS,
+        memory::{Block, POISON},
+    },
+    gpu::{Flags, scratch_layout},
+    lock,
+};
+use libloading::Library;
+use omp_abi::{
+    Header, Output, Report, image,
+    sim::{self, Intrinsics},
+};
+use omp_device::kernel::Kernel;
+use std::{alloc::Layout, collections::BTreeMap, error::Error, fs, io::Write, sync::Mutex};
+
+/// A kernel that is loaded for the rest of the process.
+pub(super) struct Compiled {
+    pub(super) image: &'static image::Kernel<'static>,
+    entry: Entry,
+    /// The address of its one team's memory. Launches take turns with it.
+    team_memory: Mutex<Option<usize>>,
+}
+
+impl Compiled {
+    /// `None` if the kernel is to run as host code: in any other style, or because it holds PTX.
+    pub(super) fn find(sim: &Sim, kernel: &Kernel) -> Result<Option<&'static Compiled>, Fault> {
+        static LOADED: Mutex<BTreeMap<u128, &Compiled>> = Mutex::new(BTreeMap::new());
+        if sim.style != Style::Compiled {
+            return Ok(None);
+        }
+        let mut loaded = lock(&LOADED);
+        if let Some(known) = loaded.get(&kernel.id) {
+            return Ok(Some(known));
+        }
+        let images = || image::embedded().iter().filter(|image| image.arch == sim::ARCH);
+        if images().next().is_none() {
+            return Err(Fault::Refused("OMP_SIM_STYLE is `compiled`, so build with OMP_ARCH=sim".into()));
+        }
+        let Some(image) = images().find(|image| image.id == kernel.id) else { return Ok(None) };
+        if image.team_bytes as usize > sim.properties.team_memory {
+            return Err(Fault::Refused(format!(
+                "the kernel needs {} bytes of team memory, and the device's limit is {}",
+                image.team_bytes, sim.properties.team_memory
+            )));
+        }
+        let compiled = Compiled::load(image)
+            .map_err(|error| Fault::Refused(format!("its code does not load: {error:?}")))?;
+        Ok(Some(loaded.entry(kernel.id).or_insert(Box::leak(Box::new(compiled)))))
+    }
+
+    fn load(image: &'static image::Kernel<'static>) -> Result<Compiled, Box<dyn Error>> {
+        // The system's loader reads only files.
+        let path = std::env::temp_dir().join(format!("omp-{}-{:x}.so", std::process::id(), image.id));
+        fs::File::create_new(&path)?.write_all(image.code)?;
+        // SAFETY: our compiler made the library, with no initialisers, and with these symbols of the types that omp-abi
+        // gives. It is never closed.
+        unsafe {
+            let library = Library::new(&path);
+            fs::remove_file(&path)?;
+            let library = Box::leak(Box::new(library?));
+            // A kernel that uses no intrinsic has no such variable.
+            if let Ok(intrinsics) = library.get::<*mut *const Intrinsics>(sim::INTRINSICS) {
+                intrinsics.write(&INTRINSICS);
+            }
+            let team_memory = library.get::<*mut u8>(sim::TEAM_MEMORY).ok().map(|start| *start as usize);
+            Ok(Compiled {
+                image,
+                entry: Entry::Compiled(*library.get(sim::ENTRY)?),
+                team_memory: Mutex::new(team_memory),
+            })
+        }
+    }
+
+    /// # Safety
+    /// `header` starts the argument that `launch` has, and nothing else uses it.
+    pub(super) unsafe fn run(&self, sim: &Sim, mut launch: Launch, header: *mut Header) -> Result<(), Fault> {
+        let filled = |layout, byte| {
+            let mut block = Block::new(layout).ok_or(Fault::OutOfMemory { free: 0 })?;
+            block.fill(byte);
+            Ok(block)
+        };
+        let report = filled(Layout::new::<Report>(), 0)?;
+        let flags = filled(Layout::new::<Flags>(), 0)?;
+        let output = self.image.prints.then(|| filled(Layout::new::<Output>(), 0)).transpose()?;
+        let scratch = filled(
+            scratch_layout(self.image.team_scratch_bytes as usize * launch.grid.teams as usize),
+            POISON,
+        )?;
+        let report = report.start().cast::<Report>();
+        // SAFETY: all zeros is an empty report and an empty output, and the blocks outlive the launch.
+        unsafe {
+            output.as_ref().inspect(|output| Report::attach_output(report, output.start().cast()));
+            header.write(Header { report, flags: flags.start().cast(), scratch: scratch.start() });
+        }
+        launch.entry = self.entry;
+        let team_memory = lock(&self.team_memory);
+        scrutiny::run(sim, &launch, || {
+            // SAFETY: the variable has that size, no team is running, and the lock keeps other launches out.
+            team_memory.inspect(|&start| unsafe {
+                (start as *mut u8).write_bytes(POISON, self.image.team_bytes as usize)
+            });
+        });
+        // SAFETY: every thread has ended.
+        if let Some(panic) = unsafe { &mut *report }.take() {
+            launch.fail(Fault::Panic(panic));
+        }
+        launch.finish()
+    }
+}
