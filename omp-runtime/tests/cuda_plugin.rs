@@ -164,7 +164,7 @@ fn memory_is_pinned_only_as_traffic_pays_for_it() {
         buffer.write(0, &data).unwrap();
         let (traffic, buffers) = (copies * data.len(), pinned() - before);
         assert!(
-            buffers <= traffic / 8 && (buffers != 0) == (traffic >= 64 << 20),
+            buffers <= traffic / 16 && (buffers != 0) == (traffic >= 128 << 20),
             "{buffers} after {traffic}"
         );
     }
@@ -250,8 +250,12 @@ fn play(cuda: &'static Cuda, mut seed: u64) {
 }
 
 fn random_copies_match_a_model() {
-    // Enough bytes go round for the copies to be staged from some point on.
-    let cuda = open();
+    // The first large copies are the driver's own. After enough traffic they are staged.
+    let (cuda, data) = (open(), vec![0_u8; 16 << 20]);
+    play(cuda, 4);
+    let (mut queue, address) = (cuda.queue().unwrap(), cuda.allocate(bytes(data.len())).unwrap());
+    // SAFETY: both ranges have that length, and the allocation is never freed.
+    (0..16).for_each(|_| unsafe { queue.upload(address, data.as_ptr(), data.len()) }.unwrap());
     thread::scope(|scope| (0..4).for_each(|seed| _ = scope.spawn(move || play(cuda, seed))));
 }
 

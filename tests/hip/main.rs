@@ -176,7 +176,7 @@ fn nowait_regions_return_at_once_and_keep_their_order_and_failures() {
 fn large_copies_come_to_be_staged() {
     let log = on_the_double("gfx90a", || {
         let mut buffer = Device::current().allocate(9 << 20).unwrap();
-        for round in 0..6_u8 {
+        for round in 0..9_u8 {
             let data = Vec::from_iter((0..251).map(|byte| byte ^ round)).repeat(36_000);
             let mut back = vec![0; data.len()];
             buffer.write(round.into(), &data).and_then(|()| buffer.read(round.into(), &mut back)).unwrap();

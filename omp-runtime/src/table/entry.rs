@@ -66,7 +66,8 @@ pub(super) struct DeviceCopy {
     references: u32,
 }
 
-/// An entry's state, locked. Letting go updates the flags that spare the host the lock.
+/// An entry's state, locked. Letting go updates the flags that spare the host the lock. Counting references
+/// changes none of those, and so takes the bare lock.
 pub(super) struct Locked<'a>(&'a Entry, MutexGuard<'a, State>);
 
 impl Deref for Locked<'_> {
@@ -138,19 +139,19 @@ impl Entry {
         state.on(device).map(|copy| self.mapping_of(&state, copy))
     }
 
-    /// Enters it in `device`'s table, with no memory yet. Returns whether it was there already.
-    fn insert_on(self: &Arc<Entry>, state: &mut State, device: Device) -> bool {
-        let was_there = state.on(device).is_some();
-        if !was_there {
+    /// Its copy on `device`. A new one goes in that device's table, with no memory yet.
+    fn copy_on<'a>(self: &Arc<Entry>, state: &'a mut State, device: Device) -> &'a mut DeviceCopy {
+        let at = state.copies.iter().position(|copy| copy.device == device).unwrap_or_else(|| {
             state.copies.push(DeviceCopy { device, memory: None, valid: RangeSet::default(), references: 1 });
             device.table().insert(self);
-        }
-        was_there
+            state.copies.len() - 1
+        });
+        &mut state.copies[at]
     }
 
     /// Lets plain slices find it on `device`.
     pub(crate) fn announce(self: &Arc<Entry>, device: Device) {
-        self.insert_on(&mut self.lock(), device);
+        self.copy_on(&mut lock(&self.state), device);
     }
 
     /// Counts a use by the entry's owner, and allocates if need be. `name` is the variable's, at this use.
@@ -159,7 +160,7 @@ impl Entry {
         device: Device,
         name: Option<&'static str>,
     ) -> Result<EntryRef, Failure> {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         if let (false, Some(name)) = (state.is_named, name) {
             (state.label.name, state.is_named) = (name, true);
             profile::name(state.label);
@@ -173,7 +174,7 @@ impl Entry {
         device: Device,
         addresses: &Range<usize>,
     ) -> Option<Result<EntryRef, Failure>> {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         let is_valid = state.on(device).is_some_and(|copy| copy.valid.covers(&self.offsets(addresses)));
         (!state.is_retired && (is_valid || self.nature == EntryKind::Frozen))
             .then(|| self.count(&mut state, device))
@@ -181,13 +182,12 @@ impl Entry {
 
     fn count(self: &Arc<Entry>, state: &mut State, device: Device) -> Result<EntryRef, Failure> {
         let (label, bytes, host) = (state.label, self.layout.size(), self.host);
-        let known = state.on(device).and_then(|copy| copy.memory.as_ref()).map(|memory| memory.address);
-        let new = if known.is_none() { Some(Allocation::new(device, self.layout, label)?) } else { None };
-        self.insert_on(state, device);
-        let copy = state.held(device);
+        let is_allocated = state.on(device).is_some_and(|copy| copy.memory.is_some());
+        let new = if is_allocated { None } else { Some(Allocation::new(device, self.layout, label)?) };
+        let copy = self.copy_on(state, device);
         copy.references += 1;
         let address = copy.memory.get_or_insert_with(|| new.expect("allocated above")).address;
-        if known.is_some() {
+        if is_allocated {
             log::info!(Info::Hits, "{label} is present on {device}: references {}", copy.references);
         } else {
             log_new(device, label, bytes, host, address);
@@ -222,7 +222,7 @@ impl EntryRef {
 
 impl Drop for EntryRef {
     fn drop(&mut self) {
-        self.entry.release(&mut self.entry.lock(), self.device);
+        self.entry.release(&mut lock(&self.entry.state), self.device);
     }
 }
 

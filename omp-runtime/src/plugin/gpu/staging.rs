@@ -28,8 +28,8 @@ use std::{
 const MAX_CHUNK: usize = 2 << 20;
 const MIN_CHUNK: usize = 256 << 10;
 
-/// The traffic that pays for one buffer: the driver takes about twice as long to copy it as to pin the buffer.
-const BYTES_PER_BUFFER: usize = 32 << 20;
+/// The traffic that pays for one buffer: the driver takes about four times as long to copy it as to pin the buffer.
+const BYTES_PER_BUFFER: usize = 64 << 20;
 
 /// The most buffers of a GPU, 64 MiB in all. Each needs a thread.
 static MAX_BUFFERS: LazyLock<usize> = LazyLock::new(|| cores().min(16));
