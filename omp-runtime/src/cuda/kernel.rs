@@ -3,7 +3,6 @@
 use super::{current_gpu, parameters};
 use crate::{
     Device, Error,
-    device::{Attempt, Failure},
     diagnostics::names::KernelName,
     launch::{Clause, Item, Launch, Region, Timing},
     lock,
@@ -58,9 +57,8 @@ impl PtxKernel {
         };
         let (device, cuda) = current_gpu(format_args!("the PTX kernel `{name}`"))?;
         let kernel = cuda.compile(&text(ptx.trim_end_matches('\0'))?, &text(name)?);
-        let kernel = kernel.map_err(|fault| {
-            Failure::new(device, Attempt::Other(format!("loading kernel `{name}`")), fault)
-        })?;
+        let kernel =
+            kernel.map_err(|fault| device.failure(format_args!("loading kernel `{name}`"), fault))?;
         Ok(PtxKernel { device, kernel, name: name.to_owned().leak(), parameters })
     }
 

@@ -3,7 +3,7 @@
 use super::current_gpu;
 use crate::{
     Error,
-    device::{Attempt, Failure, Stream},
+    device::Stream,
     diagnostics::names::KernelName,
     mapped::{Mapped, Storage, StorageMut},
     plugin::cuda::foreign::follow_stream,
@@ -54,13 +54,13 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         let hold = self.current_on(entry, device, access, at)?;
         let name = KernelName::foreign("on another library's stream", at);
         let result = cuda.with_current(|| enqueue(hold.translate(addresses.start) as *mut T));
-        let result = result.map_err(|fault| Failure::new(device, Attempt::Other(name.to_string()), fault))?;
+        let result = result.map_err(|fault| device.failure(name, fault))?;
 
         let lane = device.next_lane();
         let mut stream = Stream::lane(device, lane)?;
         // SAFETY: the caller gives a live stream of the default GPU's primary context, and the lane is that GPU's.
         let event = unsafe { follow_stream(stream.queue(), foreign) }.and_then(|()| stream.queue().record());
-        let event = event.map_err(|fault| stream.failure(name.to_string(), fault));
+        let event = event.map_err(|fault| device.failure(name, fault));
         let event = event.inspect_err(|_| {
             if access == Access::Write {
                 hold.spoiled(&addresses)

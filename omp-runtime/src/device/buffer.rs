@@ -111,11 +111,10 @@ impl<T: Pod> DeviceBuffer<T> {
             source.read(0, &mut passing)?;
             return self.write(offset, &passing);
         }
-        let copy = if is_across { Stream::copy_across } else { Stream::copy };
         let direction = if is_across { Direction::Across } else { Direction::Within };
         let mut stream = Stream::new(self.device)?;
         // SAFETY: both ranges are checked, and they are in different buffers.
-        unsafe { copy(&mut stream, address, source.as_ptr().addr(), bytes, cause) }?;
+        unsafe { stream.copy(address, (source.device, source.as_ptr().addr()), bytes, cause) }?;
         Ok(stream.finish(direction, cause)?)
     }
 }

@@ -1,9 +1,9 @@
 //! Which of the machine's GPUs this program can use.
 
-use super::{Device, DeviceKind};
+use super::Device;
 use crate::{
-    plugin::{Plugin, Properties, Unavailable, cuda::Cuda, gpu::program},
-    settings::Vendor,
+    plugin::{Properties, Unavailable, cuda::Cuda, gpu::program},
+    settings::{Selector, Vendor},
 };
 use std::sync::LazyLock;
 
@@ -48,13 +48,11 @@ pub(super) fn open(vendor: Vendor, number: u32) -> Result<Device, String> {
     let Some(gpu) = gpus.get(number as usize) else {
         return Err(format!("{missing}: they are {vendor}:0 to {vendor}:{}", gpus.len() - 1));
     };
-    fn device(kind: DeviceKind, number: u32, plugin: impl Plugin) -> Device {
-        Device::new(kind, number, Box::leak(Box::new(plugin)))
-    }
+    let name = Selector::Gpu(vendor, number);
     let opened = gpu.clone().and_then(|()| match vendor {
         #[cfg(feature = "hip")]
-        Vendor::Hip => crate::plugin::hip::Hip::open(number).map(|gpu| device(DeviceKind::Hip, number, gpu)),
-        _ => Cuda::open(number).map(|gpu| device(DeviceKind::Cuda, number, gpu)),
+        Vendor::Hip => crate::plugin::hip::Hip::open(number).map(|gpu| Device::new(name, gpu)),
+        _ => Cuda::open(number).map(|gpu| Device::new(name, gpu)),
     });
     opened.map_err(|reason| unusable(vendor, number, &reason))
 }

@@ -1,17 +1,17 @@
 //! Device memory and copies, each with the name and line that logs and errors need.
 
-use super::{Attempt, Device, Failure};
+use super::{Device, Failure};
 use crate::{
     diagnostics::{
         counters::{self, Direction},
         log::{self, Info},
         names::{Cause, Label},
-        profile,
+        profile::{Activity, Span},
     },
     lock,
     plugin::{Address, Fault, Queue},
 };
-use std::{alloc::Layout, sync::MutexGuard};
+use std::{alloc::Layout, fmt::Display, sync::MutexGuard};
 
 /// Device memory, freed on drop. Whoever drops it has waited for the work that uses it.
 pub(crate) struct Allocation {
@@ -23,7 +23,8 @@ pub(crate) struct Allocation {
 impl Allocation {
     /// The size is not zero.
     pub(crate) fn new(device: Device, layout: Layout, label: Label) -> Result<Allocation, Failure> {
-        let failure = |fault| Failure::new(device, Attempt::Allocate(label, layout.size()), fault);
+        let failure =
+            |fault| device.failure(format_args!("allocating {} bytes for {label}", layout.size()), fault);
         let address = device.0.plugin.allocate(layout).map_err(failure)?;
         counters::add(|counters| counters.allocations += 1);
         Ok(Allocation { device, address, layout })
@@ -42,7 +43,7 @@ enum Source {
     Lane(MutexGuard<'static, Option<Box<dyn Queue>>>),
 }
 
-/// A queue of one device, on loan. Whoever drops it has waited, recorded an event, or had an error.
+/// A queue of one device, borrowed. Whoever drops it has waited, recorded an event, or had an error.
 pub(crate) struct Stream {
     device: Device,
     source: Source,
@@ -70,7 +71,7 @@ impl Stream {
     fn filled(mut self) -> Result<Stream, Failure> {
         if self.slot().is_none() {
             let queue = self.device.0.plugin.queue();
-            *self.slot() = Some(queue.map_err(|fault| self.failure("making a queue".into(), fault))?);
+            *self.slot() = Some(queue.map_err(|fault| self.failure("making a queue", fault))?);
         }
         Ok(self)
     }
@@ -79,8 +80,8 @@ impl Stream {
         self.slot().as_deref_mut().expect("filled when it was made")
     }
 
-    pub(crate) fn failure(&self, subject: String, fault: Fault) -> Failure {
-        Failure::new(self.device, Attempt::Other(subject), fault)
+    pub(crate) fn failure(&self, subject: impl Display, fault: Fault) -> Failure {
+        self.device.failure(subject, fault)
     }
 
     /// Logs, counts and times one transfer.
@@ -96,11 +97,11 @@ impl Stream {
             "copy {direction} {device}: {bytes} bytes of {label}, at {at}{}",
             implicit.map_or(String::new(), |reason| format!(" (implicit: {reason})"))
         );
-        let span = profile::Span::start();
+        let span = Span::start(device.name(), Activity::Copy { direction, bytes, cause });
         let mut outcome = operation(self.queue());
         if let Some(span) = span {
             outcome = outcome.and_then(|()| self.queue().wait());
-            span.copy(device.name(), direction, bytes, cause);
+            span.end();
         }
         outcome.map_err(|fault| self.copy_failure(direction, cause, fault))?;
         counters::copied(direction, bytes - bookkeeping, bookkeeping);
@@ -108,7 +109,8 @@ impl Stream {
     }
 
     fn copy_failure(&self, direction: Direction, cause: Cause, fault: Fault) -> Failure {
-        self.failure(format!("copying {} {direction} the device for {}", cause.label, cause.at), fault)
+        self.device
+            .failure(format_args!("copying {} {direction} the device for {}", cause.label, cause.at), fault)
     }
 
     /// # Safety
@@ -137,30 +139,20 @@ impl Stream {
         self.transfer((Direction::From, bytes), cause, |queue| unsafe { queue.download(to, from, bytes) })
     }
 
+    /// Copies from the memory of `source`, which is this device or one that it [reaches](Device::reaches).
+    ///
     /// # Safety
     /// As for [`Queue::copy`].
     pub(crate) unsafe fn copy(
         &mut self,
         to: Address,
-        from: Address,
+        (source, from): (Device, Address),
         bytes: usize,
         cause: Cause,
     ) -> Result<(), Failure> {
+        let direction = if source == self.device { Direction::Within } else { Direction::Across };
         // SAFETY: the caller gives valid ranges that do not overlap.
-        self.transfer((Direction::Within, bytes), cause, |queue| unsafe { queue.copy(to, from, bytes) })
-    }
-
-    /// # Safety
-    /// As for [`Queue::copy`]. `from` is on a device that this one [reaches](Device::reaches).
-    pub(crate) unsafe fn copy_across(
-        &mut self,
-        to: Address,
-        from: Address,
-        bytes: usize,
-        cause: Cause,
-    ) -> Result<(), Failure> {
-        // SAFETY: the caller gives valid ranges, on two devices that it has connected.
-        self.transfer((Direction::Across, bytes), cause, |queue| unsafe { queue.copy(to, from, bytes) })
+        self.transfer((direction, bytes), cause, |queue| unsafe { queue.copy(to, from, bytes) })
     }
 
     /// # Safety
@@ -182,7 +174,7 @@ impl Drop for Stream {
         if let Source::Pool(slot) = &mut self.source
             && let Some(queue) = slot.take()
         {
-            self.device.give_back(queue);
+            lock(&self.device.0.idle).push(queue);
         }
     }
 }

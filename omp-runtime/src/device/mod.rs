@@ -8,7 +8,7 @@ mod select;
 
 pub(crate) use crate::diagnostics::names::Cause;
 pub use buffer::DeviceBuffer;
-pub(crate) use failure::{Attempt, Failure};
+pub(crate) use failure::Failure;
 pub(crate) use memory::{Allocation, Stream};
 pub use select::{IntoDevice, num_devices, set_default_device};
 
@@ -53,8 +53,7 @@ pub enum DeviceKind {
 }
 
 struct State {
-    kind: DeviceKind,
-    number: u32,
+    name: Selector,
     plugin: &'static dyn Plugin,
     attachment: OnceLock<Box<dyn Any + Send + Sync>>,
     idle: Mutex<Vec<Box<dyn Queue>>>,
@@ -75,11 +74,10 @@ fn sim_style() -> Result<Style, Error> {
 
 impl Device {
     /// Devices last as long as the process.
-    fn new(kind: DeviceKind, number: u32, plugin: &'static dyn Plugin) -> Device {
+    fn new(name: Selector, plugin: impl Plugin) -> Device {
         let device = Device(Box::leak(Box::new(State {
-            kind,
-            number,
-            plugin,
+            name,
+            plugin: Box::leak(Box::new(plugin)),
             attachment: OnceLock::new(),
             idle: Mutex::default(),
             lanes: Default::default(),
@@ -95,7 +93,7 @@ impl Device {
     }
 
     fn sim(number: u32, style: Style) -> Device {
-        Device::new(DeviceKind::Sim, number, Box::leak(Box::new(Sim::new(number, style))))
+        Device::new(Selector::Sim(number), Sim::new(number, style))
     }
 
     /// A simulated device that no one else has, for a test that makes it fail or counts its entries.
@@ -112,7 +110,12 @@ impl Device {
 
     /// What sort of device it is.
     pub fn kind(self) -> DeviceKind {
-        self.0.kind
+        match self.0.name {
+            Selector::Host | Selector::Number(_) => DeviceKind::Host,
+            Selector::Sim(_) => DeviceKind::Sim,
+            Selector::Gpu(Vendor::Cuda, _) => DeviceKind::Cuda,
+            Selector::Gpu(Vendor::Hip, _) => DeviceKind::Hip,
+        }
     }
 
     /// Its model and limits.
@@ -126,16 +129,11 @@ impl Device {
     }
 
     pub(crate) fn name(self) -> Selector {
-        match self.0.kind {
-            DeviceKind::Host => Selector::Host,
-            DeviceKind::Sim => Selector::Sim(self.0.number),
-            DeviceKind::Cuda => Selector::Gpu(Vendor::Cuda, self.0.number),
-            DeviceKind::Hip => Selector::Gpu(Vendor::Hip, self.0.number),
-        }
+        self.0.name
     }
 
     pub(crate) fn is_host(self) -> bool {
-        self.0.kind == DeviceKind::Host
+        self.0.name == Selector::Host
     }
 
     /// The one value that the layer above keeps for each device.
@@ -157,10 +155,6 @@ impl Device {
     /// A lane for a `nowait` region that depends on nothing.
     pub(crate) fn next_lane(self) -> usize {
         self.0.next_lane.fetch_add(1, Relaxed) % LANES
-    }
-
-    fn give_back(self, queue: Box<dyn Queue>) {
-        lock(&self.0.idle).push(queue);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which device a region runs on, and when that falls back to the host.
 
-use super::{Device, DeviceKind, gpus};
+use super::{Device, gpus};
 use crate::{
     Error, ErrorKind, lock, or_panic,
     plugin::{Unavailable, host::Host},
@@ -66,8 +66,7 @@ fn open(selector: Selector) -> Result<Device, Error> {
     let sim_style = super::sim_style()?;
     let new = || match selector {
         Selector::Host | Selector::Number(_) => {
-            let host = Host::new(settings.host_threads.clone()?);
-            Ok(Device::new(DeviceKind::Host, 0, Box::leak(Box::new(host))))
+            Ok(Device::new(selector, Host::new(settings.host_threads.clone()?)))
         }
         Selector::Sim(number) if number < settings.sim_devices => Ok(Device::sim(number, sim_style)),
         Selector::Sim(_) => Err(no_device(format_args!(
@@ -110,23 +109,19 @@ fn by_number(number: i64, settings: &Settings) -> Result<Selector, Error> {
     Ok(chosen)
 }
 
-/// Unless offloading is mandatory, the host stands in for a device that is missing or cannot be used.
-fn or_host(found: Result<Device, Error>) -> Result<Device, Error> {
-    match found {
-        Err(error)
-            if error.kind() == ErrorKind::NoDevice && settings::get()?.offload != Offload::Mandatory =>
-        {
-            warn(error.to_string());
-            Device::try_host()
-        }
-        found => found,
-    }
-}
-
-/// A simulator is asked for to find mistakes, so nothing stands in for one.
+/// Unless offloading is mandatory, the host stands in for a device that is missing or cannot be used. A simulator
+/// is named to find mistakes, so nothing stands in for one.
 fn open_or_host(selector: Selector, context: &str) -> Result<Device, Error> {
-    let found = open(selector).map_err(|error| Error::new(error.kind(), format_args!("{context}{error}")));
-    if matches!(selector, Selector::Sim(_)) { found } else { or_host(found) }
+    let may_fall_back =
+        settings::get()?.offload != Offload::Mandatory && !matches!(selector, Selector::Sim(_));
+    open(selector).or_else(|error| {
+        let error = Error::new(error.kind(), format_args!("{context}{error}"));
+        if error.kind() != ErrorKind::NoDevice || !may_fall_back {
+            return Err(error);
+        }
+        warn(error.to_string());
+        Device::try_host()
+    })
 }
 
 thread_local! {

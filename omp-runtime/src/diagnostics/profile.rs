@@ -24,21 +24,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-enum Activity {
+pub(crate) enum Activity {
     Copy { direction: Direction, bytes: usize, cause: Cause },
     Kernel { name: KernelName, teams: u32, threads: u32 },
 }
 
 /// A row of the trace.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Track {
+enum Track {
     Thread(usize),
     /// Where `nowait` regions run.
     Lane(usize),
 }
 
 impl Track {
-    pub(crate) fn this_thread() -> Track {
+    fn this_thread() -> Track {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static NUMBER: usize = NEXT.fetch_add(1, Relaxed));
         Track::Thread(NUMBER.with(|number| *number))
@@ -95,42 +95,29 @@ pub(crate) fn name(label: Label) {
     }
 }
 
-/// A time that is being measured.
-#[derive(Clone, Copy)]
-pub(crate) struct Span(Instant);
+/// An activity that is being timed.
+pub(crate) struct Span(Box<Event>);
 
 impl Span {
     /// `None` unless profiling is on.
     #[inline]
-    pub(crate) fn start() -> Option<Span> {
-        profile().map(|_| Span(Instant::now()))
+    pub(crate) fn start(device: Selector, activity: Activity) -> Option<Span> {
+        profile()?;
+        let (track, start) = (Track::this_thread(), Instant::now());
+        Some(Span(Box::new(Event { activity, device, track, start, time: Duration::ZERO })))
     }
 
-    fn end(self, device: Selector, track: Track, activity: Activity) {
-        let event = Event { activity, device, track, start: self.0, time: self.0.elapsed() };
+    pub(crate) fn end(self) {
+        let event = Event { time: self.0.start.elapsed(), ..*self.0 };
         profile().inspect(|profile| lock(profile).events.push(event));
     }
 
-    pub(crate) fn copy(self, device: Selector, direction: Direction, bytes: usize, cause: Cause) {
-        self.end(device, Track::this_thread(), Activity::Copy { direction, bytes, cause });
-    }
-
-    pub(crate) fn kernel(self, device: Selector, track: Track, name: KernelName, [teams, threads]: [u32; 2]) {
-        self.end(device, track, Activity::Kernel { name, teams, threads });
-    }
-
     /// Times a `nowait` kernel from a thread of its own, so that the program goes on as it would have.
-    pub(crate) fn deferred(
-        self,
-        device: Selector,
-        track: Track,
-        name: KernelName,
-        grid: [u32; 2],
-        wait: impl FnOnce() + Send + 'static,
-    ) {
+    pub(crate) fn end_after(mut self, lane: usize, wait: impl FnOnce() + Send + 'static) {
+        self.0.track = Track::Lane(lane);
         let watcher = thread::spawn(move || {
             wait();
-            self.kernel(device, track, name, grid);
+            self.end();
         });
         let Some(mut profile) = profile().map(lock) else { return };
         profile.watchers.retain(|watcher| !watcher.is_finished());

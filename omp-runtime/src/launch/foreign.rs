@@ -3,13 +3,7 @@
 use super::{Item, Launch, Stop};
 use crate::{
     Error,
-    device::{Attempt, Failure},
-    diagnostics::{
-        counters,
-        log::{self, Info},
-        names::KernelName,
-        profile::Span,
-    },
+    diagnostics::names::KernelName,
     plugin::{Address, Fault, Grid, Queue},
 };
 
@@ -17,8 +11,7 @@ impl Launch<'_> {
     /// Checks a buffer that another library owns. Nothing tracks that library's work on it, so all is waited for.
     pub(super) fn admit_foreign(&mut self, item: &Item, address: Address) -> Result<Address, Stop> {
         let (device, label) = (self.region.device, item.label());
-        let failure =
-            |fault| Failure::new(device, Attempt::Other(format!("the earlier work on {label}")), fault);
+        let failure = |fault| device.failure(format_args!("the earlier work on {label}"), fault);
         if !device.plugin().acquire_foreign(address).map_err(failure)? {
             let message = format_args!(
                 "{label} is a buffer of another device or context than the primary context of {device}: run the \
@@ -34,23 +27,14 @@ impl Launch<'_> {
     pub(crate) fn run_foreign(
         mut self,
         (name, grid): (KernelName, Grid),
-        start: impl FnOnce(&mut dyn Queue) -> Result<(), Fault>,
+        mut start: impl FnMut(&mut dyn Queue) -> Result<(), Fault>,
     ) -> Result<(), Error> {
-        self.attempt(|launch| {
+        self.finish(&mut |launch| {
             let mut stream = launch.await_dependences()?;
             launch.upload_variables(&mut stream).inspect_err(|_| _ = stream.queue().wait())?;
-            log::info!(
-                Info::Launches,
-                "launch of {name} on {}: {} teams of {} threads, from PTX",
-                launch.region.device,
-                grid.teams,
-                grid.threads
-            );
-            counters::add(|counters| counters.launches += 1);
-            let span = Span::start();
+            let span = launch.announce(name, grid, format_args!("from PTX"));
             let started = start(stream.queue());
             launch.wait_and_download(stream, started, (name, grid, span))
-        });
-        self.take_error()
+        })
     }
 }

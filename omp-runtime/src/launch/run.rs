@@ -11,7 +11,7 @@ use crate::{
         counters,
         log::{self, Info},
         names::KernelName,
-        profile::{Span, Track},
+        profile::{Activity, Span},
     },
     plugin::{Fault, Grid, Work, gpu::program},
     table::{
@@ -24,7 +24,7 @@ use omp_device::{
     base::Access,
     kernel::{Argument, Directive, Kernel},
 };
-use std::{alloc::Layout, slice, sync::Arc};
+use std::{alloc::Layout, fmt, slice};
 
 /// What a kernel's body is given: its captures, and the slots of its `R` reductions.
 pub type Packet<C, const R: usize> = (C, [Slots; R]);
@@ -72,33 +72,19 @@ impl Launch<'_> {
                 indirect: Some((packet.cast(), Layout::new::<Packet<C, R>>(), pointer)),
             },
         };
-        // SAFETY: the argument is this kernel's.
-        unsafe { self.run_erased(&kernel, work, &limits, &argument) }
+        // SAFETY: the argument is this kernel's, holds this launch's captures, and is borrowed by nothing else.
+        self.finish(&mut |launch| unsafe { launch.run_erased(&kernel, work, &limits, &argument) })
     }
 
-    /// The part of `run` that is not generic.
-    ///
-    /// # Safety
-    /// `argument` is `kernel`'s, holds this launch's captures, and is borrowed by nothing else.
-    unsafe fn run_erased(
+    /// Runs the launch's last step, and returns its first error.
+    pub(super) fn finish(
         &mut self,
-        kernel: &Kernel,
-        work: Work,
-        limits: &Limits,
-        argument: &ErasedArgument,
+        step: &mut dyn FnMut(&mut Self) -> Result<(), Stop>,
     ) -> Result<(), Error> {
-        // SAFETY: the caller gives this kernel's argument, with this launch's captures, and nothing else borrows it.
-        self.attempt(|launch| unsafe { launch.execute(kernel, work, limits, argument) });
-        self.take_error()
-    }
-
-    pub(super) fn take_error(&mut self) -> Result<(), Error> {
+        self.attempt(step);
         if Info::Table.is_on() {
-            table::log_rows(
-                self.region.device,
-                self.temporaries(),
-                format_args!("the kernel at {} ends", self.site),
-            );
+            let moment = format_args!("the kernel at {} ends", self.site);
+            table::log_rows(self.region.device, self.temporaries(), moment);
         }
         self.error.take().map_or(Ok(()), Err)
     }
@@ -114,9 +100,11 @@ impl Launch<'_> {
             && self.graphs.iter().all(|graph| graph.can_outlive())
     }
 
+    /// The part of `run` that is not generic.
+    ///
     /// # Safety
-    /// As for `run_erased`.
-    unsafe fn execute(
+    /// `argument` is `kernel`'s, holds this launch's captures, and is borrowed by nothing else.
+    unsafe fn run_erased(
         &mut self,
         kernel: &Kernel,
         work: Work,
@@ -142,7 +130,7 @@ impl Launch<'_> {
             (self.await_dependences()?, None)
         };
         let grid = limits.plan(stream.queue(), kernel, request);
-        let mut grid = grid.map_err(|fault| stream.failure(name.to_string(), fault))?;
+        let mut grid = grid.map_err(|fault| device.failure(name, fault))?;
         if request.teams.is_none() {
             grid.teams = self.affordable_teams(work, grid);
         }
@@ -152,15 +140,7 @@ impl Launch<'_> {
         let _packet =
             unsafe { self.upload(&mut stream, argument) }.inspect_err(|_| _ = stream.queue().wait())?;
 
-        log::info!(
-            Info::Launches,
-            "launch of {name} on {device}: {} teams of {} threads, {} mode",
-            grid.teams,
-            grid.threads,
-            kernel.mode
-        );
-        counters::add(|counters| counters.launches += 1);
-        let span = Span::start();
+        let span = self.announce(name, grid, format_args!("{} mode", kernel.mode));
         // SAFETY: the argument is this kernel's, and the launch or its task keeps the memory until it is over.
         let mut started = unsafe { stream.queue().launch(kernel, work, grid, argument.header) };
         if let (Some(lane), Ok(())) = (lane, &started) {
@@ -168,25 +148,30 @@ impl Launch<'_> {
                 Ok(event) => {
                     if let Some(span) = span {
                         let event = event.clone();
-                        let wait = move || _ = event.wait();
-                        span.deferred(
-                            device.name(),
-                            Track::Lane(lane),
-                            name,
-                            [grid.teams, grid.threads],
-                            wait,
-                        );
+                        span.end_after(lane, move || _ = event.wait());
                     }
                     let packs = self.graphs.iter_mut().filter_map(|graph| graph.pack.take());
                     inputs.memory.extend(packs.map(|pack| Box::new(pack) as Box<_>));
                     // The lane stays locked, so that entries hear of its tasks in the order that they run.
-                    Task::start((device, lane), event, name, inputs, |task| self.hand_over(task));
+                    Task::start((device, lane), event, name, inputs, |task| {
+                        self.holds().for_each(|(binding, hold)| {
+                            hold.defer(&binding.addresses, binding.access(), task)
+                        })
+                    });
                     return Ok(());
                 }
                 Err(fault) => started = Err(fault),
             }
         }
         self.wait_and_download(stream, started, (name, grid, span))
+    }
+
+    /// Logs and counts a launch, and starts to time it.
+    pub(super) fn announce(&self, name: KernelName, grid: Grid, how: fmt::Arguments) -> Option<Span> {
+        let (device, Grid { teams, threads }) = (self.region.device, grid);
+        log::info!(Info::Launches, "launch of {name} on {device}: {teams} teams of {threads} threads, {how}");
+        counters::add(|counters| counters.launches += 1);
+        Span::start(device.name(), Activity::Kernel { name, teams, threads })
     }
 
     /// Waits for a kernel that has been started, or has failed to, and brings its results back.
@@ -198,11 +183,11 @@ impl Launch<'_> {
     ) -> Result<(), Stop> {
         if let Some(span) = span {
             started = started.and_then(|()| stream.queue().wait());
-            span.kernel(self.region.device.name(), Track::this_thread(), name, [grid.teams, grid.threads]);
+            span.end();
         }
         let outcome = match started {
             Ok(()) => self.download(&mut stream, name, grid),
-            Err(fault) => Err(stream.failure(name.to_string(), fault).into()),
+            Err(fault) => Err(self.region.device.failure(name, fault).into()),
         };
         drop(stream);
         self.commit(outcome, grid)
@@ -233,22 +218,13 @@ impl Launch<'_> {
         let mut stream = Stream::lane(device, lane)?;
         for (task, access) in after {
             if task.lane != lane {
-                stream
-                    .queue()
-                    .follow(&task.event)
-                    .map_err(|fault| stream.failure(name.to_string(), fault))?;
+                stream.queue().follow(&task.event).map_err(|fault| device.failure(name, fault))?;
             }
             if access == Access::Write {
                 inputs.producers.push(task);
             }
         }
         Ok((stream, Some(lane)))
-    }
-
-    fn hand_over(&self, task: &Arc<Task>) {
-        for (binding, hold) in self.holds() {
-            hold.defer(&binding.addresses, binding.access(), task);
-        }
     }
 
     /// Returns the memory of an indirect argument.
@@ -264,25 +240,19 @@ impl Launch<'_> {
         let label = Label { name: "the kernel's argument", site };
         let mut memory = None;
         if let Some((packet, layout, pointer)) = argument.indirect {
-            // SAFETY: the packet has this layout, and the pointer is the argument's.
-            unsafe {
-                pointer.write(packet.expose_provenance());
-                if !device.is_host() {
-                    let address =
-                        memory.insert(Temporary::new(device, label, packet.addr(), layout)?).memory.address;
-                    pointer.write(address);
-                    stream.upload(
-                        address,
-                        packet,
-                        layout.size(),
-                        Cause { bookkeeping: layout.size(), ..Cause::new(label, site, None) },
-                    )?;
-                    stream
-                        .queue()
-                        .wait()
-                        .map_err(|fault| stream.failure(format!("copying {label}"), fault))?;
-                }
+            let mut address = packet.expose_provenance();
+            if !device.is_host() {
+                address = memory.insert(Temporary::new(device, label, address, layout)?).memory.address;
+                let cause = Cause { bookkeeping: layout.size(), ..Cause::new(label, site, None) };
+                // SAFETY: the packet and the temporary both have this layout.
+                unsafe { stream.upload(address, packet, layout.size(), cause) }?;
+                stream
+                    .queue()
+                    .wait()
+                    .map_err(|fault| device.failure(format_args!("copying {label}"), fault))?;
             }
+            // SAFETY: it is a field of the argument, which the caller lends to nothing else.
+            unsafe { pointer.write(address) };
         }
         self.upload_variables(stream).map(|()| memory)
     }
@@ -302,8 +272,8 @@ impl Launch<'_> {
                 .try_for_each(|reduction| reduction.download(stream, (device, grid), site))?;
             self.bindings.iter().try_for_each(|binding| binding.download(stream, site))
         };
-        queue_all().map_err(|failure| failure.blaming(|| name.to_string()))?;
-        stream.queue().wait().map_err(|fault| stream.failure(name.to_string(), fault))?;
+        queue_all().map_err(|failure| failure.blaming(name))?;
+        stream.queue().wait().map_err(|fault| device.failure(name, fault))?;
         Ok(self.graphs.iter().try_for_each(|graph| graph.verify(name))?)
     }
 

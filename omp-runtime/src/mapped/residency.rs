@@ -1,7 +1,7 @@
 //! What a `Mapped` and its views share: the entries that track their data.
 
 use crate::{
-    device::{Attempt, Device, Failure},
+    device::{Device, Failure},
     lock,
     map::{Block, Shape},
     plugin::Fault,
@@ -111,15 +111,9 @@ impl Residency {
             Residency::Flat(Some(entry)) => return entry.use_on_host(pieces, access, need),
             Residency::Deep(leaves) => leaves,
             Residency::Foreign => {
-                let (subject, reason) = (
-                    format!("using another library's buffer at {}", need.0),
-                    "its elements are only on its GPU",
-                );
-                return Err(Failure::new(
-                    Device::host(),
-                    Attempt::Other(subject),
-                    Fault::Refused(reason.into()),
-                ));
+                let fault = Fault::Refused("its elements are only on its GPU".into());
+                let subject = format_args!("using another library's buffer at {}", need.0);
+                return Err(Device::host().failure(subject, fault));
             }
         };
         let mut entries = lock(&leaves.entries);

@@ -210,7 +210,7 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
                     Cause { bookkeeping: done, ..cause },
                 )?;
                 while done < bytes {
-                    stream.copy(address + done, address, done.min(bytes - done), cause)?;
+                    stream.copy(address + done, (device, address), done.min(bytes - done), cause)?;
                     done *= 2;
                 }
             }
@@ -242,7 +242,7 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
         let copied = source.current_on(from, device, Access::Read, at).and_then(|hold| {
             self.overwrite_on((to, device), at, |stream, address, cause| {
                 // SAFETY: both ranges are held, and the borrows keep them apart.
-                unsafe { stream.copy(address, hold.translate(origin.start), origin.len(), cause) }
+                unsafe { stream.copy(address, (device, hold.translate(origin.start)), origin.len(), cause) }
             })
         });
         or_panic(copied.map_err(Error::from));

@@ -204,7 +204,7 @@ impl EntryRef {
             for run in &runs {
                 let to = self.translate(self.entry.addresses().start + run.start);
                 // SAFETY: the peer's bytes are current, and the lock keeps them so; no kernel uses this device's.
-                unsafe { stream.copy_across(to, memory.address + run.start, run.len(), cause) }?;
+                unsafe { stream.copy(to, (peer.device, memory.address + run.start), run.len(), cause) }?;
             }
             stream.finish(Direction::Across, cause)?;
             runs.into_iter().for_each(|run| state.held(self.device).valid.insert(run));

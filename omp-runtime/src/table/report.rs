@@ -2,7 +2,7 @@
 
 use crate::{
     Error, ErrorKind,
-    device::{Attempt, Device, Failure},
+    device::{Device, Failure},
     diagnostics::{
         log::{self, Info},
         names::Label,
@@ -74,7 +74,7 @@ fn render(mut rows: Vec<Mapping>) -> String {
 impl Failure {
     /// Prints the failure and the device's table, with the failed region's own `temporaries`.
     pub(crate) fn report(self, temporaries: Vec<Mapping>) -> Error {
-        let mut rows = self.parts().0.mappings();
+        let mut rows = self.0.0.mappings();
         rows.extend(temporaries);
         let error = self.describe(&rows);
         eprint!("omp error: {error}\n{}", render(rows));
@@ -83,11 +83,7 @@ impl Failure {
 
     /// `rows` are what holds the device's memory.
     pub(crate) fn describe(self, rows: &[Mapping]) -> Error {
-        let (device, attempt, fault) = self.parts();
-        let subject = match attempt {
-            Attempt::Allocate(label, bytes) => format!("allocating {bytes} bytes for {label}"),
-            Attempt::Other(subject) => subject.clone(),
-        };
+        let (device, subject, fault) = *self.0;
         let (kind, holders) = match fault {
             Fault::OutOfMemory { .. } => (ErrorKind::OutOfMemory, holders(rows)),
             Fault::Panic(_) => (ErrorKind::Panic, String::new()),

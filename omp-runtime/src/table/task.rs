@@ -7,7 +7,7 @@
 use super::ranges::overlap;
 use crate::{
     Error,
-    device::{Attempt, Device, Failure},
+    device::{Device, Failure},
     diagnostics::names::KernelName,
     lock, or_panic,
     plugin::{Event, Fault},
@@ -59,9 +59,7 @@ struct TaskFailure {
 impl TaskFailure {
     /// Only the first caller gets it.
     fn take(&self) -> Option<Failure> {
-        let failure =
-            || Failure::new(self.device, Attempt::Other(self.kernel.to_string()), self.fault.clone());
-        (!self.is_reported.swap(true, Relaxed)).then(failure)
+        (!self.is_reported.swap(true, Relaxed)).then(|| self.device.failure(self.kernel, self.fault.clone()))
     }
 }
 

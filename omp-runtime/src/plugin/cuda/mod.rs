@@ -11,7 +11,7 @@ use super::{
     Address, Fault, Properties, Unavailable,
     gpu::{
         Gpu,
-        driver::{Driver, Function, Memory, Result, Stream},
+        driver::{Driver, KernelCall, Memory, Result, Stream},
         small_copies::{Batch, UNIT},
     },
     lock,
@@ -145,8 +145,9 @@ impl Driver for CudaDriver {
         }
     }
 
-    fn load(image: &'static image::Kernel<'static>) -> Result<CudaFunction> {
+    fn load(image: &'static image::Kernel<'static>) -> Result<(CudaFunction, u32)> {
         const STACK_SIZE: u32 = 0;
+        const MAX_THREADS_PER_BLOCK: u32 = 0;
         // SAFETY: the first call writes one size, and the second takes no pointer.
         unsafe {
             if get!(cuCtxGetLimit(STACK_SIZE))? < image.stack_bytes as usize {
@@ -154,7 +155,14 @@ impl Driver for CudaDriver {
             }
         }
         let function = CudaFunction::compile(image.ptx().expect("the image is for this GPU"), image.symbol)?;
-        function.allow_dynamic_team_memory(image.dynamic_team_bytes).map(|()| function)
+        function.allow_dynamic_team_memory(image.dynamic_team_bytes)?;
+        // SAFETY: it writes one integer, and the function's module is never unloaded.
+        Ok((function, unsafe { get!(cuFuncGetAttribute(MAX_THREADS_PER_BLOCK, function.0)) }?))
+    }
+
+    fn occupancy(function: CudaFunction, threads: u32, shared: usize) -> Result<u32> {
+        // SAFETY: it writes one integer, and the function's module is never unloaded.
+        unsafe { get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(function.0, threads, shared)) }
     }
 
     fn follow(&self, stream: &CudaStream, earlier: &CudaStream) -> Result {
@@ -220,21 +228,6 @@ impl CudaFunction {
     }
 }
 
-impl Function for CudaFunction {
-    fn max_threads(self) -> Result<u32> {
-        const MAX_THREADS_PER_BLOCK: u32 = 0;
-        // SAFETY: it writes one integer, and the function's module is never unloaded.
-        unsafe { get!(cuFuncGetAttribute(MAX_THREADS_PER_BLOCK, self.0)) }
-    }
-
-    fn occupancy(self, threads: u32, dynamic_team_bytes: u32) -> Result<u32> {
-        // SAFETY: it writes one integer, and the function's module is never unloaded.
-        unsafe {
-            get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(self.0, threads, dynamic_team_bytes as usize))
-        }
-    }
-}
-
 /// A `CUstream`.
 pub struct CudaStream(Handle);
 
@@ -248,22 +241,10 @@ impl CudaStream {
         shared: u32,
         arguments: &mut [*mut c_void],
     ) -> Result {
-        let arguments = arguments.as_mut_ptr();
+        let (list, extra) = (arguments.as_mut_ptr(), null_mut());
         // SAFETY: the caller vouches for the kernel and its arguments, and `self` owns the stream.
         unsafe {
-            call!(cuLaunchKernel(
-                function.0,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                shared,
-                self.0,
-                arguments,
-                null_mut()
-            ))
+            call!(cuLaunchKernel(function.0, x, y, z, width, height, depth, shared, self.0, list, extra))
         }
     }
 }
@@ -287,17 +268,10 @@ impl Stream for CudaStream {
         unsafe { call!(cuMemsetD8Async(to, 0, bytes, self.0)) }
     }
 
-    unsafe fn launch(
-        &self,
-        function: CudaFunction,
-        [teams, threads]: [u32; 2],
-        shared: u32,
-        argument: *mut [u8],
-    ) -> Result {
+    unsafe fn launch(&self, call: KernelCall<CudaFunction>, argument: *mut [u8]) -> Result {
+        let shape = [[call.teams, 1, 1], [call.threads, 1, 1]];
         // SAFETY: the caller vouches for the kernel, which has this one argument.
-        unsafe {
-            self.launch_with(function, [[teams, 1, 1], [threads, 1, 1]], shared, &mut [argument.cast()])
-        }
+        unsafe { self.launch_with(call.function, shape, call.dynamic_team_bytes, &mut [argument.cast()]) }
     }
 
     fn synchronize(&self) -> Result {

@@ -20,7 +20,8 @@ pub enum Memory {
 /// One open GPU.
 pub trait Driver: Sized + Send + Sync + 'static {
     type Stream: Stream<Function = Self::Function>;
-    type Function: Function;
+    /// A kernel that stays loaded as long as its GPU is open.
+    type Function: Copy + Send + Sync;
 
     /// Whether the lanes of a warp run in lockstep, so that a generic kernel's main thread needs a warp of its own.
     const IS_LOCKSTEP: bool;
@@ -46,8 +47,12 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// `allocate` gave `address` for this kind of memory, and nothing uses it any more.
     unsafe fn free(memory: Memory, address: Address) -> Result;
 
-    /// Loads an image for this GPU, and reserves its stack and its team memory.
-    fn load(image: &'static image::Kernel<'static>) -> Result<Self::Function>;
+    /// Loads an image for this GPU, and reserves its stack and its team memory. It also gives the largest team that
+    /// the kernel's registers and launch bounds allow.
+    fn load(image: &'static image::Kernel<'static>) -> Result<(Self::Function, u32)>;
+
+    /// How many teams one multiprocessor runs at once.
+    fn occupancy(function: Self::Function, threads: u32, dynamic_team_bytes: usize) -> Result<u32>;
 
     /// Makes later work on `stream` wait for what `earlier` has been given so far.
     fn follow(&self, stream: &Self::Stream, earlier: &Self::Stream) -> Result;
@@ -67,13 +72,13 @@ pub trait Driver: Sized + Send + Sync + 'static {
     }
 }
 
-/// A kernel that stays loaded as long as its GPU is open.
-pub trait Function: Copy + Send + Sync {
-    /// The largest team that its registers and launch bounds allow.
-    fn max_threads(self) -> Result<u32>;
-
-    /// How many teams one multiprocessor runs at once.
-    fn occupancy(self, threads: u32, dynamic_team_bytes: u32) -> Result<u32>;
+/// A launch, but for its argument.
+#[derive(Clone, Copy)]
+pub struct KernelCall<F> {
+    pub(in crate::plugin) function: F,
+    pub(in crate::plugin) teams: u32,
+    pub(in crate::plugin) threads: u32,
+    pub(in crate::plugin) dynamic_team_bytes: u32,
 }
 
 /// Work that runs in order, and does not wait for the default stream.
@@ -94,13 +99,7 @@ pub trait Stream: Sized + Send + Sync {
     ///
     /// # Safety
     /// `argument` is the function's one argument, and the kernel is sound to run with it on this grid.
-    unsafe fn launch(
-        &self,
-        function: Self::Function,
-        teams_and_threads: [u32; 2],
-        dynamic_team_bytes: u32,
-        argument: *mut [u8],
-    ) -> Result;
+    unsafe fn launch(&self, call: KernelCall<Self::Function>, argument: *mut [u8]) -> Result;
 
     /// Work that cannot be waited for may still be running, so any failure here is [`Fault::Lost`].
     fn synchronize(&self) -> Result;

@@ -13,7 +13,7 @@ mod timeline;
 
 use super::{Address, Fault, Plugin, Properties, Queue, Unavailable, lock};
 use allocator::Allocator;
-use driver::{Driver, Function, Memory};
+use driver::{Driver, Memory};
 use omp_abi::{Mode, Report, image};
 use omp_device::kernel::Kernel;
 use std::{
@@ -106,10 +106,10 @@ impl<D: Driver> Gpu<D> {
             return Ok(*loaded);
         }
         let image = images::choose(image::embedded(), kernel, &self.properties).map_err(Fault::Refused)?;
-        let function = self.call_with_room(|| D::load(image))?;
+        let (function, max_threads) = self.call_with_room(|| D::load(image))?;
         let extra_threads =
             if D::IS_LOCKSTEP && image.mode == Mode::Generic { self.properties.warp_size } else { 0 };
-        let max_threads = self.call(|| function.max_threads())? - extra_threads;
+        let max_threads = max_threads - extra_threads;
         Ok(*kernels.entry(kernel.id).or_insert(Loaded { function, image, extra_threads, max_threads }))
     }
 }
@@ -152,26 +152,28 @@ impl<D: Driver> Drop for Gpu<D> {
     }
 }
 
-/// [`Memory::Pinned`], freed on drop. Whoever drops it has waited for the work that uses it.
-struct Pinned<D: Driver> {
+/// The plugin's own memory, straight from the driver. Whoever drops it has waited for the work that uses it.
+struct Allocation<D: Driver> {
     gpu: &'static Gpu<D>,
+    memory: Memory,
     address: Address,
+    bytes: usize,
 }
 
-impl<D: Driver> Pinned<D> {
-    fn new(gpu: &'static Gpu<D>, bytes: usize) -> Result<Self, Fault> {
-        match gpu.call(|| D::allocate(Memory::Pinned, bytes)) {
-            Err(Fault::OutOfMemory { .. }) => {
+impl<D: Driver> Allocation<D> {
+    fn new(gpu: &'static Gpu<D>, memory: Memory, bytes: usize) -> Result<Self, Fault> {
+        match gpu.call_with_room(|| D::allocate(memory, bytes)) {
+            Err(Fault::OutOfMemory { .. }) if memory == Memory::Pinned => {
                 Err(Fault::Refused(format!("the host cannot pin {bytes} more bytes of its memory")))
             }
-            address => Ok(Pinned { gpu, address: address? }),
+            address => Ok(Allocation { gpu, memory, address: address?, bytes }),
         }
     }
 }
 
-impl<D: Driver> Drop for Pinned<D> {
+impl<D: Driver> Drop for Allocation<D> {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it, and its owner has waited for the work that uses it.
-        _ = self.gpu.call(|| unsafe { D::free(Memory::Pinned, self.address) });
+        _ = self.gpu.call(|| unsafe { D::free(self.memory, self.address) });
     }
 }

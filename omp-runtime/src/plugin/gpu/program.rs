@@ -54,6 +54,7 @@ cfg_select! {
 
         /// Notes in the binary that the program has a region. It is generic so that only a caller generates it.
         #[inline]
+        #[allow(clippy::extra_unused_type_parameters)]
         pub(crate) fn mark_region<Region>() {
             emit!(1);
         }
@@ -73,6 +74,7 @@ cfg_select! {
     _ => {
         pub(super) const NO_CODE: &str = "omp-offload makes GPU code only for Linux on x86-64 and AArch64";
 
+        #[allow(clippy::extra_unused_type_parameters)]
         pub(crate) fn mark_region<Region>() {}
 
         fn has_regions() -> bool {

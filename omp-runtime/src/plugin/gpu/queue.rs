@@ -1,19 +1,17 @@
 //! A queue: one stream, and what its launches and copies need at hand.
 
 use super::{
-    Gpu, Loaded,
-    driver::{Driver, Function, Stream},
+    Allocation, Gpu, Loaded,
+    driver::{self, Driver, KernelCall, Memory, Stream},
     grid::Planner,
-    scratch_layout,
     small_copies::{self, Piece, SmallCopies},
     staging,
-    timeline::{GpuEvent, KernelCall, ReportSlot, Timeline},
+    timeline::{GpuEvent, ReportSlot, Timeline},
 };
-use crate::plugin::{Address, Event, Fault, Grid, Plugin, Queue, Request, Work};
+use crate::plugin::{Address, Event, Fault, Grid, Queue, Request, Work};
 use omp_abi::Header;
 use omp_device::kernel::Kernel;
 use std::{
-    alloc::Layout,
     any::Any,
     collections::{BTreeMap, btree_map::Entry},
     ptr,
@@ -28,7 +26,7 @@ pub(in crate::plugin) struct GpuQueue<D: Driver> {
     /// The report of the kernels since the last event.
     slot: Option<ReportSlot>,
     small_copies: Option<SmallCopies<D>>,
-    scratch: Option<(Address, Layout)>,
+    scratch: Option<Allocation<D>>,
 }
 
 impl<D: Driver> GpuQueue<D> {
@@ -66,8 +64,8 @@ impl<D: Driver> GpuQueue<D> {
     unsafe fn transfer(
         &mut self,
         piece: Piece,
-        small: unsafe fn(&mut SmallCopies<D>, &D::Stream, Piece) -> Result<(), Fault>,
-        large: unsafe fn(&'static Gpu<D>, &D::Stream, Piece) -> Result<(), Fault>,
+        small: unsafe fn(&mut SmallCopies<D>, &D::Stream, Piece) -> driver::Result,
+        large: unsafe fn(&'static Gpu<D>, &D::Stream, Piece) -> driver::Result,
     ) -> Result<(), Fault> {
         self.attempt(|queue| {
             if piece.bytes > small_copies::MAX_BYTES {
@@ -95,20 +93,14 @@ impl<D: Driver> GpuQueue<D> {
 
     /// At least `bytes`, which the queue's kernels use in turn.
     fn scratch(&mut self, bytes: usize) -> Result<Address, Fault> {
-        if self.scratch.map_or(0, |(_, layout)| layout.size()) < bytes {
+        if self.scratch.as_ref().map_or(0, |scratch| scratch.bytes) < bytes {
             self.wait()?;
-            self.free_scratch();
-            let layout = scratch_layout(bytes);
-            self.scratch = Some((self.gpu.allocate(layout)?, layout));
+            // The old memory goes first, to make room.
+            self.scratch = None;
+            self.scratch =
+                Some(Allocation::new(self.gpu, Memory::Device, super::scratch_layout(bytes).size())?);
         }
-        Ok(self.scratch.map_or(0, |(address, _)| address))
-    }
-
-    fn free_scratch(&mut self) {
-        if let Some((address, layout)) = self.scratch.take() {
-            // SAFETY: only this queue's kernels use it, and both callers have just waited for them.
-            unsafe { self.gpu.free(address, layout) };
-        }
+        Ok(self.scratch.as_ref().map_or(0, |scratch| scratch.address))
     }
 
     /// Makes driver calls on the stream, after all that has been queued.
@@ -152,7 +144,9 @@ impl<D: Driver> Queue for GpuQueue<D> {
         self.attempt(|queue| {
             let (Loaded { function, image, extra_threads, .. }, planner) = queue.loaded(kernel)?;
             planner.plan(&gpu.properties, request, |threads| {
-                gpu.call(|| function.occupancy(threads + *extra_threads, image.dynamic_team_bytes))
+                gpu.call(|| {
+                    D::occupancy(*function, threads + *extra_threads, image.dynamic_team_bytes as usize)
+                })
             })
         })
     }
@@ -176,18 +170,14 @@ impl<D: Driver> Queue for GpuQueue<D> {
             }
             let header =
                 Header { report: slot.report, flags: slot.flags as *mut u32, scratch: scratch as *mut u8 };
-            let call = KernelCall {
-                function,
-                teams_and_threads: [grid.teams, grid.threads + extra_threads],
-                dynamic_team_bytes: image.dynamic_team_bytes,
-            };
+            let (teams, threads) = (grid.teams, grid.threads + extra_threads);
+            let call = KernelCall { function, teams, threads, dynamic_team_bytes: image.dynamic_team_bytes };
             queue.flush()?;
+            let bytes = ptr::slice_from_raw_parts_mut(argument.cast(), kernel.argument.size());
             // SAFETY: the caller gives this kernel's argument, and `load` checked the image against its layout.
             unsafe {
                 argument.write(header);
-                queue
-                    .timeline
-                    .launch(call, ptr::slice_from_raw_parts_mut(argument.cast(), kernel.argument.size()))
+                queue.timeline.launch(call, bytes)
             }
         })
     }
@@ -234,6 +224,5 @@ impl<D: Driver> Drop for GpuQueue<D> {
             copies.clear();
         }
         _ = self.wait();
-        self.free_scratch();
     }
 }

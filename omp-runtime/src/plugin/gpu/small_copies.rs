@@ -3,7 +3,10 @@
 //! A driver's copy costs microseconds whatever its size, and more to hand over between the copy engine and a
 //! kernel. So small ones pass through a pinned buffer, and the driver may move many of them with one kernel.
 
-use super::{Gpu, Pinned, driver::Driver};
+use super::{
+    Allocation, Gpu,
+    driver::{Driver, Memory},
+};
 use crate::plugin::{Address, Fault};
 use std::ptr;
 
@@ -48,7 +51,7 @@ impl Batch {
 
 /// One queue's small copies.
 pub(super) struct SmallCopies<D: Driver> {
-    buffer: Pinned<D>,
+    buffer: Allocation<D>,
     used: usize,
     /// Not yet on the stream.
     batch: Batch,
@@ -58,7 +61,7 @@ pub(super) struct SmallCopies<D: Driver> {
 
 impl<D: Driver> SmallCopies<D> {
     pub(super) fn new(gpu: &'static Gpu<D>) -> Result<Self, Fault> {
-        let buffer = Pinned::new(gpu, BUFFER_BYTES)?;
+        let buffer = Allocation::new(gpu, Memory::Pinned, BUFFER_BYTES)?;
         Ok(SmallCopies { buffer, used: 0, batch: Batch::default(), downloads: Vec::new() })
     }
 

@@ -7,8 +7,8 @@
 //! So a program starts with the driver's copies, and gets its buffers one by one as its traffic pays for them.
 
 use super::{
-    Gpu, Pinned,
-    driver::{Driver, Stream},
+    Allocation, Gpu,
+    driver::{Driver, Memory, Stream},
     small_copies::Piece,
 };
 use crate::plugin::{
@@ -66,7 +66,7 @@ impl<D: Driver> Pool<D> {
 
 /// Two chunks. Each has its own stream, so that one's copy starts while the other's is ending.
 struct Buffer<D: Driver> {
-    memory: Pinned<D>,
+    memory: Allocation<D>,
     streams: [D::Stream; 2],
 }
 
@@ -106,7 +106,7 @@ unsafe fn transfer<D: Driver>(
         let Buffer { memory, streams } = match buffer {
             Some(buffer) => buffer,
             none => none.insert(Buffer {
-                memory: Pinned::new(gpu, 2 * MAX_CHUNK)?,
+                memory: Allocation::new(gpu, Memory::Pinned, 2 * MAX_CHUNK)?,
                 streams: gpu.call_with_room(|| Ok([Stream::new()?, Stream::new()?]))?,
             }),
         };

@@ -5,15 +5,14 @@
 //! place in line: a driver's event in the stream would add a driver call to every launch.
 
 use super::{
-    Flags, Gpu, Pinned,
-    driver::{Driver, Stream},
+    Allocation, Flags, Gpu,
+    driver::{Driver, KernelCall, Memory, Stream},
     outbox::{Helpers, Outbox},
 };
-use crate::plugin::{Address, Event, Fault, Plugin, lock};
+use crate::plugin::{Address, Event, Fault, lock};
 use omp_abi::{Output, Report};
 use smallvec::SmallVec;
 use std::{
-    alloc::Layout,
     collections::{BTreeMap, VecDeque},
     mem::MaybeUninit,
     ptr, slice,
@@ -26,12 +25,8 @@ use std::{
     },
 };
 
-/// The most reports that a queue has. When unfinished events hold them all, it waits.
-const MAX_SLOTS: usize = match (8 << 20) / size_of::<Report>() {
-    ..4 => 4,
-    1024.. => 1024,
-    slots => slots,
-};
+/// The most reports that a queue has, of about 3 KiB each. When unfinished events hold them all, it waits.
+const MAX_SLOTS: usize = 1024;
 
 /// So many events with no wait between them make a burst, whose launches go to a helper thread.
 const BURST: usize = 8;
@@ -45,16 +40,9 @@ pub(super) struct ReportSlot {
 // SAFETY: it is the only host pointer to its report.
 unsafe impl Send for ReportSlot {}
 
-/// A launch, but for its argument.
-pub(super) struct KernelCall<D: Driver> {
-    pub(super) function: D::Function,
-    pub(super) teams_and_threads: [u32; 2],
-    pub(super) dynamic_team_bytes: u32,
-}
-
 /// A launch that waits in the outbox.
 struct Posted<D: Driver> {
-    call: KernelCall<D>,
+    call: KernelCall<D::Function>,
     argument: SmallVec<[MaybeUninit<u8>; 128]>,
     /// The number of the event that will follow it.
     event: usize,
@@ -67,8 +55,8 @@ struct State<D: Driver> {
     faults: BTreeMap<usize, Fault>,
     free: Vec<ReportSlot>,
     slots: usize,
-    slabs: Vec<(Pinned<D>, Address, Layout)>,
-    outputs: Vec<Pinned<D>>,
+    /// Of the reports, their flags and their outputs.
+    memory: Vec<Allocation<D>>,
 }
 
 pub(super) struct Timeline<D: Driver> {
@@ -85,8 +73,8 @@ pub(super) struct Timeline<D: Driver> {
 impl<D: Driver> Timeline<D> {
     pub(super) fn new(gpu: &'static Gpu<D>) -> Result<Self, Fault> {
         let stream = gpu.call_with_room(D::Stream::new)?;
-        let (events, faults, free, slots, slabs, outputs) = Default::default();
-        let state = Mutex::new(State { events, faults, free, slots, slabs, outputs });
+        let (events, faults, free, slots, memory) = Default::default();
+        let state = Mutex::new(State { events, faults, free, slots, memory });
         let (outbox, recorded, finished, has_faults) = Default::default();
         Ok(Timeline { gpu, stream, outbox, state, recorded, finished, has_faults })
     }
@@ -96,21 +84,11 @@ impl<D: Driver> Timeline<D> {
         self.outbox.empty(|Posted { call, mut argument, event }| {
             let argument = ptr::slice_from_raw_parts_mut(argument.as_mut_ptr().cast(), argument.len());
             // SAFETY: this is a copy of the argument that the caller of `launch` vouched for.
-            if let Err(fault) = unsafe { self.submit(&call, argument) } {
+            if let Err(fault) = self.gpu.call_with_room(|| unsafe { self.stream.launch(call, argument) }) {
                 self.blame(&mut lock(&self.state), event, fault);
             }
         });
         &self.stream
-    }
-
-    /// # Safety
-    /// As for [`Stream::launch`].
-    unsafe fn submit(&self, call: &KernelCall<D>, argument: *mut [u8]) -> Result<(), Fault> {
-        let KernelCall { function, teams_and_threads, dynamic_team_bytes } = *call;
-        // SAFETY: the caller vouches for the kernel and its argument.
-        self.gpu.call_with_room(|| unsafe {
-            self.stream.launch(function, teams_and_threads, dynamic_team_bytes, argument)
-        })
     }
 
     /// Starts a kernel. In a burst, a refusal comes only with the next event, or from [`Timeline::unrecorded_fault`].
@@ -119,16 +97,15 @@ impl<D: Driver> Timeline<D> {
     /// As for [`Stream::launch`], until the kernel has run.
     pub(super) unsafe fn launch(
         self: &Arc<Self>,
-        call: KernelCall<D>,
+        call: KernelCall<D::Function>,
         argument: *mut [u8],
     ) -> Result<(), Fault> {
         let event = self.recorded.load(Acquire);
         let is_burst = event - self.finished.load(Acquire) >= BURST;
         let Some(helpers) = is_burst.then(Helpers::get).flatten() else {
-            // What is in the outbox goes first.
-            self.stream();
+            let stream = self.stream();
             // SAFETY: the caller vouches for the kernel and its argument.
-            return unsafe { self.submit(&call, argument) };
+            return self.gpu.call_with_room(|| unsafe { stream.launch(call, argument) });
         };
         // SAFETY: the caller lends the argument's bytes, of which some are padding.
         let argument =
@@ -176,14 +153,16 @@ impl<D: Driver> Timeline<D> {
 
     fn grow(&self, state: &mut State<D>) -> Result<(), Fault> {
         let count = (3 * state.slots).clamp(1, MAX_SLOTS - state.slots);
-        let layout = Layout::array::<Flags>(count).expect("a few kilobytes");
-        let memory = Pinned::new(self.gpu, count * size_of::<Report>())?;
-        let (reports, flags) = (memory.address as *mut Report, self.gpu.allocate(layout)?);
-        state.slabs.push((memory, flags, layout));
-        // SAFETY: both were just allocated for `count`.
+        let bytes = count * size_of::<Flags>();
+        let reports = state
+            .memory
+            .push_mut(Allocation::new(self.gpu, Memory::Pinned, count * size_of::<Report>())?)
+            .address as *mut Report;
+        let flags = state.memory.push_mut(Allocation::new(self.gpu, Memory::Device, bytes)?).address;
+        // SAFETY: both were just allocated for `count`, and last as long as the timeline.
         unsafe {
             reports.write_bytes(0, count);
-            self.gpu.call(|| self.stream.zero(flags, layout.size()))?;
+            self.gpu.call(|| self.stream.zero(flags, bytes))?;
         }
         let slot =
             |at| ReportSlot { report: reports.wrapping_add(at), flags: flags + at * size_of::<Flags>() };
@@ -196,9 +175,9 @@ impl<D: Driver> Timeline<D> {
     pub(super) fn allow_printing(&self, slot: &ReportSlot) -> Result<(), Fault> {
         // SAFETY: kernels never write this part of a report, and those that run now do not print.
         if unsafe { !Report::has_output(slot.report) } {
-            let memory = Pinned::new(self.gpu, size_of::<Output>())?;
+            let memory = Allocation::new(self.gpu, Memory::Pinned, size_of::<Output>())?;
             let output = memory.address as *mut Output;
-            lock(&self.state).outputs.push(memory);
+            lock(&self.state).memory.push(memory);
             // SAFETY: the report has no output, and this one is new, pinned, and lives as long as the timeline.
             unsafe {
                 output.write_bytes(0, 1);
@@ -264,10 +243,6 @@ impl<D: Driver> Drop for Timeline<D> {
         _ = self.wait();
         // Reading the reports may have queued fills of their flags.
         _ = self.wait();
-        for (_, flags, layout) in lock(&self.state).slabs.drain(..) {
-            // SAFETY: `grow` allocated it, and the stream is idle.
-            unsafe { self.gpu.free(flags, layout) };
-        }
     }
 }
 

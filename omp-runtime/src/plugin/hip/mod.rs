@@ -8,7 +8,7 @@ use super::{
     Address, Fault, Properties, Unavailable,
     gpu::{
         Gpu,
-        driver::{Driver, Function, Memory, Result, Stream},
+        driver::{Driver, KernelCall, Memory, Result, Stream},
     },
     lock,
 };
@@ -30,9 +30,8 @@ const FIRST_UNCLAMPED_VERSION: i32 = 60_400_000;
 
 fn check(code: hipError_t, function: &str) -> Result {
     // SAFETY: it returns a static C string for every code.
-    let reason = || {
-        format!("{function}: {}", unsafe { CStr::from_ptr(sys::hipGetErrorString(code)) }.to_string_lossy())
-    };
+    let text = || unsafe { CStr::from_ptr(sys::hipGetErrorString(code)) };
+    let reason = || format!("{function}: {}", text().to_string_lossy());
     match code {
         hipSuccess => Ok(()),
         _ if function == "hipStreamSynchronize" => Err(Fault::Lost(reason())),
@@ -86,7 +85,8 @@ pub struct HipDriver {
 
 impl Driver for HipDriver {
     type Stream = HipStream;
-    type Function = HipFunction;
+    /// A `hipFunction_t`.
+    type Function = usize;
     const IS_LOCKSTEP: bool = true;
 
     fn count() -> std::result::Result<u32, Unavailable> {
@@ -163,7 +163,7 @@ impl Driver for HipDriver {
         unsafe { if memory == Memory::Device { call!(hipFree(start)) } else { call!(hipHostFree(start)) } }
     }
 
-    fn load(image: &'static image::Kernel<'static>) -> Result<HipFunction> {
+    fn load(image: &'static image::Kernel<'static>) -> Result<(usize, u32)> {
         let (limit, stack) = (sys::hipLimit_t::hipLimitStackSize, image.stack_bytes);
         // The kernel checks its recursion against the stack that it asks for, so it must not run on less.
         // SAFETY: it writes one integer.
@@ -182,9 +182,18 @@ impl Driver for HipDriver {
                 call!(hipDeviceSetLimit(limit, stack as usize))?;
             }
             let module = get!(hipModuleLoadData(code.as_ptr().cast()))?;
-            get!(hipModuleGetFunction(module, image.symbol.as_ptr()))
-                .map(|function| HipFunction(function as usize))
+            let function = get!(hipModuleGetFunction(module, image.symbol.as_ptr()))?;
+            let max_threads = sys::hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+            Ok((function as usize, get!(hipFuncGetAttribute(max_threads, function))? as u32))
         }
+    }
+
+    fn occupancy(function: usize, threads: u32, shared: usize) -> Result<u32> {
+        // SAFETY: it writes one integer, and the function's module is never unloaded.
+        unsafe {
+            get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(function as _, threads as _, shared))
+        }
+        .map(|teams| teams as u32)
     }
 
     fn follow(&self, stream: &HipStream, earlier: &HipStream) -> Result {
@@ -197,35 +206,11 @@ impl Driver for HipDriver {
     }
 }
 
-/// A `hipFunction_t`.
-#[derive(Clone, Copy)]
-pub struct HipFunction(usize);
-
-impl Function for HipFunction {
-    fn max_threads(self) -> Result<u32> {
-        let attribute = sys::hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
-        // SAFETY: it writes one integer, and the function's module is never unloaded.
-        unsafe { get!(hipFuncGetAttribute(attribute, self.0 as _)) }.map(|threads| threads as u32)
-    }
-
-    fn occupancy(self, threads: u32, shared: u32) -> Result<u32> {
-        // SAFETY: it writes one integer, and the function's module is never unloaded.
-        unsafe {
-            get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
-                self.0 as _,
-                threads as i32,
-                shared as usize
-            ))
-        }
-        .map(|teams| teams as u32)
-    }
-}
-
 /// A `hipStream_t`.
 pub struct HipStream(usize);
 
 impl Stream for HipStream {
-    type Function = HipFunction;
+    type Function = usize;
 
     fn new() -> Result<Self> {
         // SAFETY: it writes one handle.
@@ -244,33 +229,16 @@ impl Stream for HipStream {
         unsafe { call!(hipMemsetAsync(to as _, 0, bytes, self.0 as _)) }
     }
 
-    unsafe fn launch(
-        &self,
-        function: HipFunction,
-        [teams, threads]: [u32; 2],
-        shared: u32,
-        argument: *mut [u8],
-    ) -> Result {
+    unsafe fn launch(&self, call: KernelCall<usize>, argument: *mut [u8]) -> Result {
+        let KernelCall { function, teams, threads, dynamic_team_bytes: shared } = call;
         // `HIP_LAUNCH_PARAM_BUFFER_POINTER`, `_BUFFER_SIZE` and `_END`, which are macros and so not in the bindings.
         let [pointer, size, end] = [1, 2, 3].map(without_provenance_mut);
         let mut bytes = argument.len();
         let mut extra: [*mut c_void; 5] = [pointer, argument.cast(), size, (&raw mut bytes).cast(), end];
-        let (function, stream, extra) = (function.0 as _, self.0 as _, extra.as_mut_ptr());
+        let (kernel, stream, list, extra) = (function as _, self.0 as _, null_mut(), extra.as_mut_ptr());
         // SAFETY: the caller vouches for the kernel and its argument, which `extra` describes.
         unsafe {
-            call!(hipModuleLaunchKernel(
-                function,
-                teams,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                shared,
-                stream,
-                null_mut(),
-                extra
-            ))
+            call!(hipModuleLaunchKernel(kernel, teams, 1, 1, threads, 1, 1, shared, stream, list, extra))
         }
     }
 
