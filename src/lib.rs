@@ -24,6 +24,14 @@
 
 extern crate self as omp;
 
+#[cfg(all(feature = "require-gpu", not(omp_device_code), not(doc)))]
+compile_error!(
+    "the `require-gpu` feature is on, but this build would hold no GPU code. Run `cargo omp init` in the workspace. If \
+     RUSTC_WRAPPER is set, as for sccache, unset it and name that program in OMP_NEXT_WRAPPER; for `cargo install`, set \
+     it to the absolute path of `.cargo/omp-rustc`. If the wrapper is in place, `cargo omp doctor` says what the \
+     toolchain or the target lacks"
+);
+
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;

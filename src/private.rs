@@ -2,17 +2,17 @@
 
 pub use omp_device::{
     Mode, Site,
-    affine::{Dimension, Footprint, Intent, Linear, Subscript},
+    affine::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
     array_reduction::{LocalArray, Stack},
     atomic::{Target, Update},
-    base::ROW_PITCH,
-    capture::{Direct, exclusive, probe},
-    critical::Lock,
+    base::{Extent, ROW_PITCH},
+    capture::{Behind, Direct},
+    critical::{Lock, Variables, turn, without_lock},
     kernel::Directive,
     markers::{arch, fp_contract, fp_fast, unroll},
     nest::{number, total},
-    number::Integer,
-    owned::{Owned, hint as __omp_hint},
+    number::{Integer, checked},
+    owned::{Owned, Tiled, hint},
     parallel::{Crew, Sharing, parallel},
     primitives::launch_bounds,
     reduction::{self as operators, Reducer, like, operand},
@@ -24,28 +24,25 @@ pub use omp_device::{
     },
 };
 pub use omp_runtime::{
-    launch::{Clause, Item, Launch, Limits, Region, Source, Timing, body, narrowed, tiers::resident},
-    map::{Composite, Links, is_deep},
+    launch::{
+        Clause, Item, Launch, Limits, Region, Source, Timing, body,
+        checks::{Inherited, plainly_indexed},
+        dispatch::{As, Dispatch, Slice, probe, purpose::*, resident},
+        narrowed, speculate,
+    },
+    map::{Composite, Links, assert_thread_safe, is_deep},
     mapped::Resident,
     or_panic,
     plugin::Work,
-    scope::{
-        Exit, Frozen, Parameter, Section, Start, Terms, announce, parameter, section, show_table,
-        tiers::{Elements, Id},
-    },
+    scope::{Exit, Id, MapClause, Parameter, Section, Start, announce, parameter, section, show_table},
     storage,
 };
 
-/// The traits that method lookup chooses among.
+/// The traits whose methods generated code calls.
 pub mod traits {
-    pub use omp_device::{
-        base::Writable as _,
-        capture::{FormOfReference as _, FormOfValue as _, Unique as _},
-        space::{AsOpened as _, ByValue as _, LocalSlice as _, LocalSource as _},
-    };
+    pub use omp_device::{base::Writable as _, capture::Unique as _};
     pub use omp_runtime::{
-        launch::{IntoSource as _, tiers::lookups::*},
+        launch::{IntoSource as _, checks::Indexed as _},
         mapped::{Lend as _, LendMut as _},
-        scope::tiers::lookups::*,
     };
 }

@@ -16,7 +16,7 @@ const RUN: usize = 16;
 /// assert_eq!(x, [3, 4, 8, 9]);
 /// ```
 #[offload]
-pub fn inclusive<T: Pod>(data: &mut (impl BufMut<T> + ?Sized), combine: impl Fn(T, T) -> T + Copy) {
+pub fn inclusive<T: Pod>(data: &mut (impl BufMut<T> + ?Sized), combine: impl Fn(T, T) -> T + Copy + Sync) {
     #[target_data(map(tofrom: data))]
     scan(data.view_mut(), None, combine)
 }
@@ -29,14 +29,18 @@ pub fn inclusive<T: Pod>(data: &mut (impl BufMut<T> + ?Sized), combine: impl Fn(
 /// assert_eq!(x, [0, 3, 4, 8]);
 /// ```
 #[offload]
-pub fn exclusive<T: Pod>(data: &mut (impl BufMut<T> + ?Sized), first: T, combine: impl Fn(T, T) -> T + Copy) {
+pub fn exclusive<T: Pod>(
+    data: &mut (impl BufMut<T> + ?Sized),
+    first: T,
+    combine: impl Fn(T, T) -> T + Copy + Sync,
+) {
     #[target_data(map(tofrom: data))]
     scan(data.view_mut(), Some(first), combine)
 }
 
 /// For each run but the last, the combination of it and all before it.
 #[offload]
-fn totals<T: Pod>(data: View<T>, combine: impl Fn(T, T) -> T + Copy) -> Mapped<Vec<T>> {
+fn totals<T: Pod>(data: View<T>, combine: impl Fn(T, T) -> T + Copy + Sync) -> Mapped<Vec<T>> {
     let mut totals = Mapped::zeroed(data.len().saturating_sub(1) / RUN);
     if !totals.is_empty() {
         #[target_teams_distribute_parallel_for]
@@ -50,7 +54,7 @@ fn totals<T: Pod>(data: View<T>, combine: impl Fn(T, T) -> T + Copy) -> Mapped<V
 
 /// Exclusive if it has a `first`.
 #[offload]
-fn scan<T: Pod>(mut data: ViewMut<T>, first: Option<T>, combine: impl Fn(T, T) -> T + Copy) {
+fn scan<T: Pod>(mut data: ViewMut<T>, first: Option<T>, combine: impl Fn(T, T) -> T + Copy + Sync) {
     let (before, len) = (totals(data.slice(..), combine), data.len());
     #[target_teams_distribute_parallel_for]
     for (k, run) in data.chunks_mut(RUN).enumerate() {

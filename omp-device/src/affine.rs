@@ -5,6 +5,7 @@
 
 use crate::{
     lattice::{Lattice, MAX_DIMENSIONS},
+    number::Integer,
     primitives,
     space::Counter,
 };
@@ -153,7 +154,7 @@ impl<const D: usize> Subscript<D> {
         Subscript { first: start, width: end - start, intent, is_reached: true }
     }
 
-    /// For an index under a test that is the same in every iteration.
+    /// For an index that no iteration reaches unless `is_reached`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn only_if(self, is_reached: bool) -> Self {
         Subscript { is_reached, ..self }
@@ -166,6 +167,7 @@ pub struct Footprint<const D: usize, const S: usize> {
     pub(crate) axes: usize,
     pub(crate) dimensions: [Dimension<D>; D],
     pub(crate) subscripts: [Subscript<D>; S],
+    pub(crate) is_serial: bool,
 }
 
 /// That a footprint's writes are disjoint; with a bit for each subscript that meets no other iteration's.
@@ -187,13 +189,21 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
     #[inline]
     pub fn new(axes: usize, dimensions: [Dimension<D>; D], subscripts: [Subscript<D>; S]) -> Self {
         const { assert!(D <= MAX_DIMENSIONS, "an index that is written may depend on at most 8 loops") };
-        Footprint { axes, dimensions, subscripts }
+        Footprint { axes, dimensions, subscripts, is_serial: false }
+    }
+
+    /// For a loop that one thread runs if `is_serial`. Each iteration may then use every element.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn serial_if(self, is_serial: bool) -> Self {
+        Footprint { is_serial, ..self }
     }
 
     /// Checks that no two iterations write one element.
     #[inline]
     pub fn prove(&self) -> Result<Proof, Overlap> {
-        if self.is_plain() {
+        if self.is_serial {
+            return Ok(Proof(0));
+        } else if self.is_plain() {
             return if self.is_plainly_disjoint() { Ok(Proof(0)) } else { Err(Overlap) };
         }
         // The copy keeps the original out of memory, so that it folds where this is not reached.
@@ -324,4 +334,17 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
     pub(crate) fn is_own(&self, point: &[i64; D], element: i64) -> bool {
         self.writes(&self.subscripts).flatten().any(|w| w.is_reached_by(&point[..self.axes], element))
     }
+}
+
+/// A bound of an inner loop, checked against the value that the footprint has for it. The launch may have skipped
+/// an upload because the loop, with that bound, assigns every element.
+#[inline]
+#[track_caller]
+pub fn checked_bound<I: Integer>(bound: I, expected: i64, name: &'static str) -> I {
+    if bound.wide() != expected {
+        let template = "a bound of this loop is {0}, but before the parallel loop it was found to be {1}, so some \
+            of `{name}` would have no value: make the bound fixed and free of overflow";
+        primitives::fail(template, name, bound.wide() as u64, expected as u64, Location::caller());
+    }
+    bound
 }

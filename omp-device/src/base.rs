@@ -64,8 +64,20 @@ pub trait Extent {
     fn extent(&self) -> usize;
 }
 
-/// An index or a range of indices into a slice.
-pub trait Position: Clone {
+impl<E: Extent> Extent for &E {
+    #[inline]
+    fn extent(&self) -> usize {
+        E::extent(self)
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for usize {}
+}
+
+/// An index or a range of indices into a slice. It is sealed, as unsafe code trusts its checks.
+pub trait Position: Clone + sealed::Sealed {
     /// `T` or `[T]`.
     type Output<T>: ?Sized;
     /// The elements that it names in a slice of length `len`, after the checks that a slice makes.
@@ -91,6 +103,8 @@ impl Position for usize {
 
 macro_rules! ranges {
     ($($t:ty: |$range:pat_param, $len:pat_param| $bounds:expr;)*) => {$(
+        impl sealed::Sealed for $t {}
+
         impl Position for $t {
             type Output<T> = [T];
             #[inline]
@@ -247,9 +261,8 @@ unsafe impl<T: Send + Sync, W: Window> Send for Span<T, W> {}
 unsafe impl<T: Send + Sync, W: Window> Sync for Span<T, W> {}
 
 impl<T, W: Window> Span<T, W> {
-    /// Nothing is promised yet. The promise is [`Lent::new`]'s, and a span is indexed only once it has been lent.
     #[inline]
-    pub fn new(first: *mut T, len: usize, window: W) -> Self {
+    pub(crate) fn new(first: *mut T, len: usize, window: W) -> Self {
         Span { first, len, window }
     }
 
@@ -355,12 +368,16 @@ pub unsafe trait Writable {
     /// Its elements.
     type Base: Copy;
     /// Its elements, with no lifetime.
-    fn base(&mut self) -> Self::Base;
+    ///
+    /// # Safety
+    /// The result is used only while `self` stays borrowed.
+    unsafe fn base(&mut self) -> Self::Base;
 
     /// Its elements, borrowed for a loop. The odd name cannot collide with a user's methods.
     #[inline]
     fn __omp_lend(&mut self) -> Lent<'_, Self::Base> {
-        Lent(self.base(), PhantomData)
+        // SAFETY: the result keeps `self` borrowed.
+        Lent(unsafe { self.base() }, PhantomData)
     }
 }
 
@@ -368,7 +385,7 @@ pub unsafe trait Writable {
 unsafe impl<T> Writable for [T] {
     type Base = Span<T>;
     #[inline]
-    fn base(&mut self) -> Span<T> {
+    unsafe fn base(&mut self) -> Span<T> {
         Span::new(self.as_mut_ptr(), self.len(), Whole)
     }
 }
@@ -377,17 +394,19 @@ unsafe impl<T> Writable for [T] {
 #[derive(Clone, Copy)]
 pub struct Lent<'a, B>(pub(crate) B, pub(crate) PhantomData<&'a mut ()>);
 
-impl<B> Lent<'_, B> {
+impl<T, W: Window> Lent<'_, Span<T, W>> {
+    /// A slice of length `len`, of which `window` is on the device, from `first` on.
+    ///
     /// # Safety
-    /// On the device that runs the loop, the base's elements are valid and the loop's alone.
+    /// On the device that runs the loop, those elements are valid and the loop's alone.
     #[inline]
-    pub unsafe fn new(base: B) -> Self {
-        Lent(base, PhantomData)
+    pub unsafe fn new(first: *mut T, len: usize, window: W) -> Self {
+        Lent(Span::new(first, len, window), PhantomData)
     }
 
-    /// Its elements.
+    /// The elements that are on the device.
     #[inline]
-    pub fn base(&self) -> &B {
-        &self.0
+    pub fn mapped(&self) -> Range<usize> {
+        self.0.mapped()
     }
 }

@@ -43,7 +43,6 @@ pub trait Form {
 }
 
 /// The variable is the data.
-#[derive(Default)]
 pub struct Direct;
 
 impl Form for Direct {
@@ -55,7 +54,6 @@ impl Form for Direct {
 }
 
 /// The variable is a reference to the data.
-#[derive(Default)]
 pub struct Behind;
 
 impl Form for Behind {
@@ -197,15 +195,6 @@ impl<P> Deref for DevicePointer<P> {
     }
 }
 
-/// Stands for a variable's type, so that method lookup can choose by it.
-pub struct Probe<T: ?Sized>(PhantomData<fn(&T)>);
-
-/// The probe for `variable`, which it does not keep borrowed.
-#[inline]
-pub fn probe<T: ?Sized>(_variable: &T) -> Probe<T> {
-    Probe(PhantomData)
-}
-
 /// Borrows a variable, or what it refers to if it is a `&mut`: that needs no `mut` on its binding.
 pub trait Unique {
     /// The odd name cannot collide with a user's methods.
@@ -216,32 +205,3 @@ pub trait Unique {
 }
 
 impl<T: ?Sized> Unique for T {}
-
-/// The form of a variable that is a `&mut`. Lookup tries this before [`FormOfValue`].
-pub trait FormOfReference {
-    /// See the trait.
-    #[inline]
-    fn __omp_form(&self) -> Behind {
-        Behind
-    }
-}
-
-impl<T: ?Sized> FormOfReference for &Probe<&mut T> {}
-
-/// The form of any other variable.
-pub trait FormOfValue {
-    /// See the trait.
-    #[inline]
-    fn __omp_form(&self) -> Direct {
-        Direct
-    }
-}
-
-impl<T: ?Sized> FormOfValue for Probe<T> {}
-
-/// Lends a local to the `critical` blocks of a `parallel_for`.
-#[inline]
-pub fn exclusive<T: ?Sized, F: Form>(_form: F, data: &mut T) -> Exclusive<'_, T, F> {
-    // SAFETY: the borrow is exclusive, and on this device.
-    unsafe { Exclusive::new(data) }
-}

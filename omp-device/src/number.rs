@@ -67,3 +67,29 @@ pub(crate) fn is_primitive<T>() -> bool {
     });
     is::<T, f32>() || is::<T, f64>()
 }
+
+/// Arithmetic that gives `None` wherever that on an unsigned integer could panic, or would not fit an `i64`.
+pub mod checked {
+    macro_rules! operations {
+        ($($name:ident: |$a:ident, $b:ident| $value:expr;)*) => {$(
+            #[doc = concat!("`", stringify!($name), "`")]
+            #[inline]
+            pub fn $name(a: i64, b: i64) -> Option<i64> {
+                let ($a, $b) = (u64::try_from(a).ok()?, u64::try_from(b).ok()?);
+                i64::try_from($value).ok()
+            }
+        )*};
+    }
+    operations! {
+        add: |a, b| a.checked_add(b)?;
+        sub: |a, b| a.checked_sub(b)?;
+        mul: |a, b| a.checked_mul(b)?;
+        div: |a, b| a.checked_div(b)?;
+        rem: |a, b| a.checked_rem(b)?;
+        shl: |a, b| a.checked_shl(b.try_into().ok()?)?;
+        shr: |a, b| a.checked_shr(b.try_into().ok()?)?;
+        min: |a, b| a.min(b);
+        max: |a, b| a.max(b);
+        div_ceil: |a, b| (b != 0).then(|| a.div_ceil(b))?;
+    }
+}

@@ -69,6 +69,9 @@ impl<B, const D: usize, const S: usize> Claim<'_, B, D, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn permits(&self, hint: Option<usize>, mut point: [i64; D], elements: Range<i64>, by: Access) -> bool {
         let footprint = self.footprint;
+        if footprint.is_serial {
+            return true;
+        }
         let mut axis = 0;
         while axis < footprint.axes {
             point[axis] = self.point[axis];
@@ -160,6 +163,7 @@ pub struct Owned<'a, B, const D: usize, const S: usize> {
 impl<'a, B: Copy + Extent, const D: usize, const S: usize> Owned<'a, B, D, S> {
     /// # Safety
     /// `proof` is `footprint`'s, all the loop's iterations use that footprint, and this is the only one at `at`.
+    /// If the footprint is [serial](Footprint::serial_if), no other iteration runs at the same time.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn new<const N: usize>(
         lent: &Lent<'a, B>,
@@ -174,17 +178,12 @@ impl<'a, B: Copy + Extent, const D: usize, const S: usize> Owned<'a, B, D, S> {
         }
         Owned { claim: Claim { base: lent.0, footprint, proof, point }, name, borrow: PhantomData }
     }
+}
 
-    /// The variable's length.
+impl<B: Extent, const D: usize, const S: usize> Extent for Owned<'_, B, D, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn len(&self) -> usize {
+    fn extent(&self) -> usize {
         self.claim.extent()
-    }
-
-    /// Whether the variable is empty.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 }
 
@@ -217,21 +216,32 @@ where
 unsafe impl<'a, B: Copy, const D: usize, const S: usize> Writable for Owned<'a, B, D, S> {
     type Base = Claim<'a, B, D, S>;
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn base(&mut self) -> Self::Base {
+    unsafe fn base(&mut self) -> Self::Base {
         self.claim
     }
 }
 
-impl<T, const D: usize, const S: usize> Owned<'_, Rectangle<T>, D, S> {
-    /// As [`Tile::shape`](crate::tile::Tile::shape).
+/// The methods of [`Tile`](crate::tile::Tile), on the proxy for one.
+#[diagnostic::on_unimplemented(
+    message = "other iterations are writing this variable, so this one cannot call a method on all of it",
+    label = "only a tile's `shape` and `origin` may be called here: index it, or call the method before the loop"
+)]
+pub trait Tiled {
+    /// Its numbers of rows and columns.
+    fn shape(&self) -> [usize; 2];
+    /// The matrix's row and column at which it starts.
+    fn origin(&self) -> [usize; 2];
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const D: usize, const S: usize> Tiled for Owned<'_, Rectangle<T>, D, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn shape(&self) -> [usize; 2] {
+    fn shape(&self) -> [usize; 2] {
         self.claim.base.shape
     }
 
-    /// As [`Tile::origin`](crate::tile::Tile::origin).
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn origin(&self) -> [usize; 2] {
+    fn origin(&self) -> [usize; 2] {
         self.claim.base.origin
     }
 }

@@ -78,15 +78,19 @@ impl Operator for Plain {}
 pub struct Reducer<T, O, F> {
     operator: PhantomData<O>,
     combine: F,
-    identity: Option<T>,
+    operand: PhantomData<T>,
 }
 
 impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
-    /// For a variable with the type of `_like`. A `with` clause gives an `identity`.
+    /// For a variable with the type of `_like`. A `with` clause's identity only helps to infer that type: no
+    /// result depends on its being one.
     #[inline]
-    pub fn new(_like: Like<T>, _operator: O, identity: Option<T>, combine: F) -> Self {
+    pub fn new(_like: Like<T>, _operator: O, _identity: Option<T>, combine: F) -> Self
+    where
+        F: Sync,
+    {
         const { assert!(size_of::<F>() == 0, "a reduction's function must capture nothing") };
-        Reducer { operator: PhantomData, combine, identity }
+        Reducer { operator: PhantomData, combine, operand: PhantomData }
     }
 
     /// Combines two partial results.
@@ -111,7 +115,7 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
     /// A thread's partial result, before its first iteration.
     #[inline]
     pub fn start(&self) -> Partial<T, O, F> {
-        Partial { reducer: *self, value: O::identity().or(self.identity) }
+        Partial { reducer: *self, value: O::identity() }
     }
 
     /// Folds the crew's values into its leader's. All the crew calls it.

@@ -1,6 +1,6 @@
 //! A slice of which only an array section is on the device.
 
-use crate::base::{Base, Part, Position, Span, Use, Window, Writable};
+use crate::base::{Base, Extent, Part, Position, Span, Use, Window, Writable};
 use std::{
     marker::PhantomData,
     ops::{Deref, DerefMut, Index, IndexMut},
@@ -86,7 +86,14 @@ impl<T> DerefMut for Section<'_, T> {
 unsafe impl<T> Writable for Section<'_, T> {
     type Base = Span<T, Part>;
     #[inline]
-    fn base(&mut self) -> Self::Base {
+    unsafe fn base(&mut self) -> Self::Base {
         self.span
+    }
+}
+
+impl<T> Extent for Section<'_, T> {
+    #[inline]
+    fn extent(&self) -> usize {
+        self.span.len
     }
 }

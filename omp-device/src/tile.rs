@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Base, Extent, Use, Writable},
-    space::{Items, LocalSource, Space},
+    space::{Items, Space},
 };
 use std::{
     marker::PhantomData,
@@ -27,7 +27,8 @@ impl<T> TilesMut<T> for [T] {
     where
         T: 'a,
     {
-        let tiles = self.__omp_local().tiles(width, shape);
+        // SAFETY: the items are this slice, which is borrowed with `&mut` for `'a`.
+        let tiles = unsafe { Items::<&mut T>::new(self.as_mut_ptr(), self.len()) }.tiles(width, shape);
         // SAFETY: each tile is made once.
         (0..tiles.trips()).map(move |k| unsafe { tiles.item(k) })
     }
@@ -76,7 +77,7 @@ impl<T> IndexMut<[usize; 2]> for Tile<'_, T> {
 unsafe impl<T> Writable for Tile<'_, T> {
     type Base = Rectangle<T>;
     #[inline]
-    fn base(&mut self) -> Rectangle<T> {
+    unsafe fn base(&mut self) -> Rectangle<T> {
         self.elements
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     atomic::Target,
-    base::{Base, Extent, InRow, Lent, Span, Use, Writable},
+    base::{Base, Extent, InRow, Lent, Span, Use},
     cpu::{self, Scattered},
     parallel::Sharing,
     primitives,
@@ -44,7 +44,8 @@ impl<T> Scatter<T> for [T] {
     }
 }
 
-/// A variable that any thread of the construct may reach.
+/// A variable that any thread of the construct may reach. A nested loop uses this same proxy: there is no way to
+/// borrow elements from it, as other teams may be writing them.
 #[derive(Clone, Copy)]
 pub struct Unowned<'a, B> {
     lent: Lent<'a, B>,
@@ -53,7 +54,7 @@ pub struct Unowned<'a, B> {
     iteration: Option<usize>,
 }
 
-impl<'a, B: Copy + Extent> Unowned<'a, B> {
+impl<'a, B: Copy> Unowned<'a, B> {
     /// `iteration` is the writer that `sim` is told of.
     ///
     /// # Safety
@@ -66,18 +67,6 @@ impl<'a, B: Copy + Extent> Unowned<'a, B> {
         iteration: Option<usize>,
     ) -> Self {
         Unowned { lent: *lent, name, sharing, iteration }
-    }
-
-    /// The variable's length.
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.lent.0.extent()
-    }
-
-    /// Whether the variable is empty.
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 
     /// An element, for an atomic operation.
@@ -134,12 +123,10 @@ impl<'a, B: Copy + Extent> Unowned<'a, B> {
     }
 }
 
-// SAFETY: a nested loop gets the same rights, and no more: the macros let it only scatter.
-unsafe impl<B: Copy> Writable for Unowned<'_, B> {
-    type Base = B;
+impl<B: Extent> Extent for Unowned<'_, B> {
     #[inline]
-    fn base(&mut self) -> B {
-        self.lent.0
+    fn extent(&self) -> usize {
+        self.lent.0.extent()
     }
 }
 

@@ -116,15 +116,21 @@ pub fn over_all_threads<const N: usize>(nest: [usize; N], body: impl FnMut([usiz
 }
 
 /// `teams_distribute_parallel_for` with a `dist_schedule` or a `schedule`.
+///
+/// # Safety
+/// All the threads of the team call it, once.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn over_teams_then_threads<const N: usize>(
+pub unsafe fn over_teams_then_threads<const N: usize>(
     nest: [usize; N],
     schedules: [Schedule; 2],
     mut body: impl FnMut([usize; N]),
 ) {
     let (team, teams) = (primitives::team_id() as usize, primitives::team_count() as usize);
     let share = Share::of(product(nest), schedules[0], team, teams);
-    over_crew([share.count], schedules[1], Crew::whole_team(), |[n]| body(split(share.nth(n), nest)));
+    // SAFETY: the caller ensures that the whole team is here.
+    unsafe {
+        over_crew([share.count], schedules[1], Crew::whole_team(), |[n]| body(split(share.nth(n), nest)))
+    };
 }
 
 /// `teams_distribute`, on each team's main thread.
@@ -138,9 +144,12 @@ pub fn over_teams<const N: usize>(nest: [usize; N], schedule: Schedule, mut body
     (0..share.count).for_each(|n| body(split(share.nth(n), nest)));
 }
 
-/// `parallel_for`. The whole crew calls it, also the threads that take no iterations.
+/// `parallel_for`.
+///
+/// # Safety
+/// The whole crew calls it, once in a region: also the threads that take no iterations.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn over_crew<const N: usize>(
+pub unsafe fn over_crew<const N: usize>(
     nest: [usize; N],
     schedule: Schedule,
     crew: Crew,

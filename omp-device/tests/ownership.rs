@@ -2,7 +2,7 @@
 
 use omp_device::{
     affine::{Dimension, Footprint, Intent, Linear, Subscript},
-    base::{Lent, Span, Whole},
+    base::{Lent, Whole},
     owned::{Owned, hint},
 };
 use std::{
@@ -178,7 +178,7 @@ fn the_proxy_never_lets_two_iterations_meet() {
     }));
     let (mut random, mut data) = (fastrand::Rng::with_seed(7), [0_u8; LEN]);
     // SAFETY: the data is this test's, and the iterations run one after another.
-    let lent = unsafe { Lent::new(Span::new(data.as_mut_ptr(), LEN, Whole)) };
+    let lent = unsafe { Lent::new(data.as_mut_ptr(), LEN, Whole) };
     for _ in 0..600 {
         let case = Case::<2>::random(&mut random);
         let footprint = case.footprint();

@@ -79,7 +79,26 @@ pub fn map(input: &DeriveInput) -> Result<TokenStream> {
             };
         }
     });
+    let mut shareable = generics.clone();
+    for parameter in generics.type_params().map(|parameter| &parameter.ident) {
+        let bound = parse_quote!(#parameter: ::core::marker::Send + ::core::marker::Sync);
+        shareable.make_where_clause().predicates.push(bound);
+    }
+    let shareable_bounds = &shareable.where_clause;
+    let assertions = fields()
+        .map(|field| &field.ty)
+        .map(|ty| quote_spanned!(ty.span()=> ::omp::__private::assert_thread_safe::<#ty, _>();));
     Ok(quote! {
+        const _: () = {
+            trait FieldsAreSendAndSync<M> {
+                fn check();
+            }
+            impl #impl_generics FieldsAreSendAndSync<(#(#markers,)*)> for #name #type_generics #shareable_bounds {
+                fn check() {
+                    #(#assertions)*
+                }
+            }
+        };
         #[automatically_derived]
         unsafe impl #impl_generics ::omp::Map<::omp::__private::Composite<(#(#markers,)*)>> for #name #type_generics #bounds {
             const IS_DEEP: bool = false #(|| #is_deep)*;

@@ -1,14 +1,23 @@
 //! omp-offload's directives. The facade documents them.
 //!
-//! `syntax` parses directives, `analysis` guesses from tokens what a construct does with each variable, and
-//! `lower` expands it to calls. Safety rests on none of the guesses: a wrong one fails to compile, or fails a
-//! check in the runtime.
+//! Each function goes through these stages once, and each stage knows only those before it.
+//!
+//! 1. `syntax` parses the directives, and resolves every name to its variable.
+//! 2. `analysis` finds how a piece of code uses the variables around it, as far as its tokens tell.
+//! 3. `model` decides from that how each construct treats each variable.
+//! 4. `validate` reports what is wrong in the model.
+//! 5. `expand` turns a valid model into calls.
+//!
+//! The macros see no types, so the model is made of guesses. No result rests on one: a wrong guess costs time, or
+//! fails to compile, or fails a check at run time.
 
 mod analysis;
 mod derive;
+mod expand;
 mod fallback;
-mod lower;
+mod model;
 mod syntax;
+mod validate;
 
 use proc_macro::TokenStream;
 use syn::{Error, parse_macro_input};
@@ -17,14 +26,16 @@ use syn::{Error, parse_macro_input};
 #[proc_macro_attribute]
 pub fn target(clauses: TokenStream, item: TokenStream) -> TokenStream {
     let item = proc_macro2::TokenStream::from(item);
-    lower::target(clauses.into(), item.clone()).unwrap_or_else(|error| fallback::serial(item, &error)).into()
+    expand::target(clauses.into(), item.clone()).unwrap_or_else(|error| fallback::serial(item, &error)).into()
 }
 
 /// See `omp::offload`.
 #[proc_macro_attribute]
 pub fn offload(clauses: TokenStream, item: TokenStream) -> TokenStream {
     let item = proc_macro2::TokenStream::from(item);
-    lower::offload(clauses.into(), item.clone()).unwrap_or_else(|error| fallback::serial(item, &error)).into()
+    expand::offload(clauses.into(), item.clone())
+        .unwrap_or_else(|error| fallback::serial(item, &error))
+        .into()
 }
 
 /// See `omp::Map`.

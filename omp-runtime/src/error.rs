@@ -1,6 +1,5 @@
 //! The one error type.
 
-pub(crate) use crate::device::Failure;
 use std::fmt;
 
 /// Why a region or a device routine failed. Its message names the variable or kernel, and the line.

@@ -1,15 +1,14 @@
 //! Errors that must name the true cause.
 
 use omp_abi::Site;
-use omp_device::capture::Direct;
 use omp_runtime::{
     Device,
-    launch::{Clause, Item, Region, Timing},
-    mapped::View,
-    scope::{
-        Start, Terms, section,
-        tiers::{Elements, Id},
+    launch::{
+        Clause, Item, Region, Timing,
+        dispatch::{As, Slice},
     },
+    mapped::View,
+    scope::{Id, MapClause, Start, section},
     set_default_device,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,8 +27,9 @@ fn elements_with_no_device_address_say_why() {
     assert!(message.contains("messages.rs") && message.contains("plain host data"), "{message}");
 
     let region = Region::enter(ITEM.site, Some(Device::try_current()), Timing::Wait).unwrap();
-    let terms = Terms { region, start: Start::Eager, item: &ITEM, section: section(..2) };
-    let mut lease = Elements::<Direct>::default().lease(terms, (Id::<0>, &mut x)).unwrap();
+    let clause = MapClause { region, start: Start::Eager, item: &ITEM, section: section(..2) };
+    // SAFETY: the guard is dropped.
+    let mut lease = unsafe { As::<Slice>::default().lease(clause, (Id::<0>, &mut x)) }.unwrap();
     let message = panic_of(|| lease.get().as_device_ptr());
     assert!(message.contains("outside the section"), "{message}");
 }

@@ -27,7 +27,11 @@ const fn item(name: &'static str) -> Item {
 }
 
 /// Defers `output[0] = compute(input)` on the default device.
-fn defer<T: Map<M>, M>(input: &impl Buf<T>, output: &mut impl BufMut<u32>, compute: impl Fn(&[T]) -> u32) {
+fn defer<T: Map<M>, M>(
+    input: &impl Buf<T>,
+    output: &mut impl BufMut<u32>,
+    compute: impl Fn(&[T]) -> u32 + Sync,
+) {
     static ITEMS: [Item; 2] = [item("input"), item("output")];
     let region = Region::enter(Spmd::SITE, Some(Device::try_current()), Timing::Nowait).unwrap();
     let mut launch = Launch::new(region, Spmd::SITE);

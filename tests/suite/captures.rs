@@ -5,7 +5,7 @@ use omp::{Device, prelude::*};
 use std::{cell::Cell, rc::Rc, sync::Arc};
 
 #[target]
-fn apply<T: Pod, const STEP: usize>(f: impl Fn(T) -> T, x: &[T], y: &mut [T]) {
+fn apply<T: Pod, const STEP: usize>(f: impl Fn(T) -> T + Sync, x: &[T], y: &mut [T]) {
     #[teams_distribute_parallel_for]
     for i in (0..y.len()).step_by(STEP) {
         y[i] = f(x[i]);

@@ -10,6 +10,7 @@ mod devices;
 mod environment;
 mod failures;
 mod generic_mode;
+mod guesses;
 mod loops;
 mod mapped;
 mod model;

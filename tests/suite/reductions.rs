@@ -153,6 +153,48 @@ fn a_user_defined_reduction_finds_the_least_and_its_index() {
     assert_eq!([across, within], [expected; 2]);
 }
 
+/// Composes affine maps: associative, and not commutative.
+fn compose([a, b]: [u32; 2], [c, d]: [u32; 2]) -> [u32; 2] {
+    [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
+}
+
+#[test]
+#[offload]
+fn a_user_defined_reduction_keeps_the_order_of_the_iterations() {
+    let (map, start) = (|i: usize| [2 * i as u32 + 3, i as u32], [5, 6]);
+    let serial = |count| (0..count).map(map).fold(start, compose);
+    let (mut plain, mut reversed, mut dealt, mut nested, mut each, mut block) =
+        (start, start, start, start, [start; 2], start);
+    #[target_teams_distribute_parallel_for(reduction(with(compose, [1, 0]): plain, reversed), collapse(2))]
+    for i in 0..20 {
+        for j in 0..70 {
+            plain = compose(plain, map(70 * i + j));
+            reversed = compose(map(70 * i + j), reversed);
+        }
+    }
+    assert_eq!([plain, reversed], [serial(1400), (0..1400).map(map).fold(start, |s, e| compose(e, s))]);
+    #[target_teams_distribute_parallel_for(reduction(with(compose, [1, 0]): dealt, each), dist_schedule(static, 5), schedule(dynamic, 2))]
+    for i in 0..500 {
+        dealt = compose(dealt, map(i));
+        each[i % 2] = compose(each[i % 2], map(i / 2));
+    }
+    assert_eq!((dealt, each), (serial(500), [serial(250); 2]));
+    // No result depends on the identity.
+    #[target_teams_distribute(reduction(with(compose, [9, 9]): nested), num_teams(3), thread_limit(65))]
+    for i in 0..7 {
+        nested = compose(nested, map(100 * i));
+        #[parallel_for(reduction(with(compose, [9, 9]): nested), schedule(static, 1))]
+        for j in 1..100 {
+            nested = compose(nested, map(100 * i + j));
+        }
+    }
+    #[target_teams_parallel(reduction(with(compose, [1, 0]): block), num_teams(3), num_threads(33))]
+    {
+        block = compose(block, map(33 * team_num() + thread_num()));
+    }
+    assert_eq!([nested, block], [serial(700), serial(99)]);
+}
+
 #[test]
 #[offload]
 fn arrays_are_reduced_element_by_element() {
@@ -233,8 +275,6 @@ fn every_thread_of_a_block_takes_part() {
 
 #[test]
 fn scans_keep_their_operands_in_order() {
-    // Affine maps, composed: associative, and not commutative.
-    let compose = |[a, b]: [u32; 2], [c, d]: [u32; 2]| [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)];
     for len in [0, 1, 16, 17, 256, 257, 5000] {
         let x = Vec::from_iter((0..len).map(|i| [2 * i + 3, i]));
         let mut sums = x.clone();

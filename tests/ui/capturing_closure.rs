@@ -1,7 +1,7 @@
 use omp::prelude::*;
 
 #[target]
-fn apply(f: impl Fn(f32) -> f32) -> f32 {
+fn apply(f: impl Fn(f32) -> f32 + Sync) -> f32 {
     f(1.0)
 }
 

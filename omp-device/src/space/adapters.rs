@@ -3,7 +3,7 @@
 use super::{Counter, Counters, Space};
 
 /// See [`Space::zip`].
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Zip<A, B>(pub(super) A, pub(super) B);
 
 // SAFETY: both sides keep the promise, and the borrow checker keeps them apart.
@@ -26,7 +26,7 @@ unsafe impl<A: Space, B: Space> Space for Zip<A, B> {
 }
 
 /// See [`Space::enumerate`].
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Enumerate<S>(pub(super) S);
 
 // SAFETY: the items are the inner space's.
@@ -49,7 +49,7 @@ unsafe impl<S: Space> Space for Enumerate<S> {
 }
 
 /// Every `step`th iteration from `first`. The step wraps, so it may be negative.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Resampled<S> {
     pub(super) inner: S,
     pub(super) first: usize,

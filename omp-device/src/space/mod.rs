@@ -5,12 +5,10 @@
 
 mod adapters;
 mod slices;
-mod sources;
 mod steps;
 
 pub use adapters::{Copied, Enumerate, Resampled, Zip};
 pub use slices::{Chunks, Items, Reference};
-pub use sources::{AsOpened, ByValue, LocalSlice, LocalSource};
 pub use steps::Steps;
 
 /// An integer in a loop's pattern, which is `first + step * k` in iteration `k`.

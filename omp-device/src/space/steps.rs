@@ -11,13 +11,6 @@ pub struct Steps<I> {
     trips: usize,
 }
 
-impl<I: Integer> Default for Steps<I> {
-    #[inline]
-    fn default() -> Self {
-        Steps { first: I::narrow(0), trips: 0 }
-    }
-}
-
 impl<I: Integer> From<Range<I>> for Steps<I> {
     #[inline]
     fn from(Range { start, end }: Range<I>) -> Self {

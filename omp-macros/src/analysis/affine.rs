@@ -1,47 +1,31 @@
 //! Index expressions as sums of loop counters, scaled by values that are the same in every iteration.
 
-use syn::{Expr, parse_quote};
+use crate::syntax::{bare, tree::Id};
+use syn::{Expr, UnOp};
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Term {
     Literal(i64),
-    /// An expression of the variables around the loop, which can be evaluated once, before it.
-    Invariant(Box<Expr>),
+    /// The [`Invariant`] with this number.
+    Invariant(usize),
+    /// The runtime's `ROW_PITCH`.
+    RowPitch,
     /// An integer in the pattern of parallel loop `axis`, at these tuple indices.
     Counter {
+        variable: Id,
         axis: usize,
         path: Vec<usize>,
     },
-    /// The variable of an inner loop.
+    /// The counter of the inner loop with this number.
     Inner(usize),
     Sum(Box<Term>, Box<Term>),
     /// The second factor is fixed.
     Product(Box<Term>, Box<Term>),
+    /// Two to a fixed power.
+    PowerOfTwo(Box<Term>),
 }
 
 impl Term {
-    /// `value`, which is evaluated only if `guard` holds.
-    pub fn invariant(value: Expr, guard: Option<Expr>) -> Term {
-        Term::Invariant(match guard {
-            Some(guard) => parse_quote!(if #guard { ::omp::__private::Integer::wide(#value) } else { 0 }),
-            None => Box::new(value),
-        })
-    }
-
-    /// The condition that [`Term::invariant`] was given. No other invariant is an `if`.
-    pub fn guard(&self) -> Option<&Expr> {
-        match self {
-            Term::Invariant(value) => {
-                if let Expr::If(choice) = &**value {
-                    Some(&choice.cond)
-                } else {
-                    None
-                }
-            }
-            _ => None,
-        }
-    }
-
     pub fn plus(self, other: Term) -> Term {
         Term::Sum(Box::new(self), Box::new(other))
     }
@@ -55,31 +39,63 @@ impl Term {
         }
     }
 
-    /// Its terms that are neither sums nor products.
+    /// The terms in it that have no parts.
     pub fn leaves(&self) -> Vec<&Term> {
         match self {
             Term::Sum(a, b) | Term::Product(a, b) => [a.leaves(), b.leaves()].concat(),
+            Term::PowerOfTwo(exponent) => exponent.leaves(),
             leaf => vec![leaf],
         }
     }
 
     pub fn is_fixed(&self) -> bool {
-        self.leaves().iter().all(|leaf| matches!(leaf, Term::Literal(_) | Term::Invariant(_)))
+        !self.leaves().iter().any(|leaf| matches!(leaf, Term::Counter { .. } | Term::Inner(_)))
+    }
+
+    /// The numbers of the invariants in it.
+    pub fn invariants(&self) -> impl Iterator<Item = usize> {
+        self.leaves()
+            .into_iter()
+            .filter_map(|leaf| if let Term::Invariant(n) = leaf { Some(*n) } else { None })
     }
 }
 
-/// A loop within one iteration, whose variable takes `start`, `start + step`, … below `end`.
+/// An expression of the variables around a loop, which a footprint needs before the loop starts.
+pub struct Invariant {
+    pub expr: Expr,
+    /// Whether every iteration evaluates it.
+    pub is_always_reached: bool,
+}
+
+/// Whether `expr` only reads a variable or a constant, and so cannot panic.
+pub fn is_plain_read(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Lit(_) | Expr::Path(_) => true,
+        Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Cast(syn::ExprCast { expr: inner, .. })
+        | Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr: inner, .. }) => is_plain_read(inner),
+        _ => false,
+    }
+}
+
+/// The values `start`, `start + step`, … below `end` that the counter of a loop within one iteration may take.
 #[derive(Clone)]
-pub struct InnerLoop {
+pub struct Bounds {
     pub start: Term,
     pub end: Term,
     pub step: Term,
-    /// Whether it takes all of those values, and not only some.
-    pub is_exact: bool,
+    /// If the counter takes all of them: the range expression that gives `start` and `end`, and whether that is `..=`.
+    pub exact_range: Option<(Id, bool)>,
+}
+
+impl Bounds {
+    pub fn terms(&self) -> [&Term; 3] {
+        [&self.start, &self.end, &self.step]
+    }
 }
 
 /// The elements that an index names.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Subscript {
     Element(Term),
     Range(Term, Term),
@@ -93,9 +109,8 @@ impl Subscript {
         }
     }
 
-    /// `[row, column]`, numbered as the runtime's `ROW_PITCH` has it.
+    /// `[row, column]`, as one number.
     pub fn of_pair(row: Term, column: Term) -> Subscript {
-        let pitch = Term::Invariant(parse_quote!(::omp::__private::ROW_PITCH));
-        Subscript::Element(Term::Product(Box::new(row), Box::new(pitch)).plus(column))
+        Subscript::Element(Term::Product(Box::new(row), Box::new(Term::RowPitch)).plus(column))
     }
 }

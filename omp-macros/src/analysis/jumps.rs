@@ -1,106 +1,89 @@
-//! Jumps out of a construct's body, which becomes a closure.
+//! Jumps out of a construct's body, which may become a closure.
 
-use super::{
-    env::Env,
-    walk::{self, Walk},
-};
-use crate::syntax::{Errors, directive::Directive};
+use crate::syntax::tree::{self, Id, Node, Tree};
 use proc_macro2::Span;
-use syn::{Expr, Label, Lifetime, Stmt, spanned::Spanned};
+use syn::{
+    Expr, Lifetime, Stmt,
+    visit::{self, Visit},
+};
 
 /// A way out.
-pub enum Jump<'a> {
-    Return,
+pub enum Way {
+    Return(Id),
     Try,
     Await,
     Break,
-    Continue { label: Option<&'a Lifetime> },
+    Continue(Id, Option<Lifetime>),
 }
 
-impl Jump<'_> {
+pub struct Jump {
+    pub way: Way,
+    pub span: Span,
+}
+
+impl Jump {
     pub fn word(&self) -> &'static str {
-        match self {
-            Jump::Return => "return",
-            Jump::Try => "?",
-            Jump::Await => ".await",
-            Jump::Break => "break",
-            Jump::Continue { .. } => "continue",
+        match self.way {
+            Way::Return(_) => "return",
+            Way::Try => "?",
+            Way::Await => ".await",
+            Way::Break => "break",
+            Way::Continue(..) => "continue",
         }
     }
 }
 
-/// What to do with a jump: leave it, replace its expression, or refuse it with a message.
-pub type Verdict = Result<Option<Expr>, String>;
-
-struct Jumps<'a, F> {
-    env: Env,
-    labels: Vec<Lifetime>,
-    loops: usize,
-    constructs: usize,
-    judge: F,
-    errors: &'a mut Errors,
+/// The jumps that would leave `statements`. Those in a nested parallel construct are that construct's.
+pub fn jumps(tree: &Tree, statements: &[Stmt]) -> Vec<Jump> {
+    let mut finder = JumpFinder { tree, labels: Vec::new(), is_in_loop: false, found: Vec::new() };
+    statements.iter().for_each(|stmt| finder.visit_stmt(stmt));
+    finder.found
 }
 
-impl<F: FnMut(Jump, &Expr) -> Verdict> Jumps<'_, F> {
-    fn leaves(&self, label: &Option<Lifetime>) -> bool {
-        label.as_ref().map_or(self.loops == 0, |label| !self.labels.contains(label))
-    }
-
-    fn within(&mut self, expr: &mut Expr, label: Option<Label>, is_loop: bool) {
-        let is_construct = Directive::on(expr).iter().any(|directive| directive.kind.is_parallel());
-        let outer = (self.labels.len(), self.loops, self.constructs);
-        self.labels.extend(label.map(|label| label.name));
-        self.loops += usize::from(is_loop);
-        self.constructs += usize::from(is_construct);
-        walk::descend(self, expr);
-        self.labels.truncate(outer.0);
-        (self.loops, self.constructs) = (outer.1, outer.2);
-    }
+struct JumpFinder<'a> {
+    tree: &'a Tree,
+    labels: Vec<&'a Lifetime>,
+    is_in_loop: bool,
+    found: Vec<Jump>,
 }
 
-impl<F: FnMut(Jump, &Expr) -> Verdict> Walk for Jumps<'_, F> {
-    fn env(&mut self) -> &mut Env {
-        &mut self.env
-    }
-
-    fn expr(&mut self, expr: &mut Expr) {
+impl<'a> Visit<'a> for JumpFinder<'a> {
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        let outer = (self.labels.len(), self.is_in_loop);
         match expr {
             Expr::Closure(_) | Expr::Async(_) | Expr::Const(_) => return,
             Expr::ForLoop(syn::ExprForLoop { label, .. })
             | Expr::While(syn::ExprWhile { label, .. })
-            | Expr::Loop(syn::ExprLoop { label, .. }) => {
-                let label = label.clone();
-                return self.within(expr, label, true);
+            | Expr::Loop(syn::ExprLoop { label, .. })
+            | Expr::Block(syn::ExprBlock { label, .. }) => {
+                self.labels.extend(label.iter().map(|label| &label.name));
+                self.is_in_loop |= !matches!(expr, Expr::Block(_));
             }
-            Expr::Block(block) => {
-                let label = block.label.clone();
-                return self.within(expr, label, false);
-            }
-            _ => walk::descend(self, expr),
+            _ => {}
         }
-        let is_nested = self.constructs != 0;
-        let (jump, span): (Jump, Span) = match &*expr {
-            // A nested construct reports its own.
-            Expr::Return(jump) if !is_nested => (Jump::Return, jump.return_token.span()),
-            Expr::Try(jump) if !is_nested => (Jump::Try, jump.question_token.span()),
-            Expr::Await(jump) if !is_nested => (Jump::Await, jump.await_token.span()),
-            Expr::Break(jump) if !is_nested && self.leaves(&jump.label) => {
-                (Jump::Break, jump.break_token.span())
-            }
-            Expr::Continue(jump) if !is_nested && self.leaves(&jump.label) => {
-                (Jump::Continue { label: jump.label.as_ref() }, jump.continue_token.span())
+        match self.tree.node(expr) {
+            Some(Node::Construct(nested)) if nested.kind.is_parallel() => {}
+            Some(node) => node.visit(self),
+            None => visit::visit_expr(self, expr),
+        }
+        self.labels.truncate(outer.0);
+        self.is_in_loop = outer.1;
+
+        let leaves = |label: &Option<Lifetime>| {
+            label.as_ref().map_or(!self.is_in_loop, |it| !self.labels.contains(&it))
+        };
+        let (way, span) = match expr {
+            Expr::Return(it) => (Way::Return(tree::id(expr)), it.return_token.span),
+            Expr::Try(it) => (Way::Try, it.question_token.span),
+            Expr::Await(it) => (Way::Await, it.await_token.span),
+            Expr::Break(it) if leaves(&it.label) => (Way::Break, it.break_token.span),
+            Expr::Continue(it) if leaves(&it.label) => {
+                (Way::Continue(tree::id(expr), it.label.clone()), it.continue_token.span)
             }
             _ => return,
         };
-        match (self.judge)(jump, expr) {
-            Ok(replacement) => replacement.into_iter().for_each(|replacement| *expr = replacement),
-            Err(message) => self.errors.at(span, message),
-        }
+        self.found.push(Jump { way, span });
     }
-}
 
-/// Has `judge` decide on each jump that would leave `statements`.
-pub fn judge_jumps(statements: &mut [Stmt], errors: &mut Errors, judge: impl FnMut(Jump, &Expr) -> Verdict) {
-    let mut walk = Jumps { env: Env::default(), labels: Vec::new(), loops: 0, constructs: 0, judge, errors };
-    statements.iter_mut().for_each(|stmt| walk.stmt(stmt));
+    fn visit_item(&mut self, _: &'a syn::Item) {}
 }

@@ -3,75 +3,28 @@
 use super::uses::Effect;
 use syn::Ident;
 
-pub const MEASURES: [&str; 4] = ["len", "is_empty", "shape", "origin"];
-pub const SCATTERS: [&str; 3] = ["scatter", "gather", "as_mut_ptr"];
-const WRITERS: [&str; 22] = [
-    "fill",
-    "fill_with",
-    "swap",
-    "reverse",
-    "rotate_left",
-    "rotate_right",
-    "copy_from_slice",
-    "clone_from_slice",
-    "copy_within",
-    "copy_from",
-    "clone_from",
-    "swap_with_slice",
-    "push",
-    "pop",
-    "clear",
-    "insert",
-    "remove",
-    "truncate",
-    "resize",
-    "extend",
-    "retain",
-    "scatter",
-];
-const READERS: [&str; 30] = [
-    "iter",
-    "get",
-    "first",
-    "last",
-    "contains",
-    "chunks",
-    "chunks_exact",
-    "windows",
-    "split_at",
-    "to_vec",
-    "clone",
-    "as_ptr",
-    "as_slice",
-    "as_ref",
-    "binary_search",
-    "get_unchecked",
-    "slice",
-    "view",
-    "gather",
-    "update_to",
-    "update_from",
-    "min",
-    "max",
-    "abs",
-    "sqrt",
-    "exp",
-    "ln",
-    "pow",
-    "powi",
-    "mul_add",
-];
+pub const MEASURES: &str = "len is_empty shape origin";
+pub const SCATTERS: &str = "scatter gather as_mut_ptr";
+const WRITERS: &str = "fill fill_with swap reverse rotate_left rotate_right copy_from_slice clone_from_slice \
+    copy_within copy_from clone_from swap_with_slice push pop clear insert remove truncate resize extend retain scatter";
+const READERS: &str = "iter get first last contains chunks chunks_exact windows split_at to_vec clone as_ptr \
+    as_slice as_ref binary_search get_unchecked slice view gather update_to update_from min max abs sqrt exp ln \
+    pow powi mul_add";
+
+pub fn is_among(method: &Ident, names: &str) -> bool {
+    names.split(' ').any(|name| method == name)
+}
 
 pub fn effect_of(method: &Ident, is_statement: bool) -> Effect {
     let name = method.to_string();
-    if WRITERS.contains(&&*name)
+    if is_among(method, WRITERS)
         || name.contains("_mut")
         || name.ends_with("_assign")
         || name.starts_with("sort")
         || name.starts_with("select_nth")
     {
         Effect::Write
-    } else if READERS.contains(&&*name) || MEASURES.contains(&&*name) {
+    } else if is_among(method, READERS) || is_among(method, MEASURES) {
         Effect::Read
     } else if is_statement {
         Effect::Likely

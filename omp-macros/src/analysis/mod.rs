@@ -1,13 +1,11 @@
 //! What a piece of code does with the variables around it, as far as its tokens tell.
 
 pub mod affine;
-pub mod env;
-mod guards;
+pub mod collect;
 pub mod jumps;
-pub mod macros;
-mod methods;
-pub mod substitute;
-pub mod survey;
+pub mod methods;
+pub mod reduction;
+#[cfg(test)]
+mod tests;
 pub mod uses;
 mod values;
-pub mod walk;

@@ -1,12 +1,17 @@
 //! The ways in which a piece of code can use the variables around it.
 
-use super::affine::{InnerLoop, Subscript, Term};
-use crate::syntax::place::Place;
+use super::affine::{Bounds, Invariant, Subscript, Term};
+use crate::syntax::{
+    place::Place,
+    tree::Id,
+    variable::{Sort, Variable},
+};
 use proc_macro2::Span;
+use std::collections::BTreeMap;
 use syn::Ident;
 
-/// Whether a use writes.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// What a use's tokens say of whether it writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     Read,
     /// A method that may take `&mut self`, or a reference that may be passed on.
@@ -16,7 +21,42 @@ pub enum Effect {
     Write,
 }
 
-#[derive(Clone, PartialEq)]
+/// Who has a variable while the code runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Users {
+    /// One thread. Taking a read for a write costs only a copy.
+    One,
+    /// Many threads. Taking a read for a write refuses the loop.
+    Many,
+}
+
+/// What a `map` clause says of whether a variable is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Declared {
+    Nothing,
+    Input,
+    Output,
+}
+
+/// Those of a variable's `uses` that count as writes. Every stage takes its answer from here.
+///
+/// A write that is taken for a read does not compile, as what is read is lent with `&`.
+pub fn writes<'a>(uses: &[&'a Use], variable: &Variable, declared: Declared, users: Users) -> Vec<&'a Use> {
+    let is_mutable = variable.sort.may_lend_mutably() || (variable.is_mut && variable.sort == Sort::Unknown);
+    let may_write = is_mutable && declared != Declared::Input;
+    let least = match users {
+        Users::One if may_write => Effect::Unknown,
+        Users::Many if uses.iter().any(|used| used.effect == Effect::Write) => Effect::Likely,
+        Users::Many if declared == Declared::Output => Effect::Unknown,
+        Users::Many if may_write => Effect::Likely,
+        _ => Effect::Write,
+    };
+    let is_write =
+        |used: &&Use| used.effect >= least || (users == Users::Many && used.form == Form::Scattered);
+    uses.iter().copied().filter(is_write).collect()
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Form {
     /// The variable itself, as a value.
     Bare,
@@ -28,14 +68,17 @@ pub enum Form {
     Other,
     /// `x(..)`
     Called,
-    /// `x.len()` and its like.
-    Measured,
+    /// `x.len()` and its like, with the call.
+    Measured(Ident, Id),
     Method(Ident),
     /// `scatter`, `gather` or a raw pointer.
     Scattered,
     Indexed(Box<Index>),
-    /// The target of `atomic`, with so many indices.
-    Atomic(usize),
+    /// The target of this `atomic`.
+    Atomic {
+        statement: Id,
+        is_indexed: bool,
+    },
     /// Within a `critical` block that names it.
     Critical,
     /// In a nested construct's `reduction` clause.
@@ -43,15 +86,14 @@ pub enum Form {
 }
 
 /// One `x[..]` or `x[..][..]`.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Index {
-    /// Its place in the order of the walk.
-    pub number: usize,
+    pub id: Id,
     pub first: Option<Subscript>,
     /// `Some` if a second index follows at once, and each of the two is a single number.
     pub second: Option<Option<Term>>,
-    /// The loops around it, and their variables where no other binding hides them.
-    pub loops: Vec<(usize, Option<Ident>)>,
+    /// The numbers of the loops around it.
+    pub loops: Vec<usize>,
     /// It is the whole left side of `=`, under no condition but those loops.
     pub is_assignment: bool,
     pub is_in_nested_construct: bool,
@@ -62,8 +104,8 @@ pub struct Use {
     pub place: Place,
     pub form: Form,
     pub effect: Effect,
-    /// The number of the kernel that it is in, if that is within the code; and whether a loop is around that.
-    pub kernel: Option<(usize, bool)>,
+    /// The teams construct that it is in, if that is within the code.
+    pub kernel: Option<Id>,
 }
 
 impl Use {
@@ -71,34 +113,49 @@ impl Use {
         self.place.span()
     }
 
-    /// Whether it may give the variable itself another value, as `swap(&mut u, &mut next)` does.
-    pub fn may_rebind(&self) -> bool {
-        self.effect == Effect::Write && matches!(self.form, Form::Assigned | Form::Borrowed)
+    pub fn index(&self) -> Option<&Index> {
+        if let Form::Indexed(index) = &self.form { Some(index) } else { None }
+    }
+
+    /// Whether it may give `place` itself another value, as `swap(&mut u, &mut next)` does.
+    pub fn may_rebind(&self, place: &Place) -> bool {
+        self.place == *place
+            && self.effect == Effect::Write
+            && matches!(self.form, Form::Assigned | Form::Borrowed)
     }
 }
 
 /// A loop within the code.
 pub struct Loop {
-    pub bounds: Option<InnerLoop>,
+    /// `None` if it has no counter, or nothing is known of that.
+    pub counter: Option<(Id, Bounds)>,
     /// A `break` or `continue` may cut it short.
     pub is_jumped: bool,
 }
 
-/// How the body treats an item that the loop's header lends it with `&mut`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// How the body treats an item that the loop's header lends it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Output {
     Unused,
     Assigned,
     Read,
 }
 
-/// All that a [`Survey`](super::survey::Survey) finds.
+/// All that is found in a piece of code.
 #[derive(Default)]
 pub struct Uses {
     pub found: Vec<Use>,
     pub loops: Vec<Loop>,
-    /// By the ids of the pattern's variables.
-    pub outputs: Vec<(usize, Output)>,
+    pub invariants: Vec<Invariant>,
+    /// For the variables of the parallel loops' patterns.
+    pub outputs: BTreeMap<Id, Output>,
+    /// The `critical` blocks, each with whether it is in a parallel construct within the code.
+    pub criticals: Vec<(Id, bool)>,
     /// An iteration may end early, or a macro may hide a jump.
     pub may_skip: bool,
+}
+
+/// Those of `uses` that are of `place` or its parts.
+pub fn within<'a>(uses: impl IntoIterator<Item = &'a Use>, place: &Place) -> Vec<&'a Use> {
+    uses.into_iter().filter(|used| place.contains(&used.place)).collect()
 }

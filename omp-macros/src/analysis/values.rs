@@ -1,14 +1,17 @@
 //! Reads the expressions of a loop's body as [`Term`]s, through the `let`s that come before them.
 
-use super::{
-    affine::{InnerLoop, Subscript, Term},
-    env::Env,
-    guards::{self, Guards},
-    walk::{self, Walk},
+use super::affine::{Bounds, Invariant, Subscript, Term};
+use crate::syntax::{
+    bare, is_compound_assignment, last_name,
+    place::Place,
+    plain_variable, same,
+    tree::{self, Id, id_of},
 };
-use crate::syntax::{bare, last_name, place::Place, plain_name};
 use std::collections::HashMap;
-use syn::{BinOp, Expr, ExprLit, ExprRange, Lit, Pat, RangeLimits, UnOp, parse_quote};
+use syn::{
+    BinOp, Expr, ExprLit, ExprRange, Lit, Pat, RangeLimits, UnOp, parse_quote,
+    visit_mut::{self, VisitMut},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Clamp {
@@ -16,259 +19,260 @@ enum Clamp {
     Max,
 }
 
-/// What is known of the variables that are bound inside a loop's body, by their ids.
+/// What is known of the variables that are declared inside a loop's body.
 #[derive(Default)]
 pub struct Values {
-    pub terms: HashMap<usize, Term>,
+    /// Variables with a smaller id are declared outside.
+    boundary: Id,
+    pub terms: HashMap<Id, Term>,
     /// Of those that are the same in every iteration, an expression of the variables around the loop.
-    fixed: HashMap<usize, Expr>,
+    fixed: HashMap<Id, Expr>,
     /// Of those that are arrays, the length.
-    lengths: HashMap<usize, Term>,
+    lengths: HashMap<Id, Term>,
     /// Of those that are a `min` or a `max`, a bound from above or from below.
-    clamped: HashMap<(usize, Clamp), Term>,
-    pub guards: Guards,
+    clamped: HashMap<(Id, Clamp), Term>,
+    pub invariants: Vec<Invariant>,
+    /// Whether every iteration reaches the code that is being read.
+    pub is_always_reached: bool,
 }
 
-/// The index inside the hints that enclosing loops have wrapped it in.
-pub fn unhinted(index: &Expr) -> &Expr {
-    match bare(index) {
-        Expr::Call(call) if last_name(&call.func).is_some_and(|name| name == "__omp_hint") => {
-            call.args.last().map_or(index, unhinted)
-        }
-        Expr::MethodCall(call) if call.method == "__omp_in_row" => unhinted(&call.receiver),
-        index => index,
-    }
+fn variable(expr: &Expr) -> Option<Id> {
+    Place::of(expr).filter(|place| place.fields.is_empty()).map(|place| place.variable)
+}
+
+/// Printing it and parsing that would move its tags.
+fn parenthesized(expr: &Expr) -> Box<Expr> {
+    Box::new(Expr::Paren(syn::ExprParen {
+        attrs: Vec::new(),
+        paren_token: Default::default(),
+        expr: Box::new(expr.clone()),
+    }))
 }
 
 impl Values {
-    /// `expr` in terms of the variables around the loop, if it can be evaluated there.
-    fn hoisted(&self, env: &Env, expr: &Expr) -> Option<Expr> {
-        struct Hoist<'a> {
-            env: Env,
-            values: &'a Values,
-            is_fixed: bool,
-        }
-        impl Walk for Hoist<'_> {
-            fn env(&mut self) -> &mut Env {
-                &mut self.env
-            }
+    pub fn new(boundary: Id) -> Values {
+        Values { boundary, ..Values::default() }
+    }
 
-            fn expr(&mut self, expr: &mut Expr) {
+    /// `expr` in terms of the variables around the loop, if it can be evaluated there.
+    fn hoisted(&self, expr: &Expr) -> Option<Expr> {
+        struct Hoist<'a>(&'a Values, bool);
+        impl VisitMut for Hoist<'_> {
+            fn visit_expr_mut(&mut self, expr: &mut Expr) {
+                use Expr::*;
                 match expr {
-                    Expr::Path(path) => {
-                        if let Some(inner) = path.path.get_ident().and_then(|name| self.env.get(name)) {
-                            match self.values.fixed.get(&inner.id) {
-                                Some(value) => *expr = parse_quote!((#value)),
-                                None => self.is_fixed = false,
-                            }
+                    Path(path) => match id_of(&path.attrs).filter(|id| *id > self.0.boundary) {
+                        Some(inner) if let Some(value) = self.0.fixed.get(&inner) => {
+                            *expr = *parenthesized(value)
                         }
+                        inner => self.1 &= inner.is_none(),
+                    },
+                    Reference(reference) if reference.mutability.is_some() => self.1 = false,
+                    Binary(binary) if is_compound_assignment(&binary.op) => self.1 = false,
+                    Lit(_) | Field(_) | Binary(_) | Unary(_) | Paren(_) | Group(_) | Cast(_)
+                    | MethodCall(_) | Call(_) | Index(_) | Reference(_) | Array(_) | Range(_) => {
+                        visit_mut::visit_expr_mut(self, expr)
                     }
-                    Expr::Reference(reference) if reference.mutability.is_some() => self.is_fixed = false,
-                    Expr::Lit(_)
-                    | Expr::Field(_)
-                    | Expr::Binary(_)
-                    | Expr::Unary(_)
-                    | Expr::Paren(_)
-                    | Expr::Group(_)
-                    | Expr::Cast(_)
-                    | Expr::MethodCall(_)
-                    | Expr::Call(_)
-                    | Expr::Index(_)
-                    | Expr::Reference(_)
-                    | Expr::Array(_)
-                    | Expr::Range(_) => walk::descend(self, expr),
-                    _ => self.is_fixed = false,
+                    _ => self.1 = false,
                 }
             }
         }
-        let (mut hoist, mut expr) = (Hoist { env: env.clone(), values: self, is_fixed: true }, expr.clone());
-        hoist.expr(&mut expr);
-        hoist.is_fixed.then_some(expr)
+        let (mut hoist, mut expr) = (Hoist(self, true), expr.clone());
+        hoist.visit_expr_mut(&mut expr);
+        hoist.1.then_some(expr)
+    }
+
+    fn invariant(&mut self, expr: &Expr) -> Option<Term> {
+        let expr = self.hoisted(expr)?;
+        let known = self.invariants.iter().position(|known| same(&known.expr, &expr));
+        let number = known.unwrap_or(self.invariants.len());
+        if known.is_none() {
+            self.invariants.push(Invariant { expr, is_always_reached: false });
+        }
+        self.invariants[number].is_always_reached |= self.is_always_reached;
+        Some(Term::Invariant(number))
     }
 
     /// Sums and products are taken apart even where they are fixed: `n - 1` must not overflow before a loop that
     /// would not have evaluated it.
-    pub fn term(&self, env: &Env, expr: &Expr) -> Option<Term> {
-        let term = |expr: &Expr| self.term(env, expr);
-        let parts = || match bare(expr) {
+    pub fn term(&mut self, expr: &Expr) -> Option<Term> {
+        self.parts(expr).or_else(|| self.invariant(expr))
+    }
+
+    fn parts(&mut self, expr: &Expr) -> Option<Term> {
+        match bare(expr) {
             Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_parse().ok().map(Term::Literal),
-            Expr::Path(path) => self.terms.get(&env.get(path.path.get_ident()?)?.id).cloned(),
+            Expr::Path(_) => self.terms.get(&variable(expr)?).cloned(),
             Expr::MethodCall(call) if call.method == "len" => {
-                let array = Place::of(&call.receiver).filter(|array| array.fields.is_empty())?;
-                self.lengths.get(&env.get(&array.root)?.id).cloned()
+                self.lengths.get(&variable(&call.receiver)?).cloned()
             }
             Expr::Cast(cast) => {
-                term(&cast.expr).filter(|inner| !inner.is_fixed() && is_wide_integer(&cast.ty))
+                self.term(&cast.expr).filter(|inner| !inner.is_fixed() && is_wide_integer(&cast.ty))
             }
             Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => {
-                term(&unary.expr)?.times(Term::Literal(-1))
+                self.term(&unary.expr)?.times(Term::Literal(-1))
             }
-            Expr::Binary(binary) => match binary.op {
-                BinOp::Add(_) => Some(term(&binary.left)?.plus(term(&binary.right)?)),
-                BinOp::Sub(_) => {
-                    Some(term(&binary.left)?.plus(term(&binary.right)?.times(Term::Literal(-1))?))
-                }
-                BinOp::Mul(_) => term(&binary.left)?.times(term(&binary.right)?),
+            Expr::Binary(syn::ExprBinary { left, op, right, .. }) => match op {
+                BinOp::Add(_) => Some(self.term(left)?.plus(self.term(right)?)),
+                BinOp::Sub(_) => Some(self.term(left)?.plus(self.term(right)?.times(Term::Literal(-1))?)),
+                BinOp::Mul(_) => self.term(left)?.times(self.term(right)?),
                 BinOp::Shl(_) => {
-                    let count = self.hoisted(env, &binary.right)?;
-                    term(&binary.left)?.times(Term::invariant(
-                        parse_quote!(1_i64.wrapping_shl((#count) as u32)),
-                        self.guards.of(&count),
-                    ))
+                    let count = self.term(right).filter(Term::is_fixed)?;
+                    self.term(left)?.times(Term::PowerOfTwo(Box::new(count)))
                 }
                 _ => None,
             },
             _ => None,
+        }
+    }
+
+    /// A bound such as `(start + size).min(n)` is widened to the part of it that moves.
+    fn bound(&mut self, expr: &Expr, clamp: Clamp) -> Option<Term> {
+        let name = if clamp == Clamp::Min { "min" } else { "max" };
+        self.term(expr).or_else(|| {
+            let sides: Vec<&Expr> = match bare(expr) {
+                Expr::MethodCall(call) if call.method == name => {
+                    call.args.iter().chain([&*call.receiver]).collect()
+                }
+                Expr::Call(call) if last_name(&call.func)? == name => call.args.iter().collect(),
+                _ => return self.clamped.get(&(variable(expr)?, clamp)).cloned(),
+            };
+            sides.into_iter().filter_map(|side| self.bound(side, clamp)).min_by_key(Term::is_fixed)
+        })
+    }
+
+    /// The start and the end of a range. Each is exact, or with a `Clamp` may be widened.
+    fn range(&mut self, range: &ExprRange, clamps: [Option<Clamp>; 2]) -> Option<(Term, Term)> {
+        let mut term = |expr, clamp| match clamp {
+            Some(clamp) => self.bound(expr, clamp),
+            None => self.term(expr),
         };
-        let whole = |fixed: Expr| Term::invariant(fixed.clone(), self.guards.of(&fixed));
-        parts().or_else(|| self.hoisted(env, expr).map(whole))
-    }
-
-    /// Notes that what follows runs only where `condition` has the value `holds`.
-    pub fn assume(&mut self, env: &Env, condition: &Expr, holds: bool) {
-        let parts = guards::consequences(condition, holds);
-        let fixed: Vec<_> = parts.iter().filter_map(|part| self.hoisted(env, part)).collect();
-        self.guards.extend(fixed);
-    }
-
-    fn range(range: &ExprRange, term: impl Fn(&Expr, Clamp) -> Option<Term>) -> Option<(Term, Term)> {
-        let start = range.start.as_ref().map_or(Some(Term::Literal(0)), |start| term(start, Clamp::Max))?;
-        let end = term(range.end.as_ref()?, Clamp::Min)?;
+        let start = range.start.as_ref().map_or(Some(Term::Literal(0)), |start| term(start, clamps[0]))?;
+        let end = term(range.end.as_ref()?, clamps[1])?;
         Some((
             start,
             if matches!(range.limits, RangeLimits::Closed(_)) { end.plus(Term::Literal(1)) } else { end },
         ))
     }
 
-    /// A bound such as `(start + size).min(n)` is widened to the part of it that moves.
-    fn bound(&self, env: &Env, expr: &Expr, clamp: Clamp) -> Option<Term> {
-        let name = if clamp == Clamp::Min { "min" } else { "max" };
-        self.term(env, expr).or_else(|| {
-            let sides: Vec<&Expr> = match bare(expr) {
-                Expr::MethodCall(call) if call.method == name => {
-                    call.args.iter().chain([&*call.receiver]).collect()
-                }
-                Expr::Call(call) if last_name(&call.func)? == name => call.args.iter().collect(),
-                Expr::Path(path) => {
-                    let id = env.get(path.path.get_ident()?)?.id;
-                    return self.clamped.get(&(id, clamp)).cloned();
-                }
-                _ => return None,
-            };
-            sides.into_iter().filter_map(|side| self.bound(env, side, clamp)).min_by_key(Term::is_fixed)
-        })
-    }
-
-    pub fn subscript(&self, env: &Env, index: &Expr) -> Option<Subscript> {
-        match unhinted(index) {
+    pub fn subscript(&mut self, index: &Expr) -> Option<Subscript> {
+        match bare(index) {
             Expr::Range(range) => {
-                let start =
-                    range.start.as_ref().map_or(Some(Term::Literal(0)), |start| self.term(env, start))?;
-                Some(Subscript::Range(
-                    start,
-                    Values::range(range, |end, clamp| self.bound(env, end, clamp))?.1,
-                ))
+                self.range(range, [None, Some(Clamp::Min)]).map(|(start, end)| Subscript::Range(start, end))
             }
             Expr::Array(pair) if pair.elems.len() == 2 => {
-                Some(Subscript::of_pair(self.term(env, &pair.elems[0])?, self.term(env, &pair.elems[1])?))
+                Some(Subscript::of_pair(self.term(&pair.elems[0])?, self.term(&pair.elems[1])?))
             }
-            index => self.term(env, index).map(Subscript::Element),
+            index => self.term(index).map(Subscript::Element),
         }
     }
 
-    /// The loop whose header is `source`, and whether its counter is the first of a pair.
-    pub fn inner_loop(&self, env: &Env, source: &Expr) -> Option<(InnerLoop, bool)> {
+    /// The counter of the loop `for pattern in source`.
+    pub fn counter(&mut self, pattern: &Pat, source: &Expr) -> Option<(Id, Bounds)> {
         match bare(source) {
             Expr::Range(range) => {
-                let exact = Values::range(range, |bound, _| self.term(env, bound));
-                let (start, end) = exact
-                    .clone()
-                    .or_else(|| Values::range(range, |bound, clamp| self.bound(env, bound, clamp)))?;
-                Some((InnerLoop { start, end, step: Term::Literal(1), is_exact: exact.is_some() }, false))
+                let exact = self.range(range, [None; 2]);
+                let exact_range = exact
+                    .is_some()
+                    .then(|| (tree::id(bare(source)), matches!(range.limits, RangeLimits::Closed(_))));
+                let (start, end) =
+                    exact.or_else(|| self.range(range, [Some(Clamp::Max), Some(Clamp::Min)]))?;
+                Some((plain_variable(pattern)?, Bounds { start, end, step: Term::Literal(1), exact_range }))
             }
-            Expr::MethodCall(call) if call.method == "rev" => self.inner_loop(env, &call.receiver),
+            Expr::MethodCall(call) if call.method == "rev" => self.counter(pattern, &call.receiver),
             Expr::MethodCall(call) if call.method == "step_by" => {
-                let (inner, is_pair) = self.inner_loop(env, &call.receiver)?;
-                let step = self.term(env, call.args.first()?).filter(Term::is_fixed);
-                Some(
-                    match step.filter(|_| inner.is_exact && matches!(bare(&call.receiver), Expr::Range(_))) {
-                        Some(step) => (InnerLoop { step, ..inner }, is_pair),
-                        None => (InnerLoop { is_exact: false, ..inner }, is_pair),
-                    },
-                )
+                let (counter, mut bounds) = self.counter(pattern, &call.receiver)?;
+                let is_from_start =
+                    bounds.exact_range.is_some() && matches!(bare(&call.receiver), Expr::Range(_));
+                let step = self.term(call.args.first()?).filter(|step| step.is_fixed() && is_from_start);
+                // Only a range's ends are checked when the loop runs.
+                bounds.exact_range = bounds.exact_range.filter(|_| matches!(step, Some(Term::Literal(_))));
+                Some((counter, Bounds { step: step.unwrap_or(bounds.step), ..bounds }))
             }
             Expr::MethodCall(call) if call.method == "enumerate" => {
-                let (end, is_exact) = self.item_count(env, &call.receiver)?;
-                Some((InnerLoop { start: Term::Literal(0), end, step: Term::Literal(1), is_exact }, true))
+                let Pat::Tuple(pair) = pattern else { return None };
+                let end = self.most_items(&call.receiver)?;
+                let bounds =
+                    Bounds { start: Term::Literal(0), end, step: Term::Literal(1), exact_range: None };
+                Some((plain_variable(pair.elems.first()?)?, bounds))
             }
             _ => None,
         }
     }
 
-    /// An upper bound on the items of an iterator over a slice, and whether it is their number.
-    fn item_count(&self, env: &Env, iterator: &Expr) -> Option<(Term, bool)> {
+    /// An upper bound on the items of an iterator over a slice.
+    fn most_items(&mut self, iterator: &Expr) -> Option<Term> {
         let Expr::MethodCall(call) = bare(iterator) else { return None };
-        match (&*call.method.to_string(), &call.receiver) {
-            ("iter" | "iter_mut" | "into_iter", slice) => {
-                Some((self.term(env, &parse_quote!(#slice.len()))?, true))
+        match &*call.method.to_string() {
+            "iter" | "iter_mut" | "into_iter" => {
+                let len =
+                    syn::ExprMethodCall { receiver: parenthesized(&call.receiver), ..parse_quote!(x.len()) };
+                self.term(&Expr::MethodCall(len))
             }
-            ("copied" | "cloned" | "rev" | "map", inner) => self.item_count(env, inner),
-            ("zip", inner) => Some((self.item_count(env, inner)?.0, false)),
+            "copied" | "cloned" | "rev" | "map" | "zip" => self.most_items(&call.receiver),
             _ => None,
         }
     }
 
-    /// Notes `let pattern = value`, which takes the variables from `before` to `after`.
-    pub fn learn_let(&mut self, before: &Env, after: &Env, pattern: &Pat, value: &Expr) {
-        let id_of = |pattern| Some(after.get(plain_name(pattern)?)?.id);
+    /// Notes `let pattern = value`.
+    pub fn learn_let(&mut self, pattern: &Pat, value: &Expr) {
         match (pattern, bare(value)) {
             (Pat::Tuple(patterns), Expr::Tuple(values)) if patterns.elems.len() == values.elems.len() => {
-                for (pattern, value) in patterns.elems.iter().zip(&values.elems) {
-                    self.learn_let(before, after, pattern, value);
-                }
+                patterns
+                    .elems
+                    .iter()
+                    .zip(&values.elems)
+                    .for_each(|(pattern, value)| self.learn_let(pattern, value));
             }
             // `let [rows, columns] = tile.shape();`
             (Pat::Slice(patterns), _) if !patterns.elems.iter().any(|part| matches!(part, Pat::Rest(_))) => {
                 for (n, pattern) in patterns.elems.iter().enumerate() {
-                    if let Some(id) = id_of(pattern) {
-                        self.learn(before, id, &parse_quote!((#value)[#n]));
-                    }
+                    let element = syn::ExprIndex { expr: parenthesized(value), ..parse_quote!(x[#n]) };
+                    plain_variable(pattern).inspect(|id| self.learn(*id, &Expr::Index(element)));
                 }
             }
             (_, value) => {
-                if let Some(id) = id_of(pattern) {
-                    self.learn(before, id, value);
-                }
-                self.learn_length(before, after, pattern, value);
+                plain_variable(pattern).inspect(|id| self.learn(*id, value));
+                self.learn_length(pattern, value);
             }
         }
+    }
+
+    pub fn learn_constant(&mut self, constant: &syn::ItemConst) {
+        let value = syn::ExprCast {
+            expr: parenthesized(&constant.expr),
+            ty: constant.ty.clone(),
+            ..parse_quote!(x as _)
+        };
+        id_of(&constant.attrs).inspect(|id| self.learn(*id, &Expr::Cast(value)));
     }
 
     /// Notes the length of `let name: [T; N]`, `let name = [x; N]` or `let name = [a, b]`, which `mut` cannot change.
-    fn learn_length(&mut self, before: &Env, after: &Env, pattern: &Pat, value: &Expr) {
+    fn learn_length(&mut self, pattern: &Pat, value: &Expr) {
         let (pattern, ty) =
-            if let Pat::Type(typed) = pattern { (&*typed.pat, Some(&*typed.ty)) } else { (pattern, None) };
+            if let Pat::Type(it) = pattern { (&*it.pat, Some(&*it.ty)) } else { (pattern, None) };
         let length = match (ty, bare(value)) {
-            (Some(syn::Type::Array(array)), _) => self.term(before, &array.len),
-            (_, Expr::Repeat(array)) => self.term(before, &array.len),
+            (_, Expr::Repeat(array)) => self.term(&array.len),
             (_, Expr::Array(array)) => Some(Term::Literal(array.elems.len() as i64)),
+            (Some(syn::Type::Array(array)), _) => self.term(&array.len),
             _ => None,
         };
         if let Pat::Ident(name) = pattern {
-            self.lengths.extend(after.get(&name.ident).map(|binding| binding.id).zip(length));
+            self.lengths.extend(id_of(&name.attrs).zip(length));
         }
     }
 
-    /// Notes `let name = value`, where `name` has the id `id` and `env` is from before it.
-    pub fn learn(&mut self, env: &Env, id: usize, value: &Expr) {
-        let (term, fixed) = (self.term(env, value), self.hoisted(env, value));
-        if term.is_none() {
-            for clamp in [Clamp::Min, Clamp::Max] {
-                let bound = self.bound(env, value, clamp);
-                self.clamped.extend(bound.map(|bound| ((id, clamp), bound)));
+    fn learn(&mut self, id: Id, value: &Expr) {
+        match self.term(value) {
+            Some(term) => _ = self.terms.insert(id, term),
+            None => {
+                for clamp in [Clamp::Min, Clamp::Max] {
+                    let bound = self.bound(value, clamp);
+                    self.clamped.extend(bound.map(|bound| ((id, clamp), bound)));
+                }
             }
         }
-        self.terms.extend(term.map(|term| (id, term)));
+        let fixed = self.hoisted(value);
         self.fixed.extend(fixed.map(|fixed| (id, fixed)));
     }
 }

@@ -1,31 +1,277 @@
-//! The target of an `atomic` statement.
+//! The forms of an `atomic` statement.
 
-use super::{bare, place::Place};
-use syn::{Expr, UnOp};
+use super::{
+    Combine, bare, clauses::keyword, directive::Directive, error_on, is_compound_assignment, parse::block,
+    place::Place, same, text, tree::Tree, variable::Sort,
+};
+use proc_macro2::Span;
+use syn::{
+    BinOp, Error, Expr, ExprIf, Member, Result, Stmt, Token, UnOp,
+    parse::{ParseStream, Parser},
+    visit_mut::{self, VisitMut},
+};
 
-/// The macro that stands for an `atomic` statement's target until a construct claims it.
-pub const ATOMIC_TARGET: &str = "__omp_atomic_target";
+/// What an [`Operation`]'s expressions call the target's value.
+pub const OLD: &str = "__omp_old";
 
-/// Splits an `atomic` target into its variable, its indices and the fields after them.
-pub fn atomic_parts(target: &Expr) -> Option<(Place, Vec<Expr>, Vec<syn::Member>)> {
-    if let Some(place) = Place::of(target) {
-        return Some((place, Vec::new(), Vec::new()));
+pub struct Atomic {
+    /// A variant of `Ordering`.
+    pub order: &'static str,
+    pub target: Target,
+    pub operation: Operation,
+    /// What gets the target's value.
+    pub capture: Option<(Expr, Moment)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    Before,
+    After,
+}
+
+/// `place`, or `*place`; then up to two indices; then fields.
+pub struct Target {
+    pub written: Expr,
+    pub place: Place,
+    pub is_dereferenced: bool,
+    pub indices: Vec<Expr>,
+    pub fields: Vec<Member>,
+}
+
+pub enum Operation {
+    Read,
+    Write(Box<Expr>),
+    Update(Combine, Box<Expr>),
+    /// Any function of the old value.
+    Apply(Box<Expr>),
+    /// `if condition { x = value; rest } else otherwise`
+    Compare {
+        condition: Box<Expr>,
+        value: Box<Expr>,
+        rest: Box<Expr>,
+        otherwise: Option<Box<Expr>>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// Whichever of write, update and compare the statement looks like.
+    Inferred,
+    Read,
+    Capture,
+}
+
+fn clauses(directive: &Directive) -> Result<(Form, &'static str)> {
+    const WORDS: [&str; 10] = [
+        "read", "capture", "write", "update", "compare", "relaxed", "acquire", "release", "acq_rel",
+        "seq_cst",
+    ];
+    let parser = |input: ParseStream| {
+        let (mut form, mut order) = (Form::Inferred, "Relaxed");
+        while !input.is_empty() {
+            match keyword(input, "a form or a memory order", &WORDS)?.0 {
+                0 => form = Form::Read,
+                1 => form = Form::Capture,
+                2..5 => {}
+                at => order = ["Relaxed", "Acquire", "Release", "AcqRel", "SeqCst"][at - 5],
+            }
+            input.parse::<Option<Token![,]>>()?;
+        }
+        Ok((form, order))
+    };
+    parser.parse2(directive.arguments.clone())
+}
+
+const NOT_A_TARGET: &str = "the target of `atomic` must be a local variable, or an element or field of one";
+
+impl Target {
+    fn of(written: &Expr) -> Option<Target> {
+        let whole = |place, is_dereferenced| Target {
+            written: written.clone(),
+            place,
+            is_dereferenced,
+            indices: Vec::new(),
+            fields: Vec::new(),
+        };
+        let mut target = match (Place::of(written), bare(written)) {
+            (Some(place), _) => whole(place, false),
+            (_, Expr::Unary(unary)) if matches!(unary.op, UnOp::Deref(_)) => {
+                whole(Place::of(&unary.expr)?, true)
+            }
+            (_, Expr::Index(index)) => {
+                let mut base =
+                    Target::of(&index.expr).filter(|it| it.indices.len() < 2 && it.fields.is_empty())?;
+                base.indices.push((*index.index).clone());
+                base
+            }
+            (_, Expr::Field(field)) => {
+                let mut base = Target::of(&field.base)?;
+                base.fields.push(field.member.clone());
+                base
+            }
+            _ => return None,
+        };
+        target.written = written.clone();
+        Some(target)
     }
-    match bare(target) {
-        Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => {
-            Some((Place::of(&unary.expr)?, Vec::new(), Vec::new()))
+
+    /// Other threads could have a `static` without this function's knowing.
+    pub(super) fn check_is_local(&self, tree: &Tree) -> Result<()> {
+        if tree.variable(&self.place).sort == Sort::Item {
+            Err(error_on(&self.written, NOT_A_TARGET))
+        } else {
+            Ok(())
         }
-        Expr::Index(index) => {
-            let (place, mut indices, fields) = atomic_parts(&index.expr)
-                .filter(|(_, indices, fields)| indices.len() < 2 && fields.is_empty())?;
-            indices.push((*index.index).clone());
-            Some((place, indices, fields))
-        }
-        Expr::Field(field) => {
-            let (place, indices, mut fields) = atomic_parts(&field.base)?;
-            fields.push(field.member.clone());
-            Some((place, indices, fields))
-        }
-        _ => None,
     }
+}
+
+impl Atomic {
+    fn new(
+        order: &'static str,
+        (target, operation): (&Expr, Operation),
+        capture: Option<(Expr, Moment)>,
+    ) -> Result<Atomic> {
+        let target = Target::of(target).ok_or_else(|| error_on(target, NOT_A_TARGET))?;
+        Ok(Atomic { order, target, operation, capture })
+    }
+
+    /// `#[atomic(read)] let v = x;`
+    pub(super) fn of_let(directive: &Directive, value: &Expr) -> Result<Atomic> {
+        match clauses(directive)? {
+            (Form::Read, order) => Atomic::new(order, (value, Operation::Read), None),
+            _ => Err(Error::new(directive.span, "on a `let`, write `#[atomic(read)]`")),
+        }
+    }
+
+    pub(super) fn of_statement(directive: &Directive, statement: &Expr) -> Result<Atomic> {
+        let ((form, order), span) = (clauses(directive)?, directive.span);
+        match (form, statement) {
+            (Form::Read, Expr::Assign(it)) => {
+                Atomic::new(order, (&it.right, Operation::Read), Some(((*it.left).clone(), Moment::Before)))
+            }
+            (Form::Read, _) => Err(Error::new(span, "`atomic(read)` stands on `v = x` or `let v = x`")),
+            (Form::Inferred, _) => Atomic::new(order, change(span, statement)?, None),
+            (Form::Capture, _) => Atomic::of_capture(span, order, statement),
+        }
+    }
+
+    /// `{ v = x; change }` or `{ change; v = x }`.
+    fn of_capture(span: Span, order: &'static str, statement: &Expr) -> Result<Atomic> {
+        let malformed =
+            || Error::new(span, "`atomic(capture)` stands on `{ v = x; x op= e; }` or `{ x op= e; v = x; }`");
+        let Expr::Block(block) = statement else { return Err(malformed()) };
+        let [Stmt::Expr(first, _), Stmt::Expr(second, _)] = &block.block.stmts[..] else {
+            return Err(malformed());
+        };
+        for (reading, changing, moment) in [(first, second, Moment::Before), (second, first, Moment::After)] {
+            let (Expr::Assign(reading), Ok(change)) = (reading, change(span, changing)) else { continue };
+            if !same(change.0, &reading.right) {
+                continue;
+            }
+            let indivisible = match changing {
+                Expr::If(it) if let Some(Stmt::Expr(assignment, _)) = it.then_branch.stmts.first() => {
+                    vec![&it.cond, assignment]
+                }
+                _ => vec![changing],
+            };
+            let early = indivisible.into_iter().find(|part| with_old(part, &reading.left).is_some());
+            if let (Some(early), Moment::Before) = (early, moment) {
+                let name = text(&reading.left);
+                let message = format!(
+                    "`{name}` gets its value only when the exchange is over: write the target itself here"
+                );
+                return Err(error_on(early, message));
+            }
+            return Atomic::new(order, change, Some(((*reading.left).clone(), moment)));
+        }
+        Err(malformed())
+    }
+
+    /// The expressions in it, but for the target's place and what gets the captured value.
+    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
+        let operands: Vec<&Expr> = match &self.operation {
+            Operation::Read => Vec::new(),
+            Operation::Write(value) | Operation::Update(_, value) | Operation::Apply(value) => vec![value],
+            Operation::Compare { condition, value, rest, otherwise } => {
+                [condition, value, rest].into_iter().chain(otherwise).map(Box::as_ref).collect()
+            }
+        };
+        self.target.indices.iter().chain(operands)
+    }
+
+    /// All the expressions in it.
+    pub fn parts(&self) -> impl Iterator<Item = &Expr> {
+        let operands = self.operands().skip(self.target.indices.len());
+        [&self.target.written]
+            .into_iter()
+            .chain(operands)
+            .chain(self.capture.iter().map(|(variable, _)| variable))
+    }
+}
+
+/// The target of a write, an update or a compare, and what is done to it.
+fn change(span: Span, statement: &Expr) -> Result<(&Expr, Operation)> {
+    let (target, value) = match bare(statement) {
+        Expr::Binary(it) if is_compound_assignment(&it.op) => {
+            return Ok((&it.left, Operation::Update(Combine::Operator(it.op), it.right.clone())));
+        }
+        Expr::If(branch) => return compare(span, branch),
+        Expr::Assign(assign) => (&*assign.left, &assign.right),
+        _ => {
+            return Err(Error::new(
+                span,
+                "`atomic` stands on `x op= e`, on `x = e`, or on `if x == e { x = d }`",
+            ));
+        }
+    };
+    let operation = match bare(value) {
+        // The operand of `&&` and `||` must not be evaluated beforehand.
+        Expr::Binary(it) if same(&it.left, target) && !matches!(it.op, BinOp::And(_) | BinOp::Or(_)) => {
+            Operation::Update(Combine::Operator(it.op), it.right.clone())
+        }
+        Expr::MethodCall(call)
+            if same(&call.receiver, target) && call.args.len() == 1 && call.turbofish.is_none() =>
+        {
+            Operation::Update(Combine::Method(call.method.clone()), Box::new(call.args[0].clone()))
+        }
+        _ => with_old(value, target).map_or_else(|| Operation::Write(value.clone()), Operation::Apply),
+    };
+    Ok((target, operation))
+}
+
+fn compare(span: Span, branch: &ExprIf) -> Result<(&Expr, Operation)> {
+    let malformed = || {
+        Error::new(
+            span,
+            "the `if` of an `atomic` must test its target, and assign it first thing: `if x == e { x = d; .. }`",
+        )
+    };
+    let Some((Stmt::Expr(Expr::Assign(assign), _), rest)) = branch.then_branch.stmts.split_first() else {
+        return Err(malformed());
+    };
+    let operation = Operation::Compare {
+        condition: with_old(&branch.cond, &assign.left).ok_or_else(malformed)?,
+        value: with_old(&assign.right, &assign.left).unwrap_or_else(|| assign.right.clone()),
+        rest: Box::new(block(rest.to_vec())),
+        otherwise: branch.else_branch.as_ref().map(|(_, otherwise)| otherwise.clone()),
+    };
+    Ok((&assign.left, operation))
+}
+
+/// `expr` with the old value in place of `target`, if it has that.
+fn with_old(expr: &Expr, target: &Expr) -> Option<Box<Expr>> {
+    struct Replace<'a>(&'a Expr, bool);
+    impl VisitMut for Replace<'_> {
+        fn visit_expr_mut(&mut self, expr: &mut Expr) {
+            if same(expr, self.0) {
+                let path = syn::Ident::new(OLD, Span::call_site()).into();
+                (*expr, self.1) = (Expr::Path(syn::ExprPath { attrs: Vec::new(), qself: None, path }), true);
+            } else {
+                visit_mut::visit_expr_mut(self, expr);
+            }
+        }
+    }
+    let (mut expr, mut replace) = (Box::new(expr.clone()), Replace(target, false));
+    replace.visit_expr_mut(&mut expr);
+    replace.1.then_some(expr)
 }

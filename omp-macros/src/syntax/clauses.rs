@@ -1,9 +1,9 @@
 //! The clauses of the region and loop directives.
 
-use super::{Errors, bare, directive::Kind, place::Place, text};
+use super::{Errors, bare, directive::Kind, place::Place, same, text};
 use proc_macro2::{Span, TokenStream};
 use syn::{
-    Error, Expr, ExprRange, Ident, LitInt, Result, Token, UnOp,
+    Error, Expr, ExprLit, Ident, Lit, LitInt, Result, Token, UnOp,
     ext::IdentExt,
     parenthesized,
     parse::{Parse, ParseStream, Parser},
@@ -21,22 +21,23 @@ pub enum Direction {
 
 /// A variable in a clause, perhaps with an array section.
 #[derive(Clone)]
-pub struct Variable {
+pub struct ListItem {
     pub place: Place,
-    pub section: Option<ExprRange>,
+    /// A range.
+    pub section: Option<Expr>,
     /// As written.
     pub name: String,
 }
 
 #[derive(Clone)]
-pub struct MapItem {
-    pub variable: Variable,
+pub struct Map {
+    pub item: ListItem,
     pub direction: Direction,
     pub always: bool,
     pub present: bool,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub enum Operator {
     /// `+`, `&&` and so on.
     Symbol(&'static str),
@@ -51,7 +52,7 @@ pub enum Operator {
 #[derive(Clone)]
 pub struct Reduction {
     pub operator: Operator,
-    pub variable: Variable,
+    pub item: ListItem,
     /// The variable as the statements write it: its place, or `*place`.
     pub expr: Expr,
 }
@@ -72,7 +73,7 @@ pub struct Schedule {
 
 #[derive(Clone, Default)]
 pub struct Clauses {
-    pub maps: Vec<MapItem>,
+    pub maps: Vec<Map>,
     pub device: Option<Expr>,
     pub condition: Option<Expr>,
     pub nowait: bool,
@@ -89,6 +90,8 @@ pub struct Clauses {
     pub dist_schedule: Option<Schedule>,
     pub fp: Option<Ident>,
     pub arch: Option<Ident>,
+    /// What `critical` names.
+    pub guarded: Vec<Place>,
 }
 
 /// `a`, `b` or `c`
@@ -116,8 +119,8 @@ fn list<T: Parse>(input: ParseStream) -> Result<Vec<T>> {
     Ok(Punctuated::<T, Token![,]>::parse_terminated(input)?.into_iter().collect())
 }
 
-impl Variable {
-    fn of(expr: &Expr) -> Result<Variable> {
+impl ListItem {
+    fn of(expr: &Expr) -> Result<ListItem> {
         let (base, section) = match bare(expr) {
             Expr::Index(index) => match bare(&index.index) {
                 Expr::Range(range) => (&*index.expr, Some(range.clone())),
@@ -131,15 +134,15 @@ impl Variable {
                 "expected a variable, a field such as `self.a`, or a section such as `a[lo..hi]`",
             )
         };
-        let section = section.filter(|range| range.start.is_some() || range.end.is_some());
-        Ok(Variable { place: Place::of(base).ok_or_else(expected)?, section, name: text(expr) })
+        let section = section.filter(|range| range.start.is_some() || range.end.is_some()).map(Expr::Range);
+        Ok(ListItem { place: Place::unresolved(base).ok_or_else(expected)?, section, name: text(expr) })
     }
 }
 
 impl Parse for Place {
     fn parse(input: ParseStream) -> Result<Place> {
         let expr: Expr = input.parse()?;
-        Place::of(&expr)
+        Place::unresolved(&expr)
             .ok_or_else(|| Error::new_spanned(expr, "expected a variable, or a field such as `self.a`"))
     }
 }
@@ -173,6 +176,9 @@ impl Clauses {
     pub fn parse(kind: Kind, tokens: TokenStream) -> Result<Clauses> {
         let parser = |input: ParseStream| {
             let (mut clauses, mut errors, mut seen) = (Clauses::default(), Errors::default(), Vec::new());
+            if kind == Kind::Critical && !input.is_empty() {
+                clauses.guarded = list(input)?;
+            }
             while !input.is_empty() {
                 let name = input.call(Ident::parse_any)?;
                 let arguments =
@@ -185,6 +191,7 @@ impl Clauses {
                 // OpenMP's clauses need no commas between them.
                 input.parse::<Option<Token![,]>>()?;
             }
+            clauses.imply_bounds();
             errors.or(clauses)
         };
         parser.parse2(tokens)
@@ -245,20 +252,20 @@ impl Clauses {
             "reduction" => {
                 let (operator, _) = (input.parse::<Operator>()?, input.parse::<Token![:]>()?);
                 for written in list::<Expr>(input)? {
-                    let (variable, expr) = match bare(&written) {
+                    let (item, expr) = match bare(&written) {
                         Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => {
-                            (Variable::of(&unary.expr)?, written.clone())
+                            (ListItem::of(&unary.expr)?, written.clone())
                         }
-                        Expr::Index(index) => (Variable::of(&written)?, (*index.expr).clone()),
-                        _ => (Variable::of(&written)?, written.clone()),
+                        Expr::Index(index) => (ListItem::of(&written)?, (*index.expr).clone()),
+                        _ => (ListItem::of(&written)?, written.clone()),
                     };
-                    if self.reductions.iter().any(|other| other.variable.place == variable.place) {
+                    if self.reductions.iter().any(|other| other.item.place == item.place) {
                         return Err(Error::new_spanned(
                             written,
-                            format!("`{}` is in two reductions", variable.place),
+                            format!("`{}` is in two reductions", item.place),
                         ));
                     }
-                    self.reductions.push(Reduction { operator: operator.clone(), variable, expr });
+                    self.reductions.push(Reduction { operator: operator.clone(), item, expr });
                 }
             }
             "schedule" => {
@@ -308,18 +315,16 @@ impl Clauses {
             }
         }
         for expr in list::<Expr>(input)? {
-            let item = MapItem { variable: Variable::of(&expr)?, direction, always, present };
-            let (name, place) = (&item.variable.name, &item.variable.place);
-            let overlaps = |other: &&mut MapItem| {
-                other.variable.place.contains(place) || place.contains(&other.variable.place)
-            };
+            let map = Map { item: ListItem::of(&expr)?, direction, always, present };
+            let (name, place) = (&map.item.name, &map.item.place);
+            let overlaps = |other: &&mut Map| other.item.place.overlaps(place);
             match self.maps.iter_mut().find(overlaps) {
-                None => self.maps.push(item),
-                Some(other) if other.variable.name == *name => other.merge(&item),
+                None => self.maps.push(map),
+                Some(other) if other.item.name == *name => other.merge(&map),
                 Some(other) => {
                     let message = format!(
                         "`{name}` and `{}` are both mapped: name the variable once, with a section that covers both",
-                        other.variable.name
+                        other.item.name
                     );
                     return Err(Error::new_spanned(expr, message));
                 }
@@ -328,29 +333,50 @@ impl Clauses {
         Ok(())
     }
 
-    /// The expressions that the directive evaluates.
-    pub fn expressions(&self) -> Vec<Expr> {
-        let variables = self
-            .maps
-            .iter()
-            .map(|item| &item.variable)
-            .chain(self.reductions.iter().map(|reduction| &reduction.variable));
-        let sections = variables.filter_map(|variable| variable.section.clone().map(Expr::Range));
-        let chunks = [&self.schedule, &self.dist_schedule]
-            .into_iter()
-            .flatten()
-            .filter_map(|schedule| schedule.chunk.clone());
-        let functions = self.reductions.iter().flat_map(|reduction| match &reduction.operator {
-            Operator::With { function, identity } => vec![(**function).clone(), (**identity).clone()],
-            _ => Vec::new(),
-        });
-        let plain = [&self.device, &self.condition, &self.num_teams, &self.thread_limit, &self.num_threads];
-        plain.into_iter().flatten().cloned().chain(sections).chain(chunks).chain(functions).collect()
+    /// A literal count of threads is a launch bound too.
+    fn imply_bounds(&mut self) {
+        let is_literal = |count: &&Expr| match bare(count) {
+            Expr::Lit(ExprLit { lit: Lit::Int(count), .. }) => {
+                matches!(count.base10_parse(), Ok(1..=1024_u32))
+            }
+            _ => false,
+        };
+        let literal = [&self.thread_limit, &self.num_threads].into_iter().flatten().find(is_literal);
+        self.launch_bounds = self.launch_bounds.take().or(literal.map(|count| (count.clone(), None)));
+    }
+
+    /// The expressions that the directive evaluates, where it stands.
+    pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
+        let mut all = Vec::new();
+        all.extend(self.device.iter_mut().chain(&mut self.condition));
+        all.extend(
+            [&mut self.num_teams, &mut self.thread_limit, &mut self.num_threads].into_iter().flatten(),
+        );
+        all.extend(self.schedule.iter_mut().chain(&mut self.dist_schedule).flat_map(|it| &mut it.chunk));
+        all.extend(self.maps.iter_mut().flat_map(|map| &mut map.item.section));
+        for reduction in &mut self.reductions {
+            all.extend(&mut reduction.item.section);
+            if let Operator::With { function, identity } = &mut reduction.operator {
+                all.extend([&mut **function, &mut **identity]);
+            }
+        }
+        all
     }
 }
 
-impl MapItem {
-    fn merge(&mut self, other: &MapItem) {
+impl PartialEq for Operator {
+    fn eq(&self, other: &Operator) -> bool {
+        match (self, other) {
+            (Operator::Symbol(a), Operator::Symbol(b)) => a == b,
+            (Operator::Extreme(a), Operator::Extreme(b)) => a == b,
+            (Operator::With { function: a, .. }, Operator::With { function: b, .. }) => same(a, b),
+            _ => false,
+        }
+    }
+}
+
+impl Map {
+    fn merge(&mut self, other: &Map) {
         self.direction = match (self.direction, other.direction) {
             (Direction::Alloc, direction) | (direction, Direction::Alloc) => direction,
             (first, second) if first == second => first,

@@ -1,8 +1,7 @@
 //! Which directives there are, and the clauses that each takes.
 
-use super::{attributes, clauses::Clauses, place::Place};
 use proc_macro2::{Span, TokenStream};
-use syn::{Attribute, Error, Expr, Meta, Result, Token, parse::Parser, punctuated::Punctuated};
+use syn::{Attribute, Error, Meta, Result};
 
 /// A construct that is a kernel of many teams.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,6 +62,11 @@ impl Kind {
         matches!(self, Kind::Teams(_) | Kind::Combined(_) | Kind::ParallelFor)
     }
 
+    /// Whether it makes a [`Construct`](super::tree::Construct) of what it stands on.
+    pub fn is_construct(self) -> bool {
+        !matches!(self, Kind::Atomic | Kind::Unroll | Kind::TeamShared)
+    }
+
     pub(super) fn clauses(self) -> Vec<&'static str> {
         const DATA: &[&str] = &["map", "device", "if", "fallible"];
         const TARGET: &[&str] = &["nowait", "is_device_ptr"];
@@ -92,7 +96,7 @@ pub struct Directive {
 }
 
 impl Directive {
-    pub fn of(attribute: &Attribute) -> Option<Result<Directive>> {
+    fn of(attribute: &Attribute) -> Option<Result<Directive>> {
         let (kind, span) = (Kind::of(attribute)?, attribute.path().segments.last()?.ident.span());
         Some(match &attribute.meta {
             Meta::Path(_) => Ok(Directive { kind, span, arguments: TokenStream::new() }),
@@ -108,23 +112,5 @@ impl Directive {
     ) -> Option<Result<Directive>> {
         let at = attributes.iter().position(|attribute| Kind::of(attribute).is_some_and(&is_wanted))?;
         Directive::of(&attributes.remove(at))
-    }
-
-    /// The directives on `expr`, but for malformed ones, which are reported when they are lowered.
-    pub fn on(expr: &mut Expr) -> Vec<Directive> {
-        attributes(expr)
-            .into_iter()
-            .flatten()
-            .filter_map(|attribute| Directive::of(attribute)?.ok())
-            .collect()
-    }
-
-    pub fn clauses(&self) -> Result<Clauses> {
-        Clauses::parse(self.kind, self.arguments.clone())
-    }
-
-    /// The places in `critical(..)`.
-    pub fn critical_places(&self) -> Result<Vec<Place>> {
-        Ok(Vec::from_iter(Punctuated::<Place, Token![,]>::parse_terminated.parse2(self.arguments.clone())?))
     }
 }

@@ -1,13 +1,24 @@
-//! Directives and clauses, parsed.
+//! Parses a function to a [`Tree`](tree::Tree).
 
 pub mod atomic;
 pub mod clauses;
 pub mod directive;
+pub mod header;
+pub mod macro_call;
+pub mod parse;
 pub mod place;
+pub mod tree;
+pub mod variable;
 
 use proc_macro2::Span;
 use quote::ToTokens;
-use syn::{Attribute, BinOp, Error, Expr, Ident, Pat};
+use syn::{
+    Attribute, BinOp, Error, Expr, Ident, Pat,
+    spanned::Spanned,
+    visit::Visit,
+    visit_mut::{self, VisitMut},
+};
+use tree::{Id, id_of, is_tag};
 
 /// All of an item's errors, so that one build reports them together.
 #[derive(Default)]
@@ -34,6 +45,17 @@ impl Errors {
     }
 }
 
+/// How a statement combines a variable's value with an operand.
+#[derive(Clone)]
+pub enum Combine {
+    /// `x += e`, or `x = x + e`
+    Operator(BinOp),
+    /// `x = x.max(e)`
+    Method(Ident),
+    /// `x = f(x, e)`
+    Function(Box<Expr>),
+}
+
 /// `expr` without its parentheses.
 pub fn bare(mut expr: &Expr) -> &Expr {
     loop {
@@ -45,17 +67,47 @@ pub fn bare(mut expr: &Expr) -> &Expr {
     }
 }
 
-pub fn bare_mut(expr: &mut Expr) -> &mut Expr {
-    match expr {
-        Expr::Paren(inner) => bare_mut(&mut inner.expr),
-        Expr::Group(inner) => bare_mut(&mut inner.expr),
-        _ => expr,
+/// Removes the tags that the parser added.
+struct Untag {
+    keeps_variables: bool,
+}
+
+impl VisitMut for Untag {
+    fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
+        attributes.retain(|attribute| !is_tag(attribute));
+    }
+
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if !(self.keeps_variables && matches!(expr, Expr::Path(_) | Expr::Infer(_))) {
+            visit_mut::visit_expr_mut(self, expr);
+        }
     }
 }
 
-/// Whether two expressions are written alike.
+/// `expr` as the user wrote it, but with `_` for each node of the tree.
+pub fn untagged(expr: &Expr) -> Expr {
+    let mut expr = expr.clone();
+    Untag { keeps_variables: false }.visit_expr_mut(&mut expr);
+    expr
+}
+
+/// Where `expr` starts. `Spanned` would give the place of a tag.
+pub fn span_of(expr: &Expr) -> Span {
+    untagged(expr).span()
+}
+
+pub fn error_on(expr: &Expr, message: impl std::fmt::Display) -> Error {
+    Error::new_spanned(untagged(expr), message)
+}
+
+/// Whether two expressions are written alike, with the same variables.
 pub fn same(a: &Expr, b: &Expr) -> bool {
-    bare(a).to_token_stream().to_string() == bare(b).to_token_stream().to_string()
+    let key = |expr| {
+        let mut expr = bare(expr).clone();
+        Untag { keeps_variables: true }.visit_expr_mut(&mut expr);
+        expr.to_token_stream().to_string()
+    };
+    std::mem::discriminant(bare(a)) == std::mem::discriminant(bare(b)) && key(a) == key(b)
 }
 
 pub fn is_compound_assignment(operator: &BinOp) -> bool {
@@ -64,24 +116,35 @@ pub fn is_compound_assignment(operator: &BinOp) -> bool {
 }
 
 /// The variable that a pattern binds, if it is just one and immutable.
-pub fn plain_name(pattern: &Pat) -> Option<&Ident> {
+pub fn plain_variable(pattern: &Pat) -> Option<Id> {
     match pattern {
         Pat::Ident(name) if name.mutability.is_none() && name.by_ref.is_none() && name.subpat.is_none() => {
-            Some(&name.ident)
+            id_of(&name.attrs)
         }
-        Pat::Type(typed) => plain_name(&typed.pat),
-        Pat::Paren(paren) => plain_name(&paren.pat),
+        Pat::Type(typed) => plain_variable(&typed.pat),
+        Pat::Paren(paren) => plain_variable(&paren.pat),
         _ => None,
     }
 }
 
+/// All the names that a pattern binds.
+pub fn bindings(pattern: &Pat) -> Vec<&syn::PatIdent> {
+    struct Find<'a>(Vec<&'a syn::PatIdent>);
+    impl<'a> Visit<'a> for Find<'a> {
+        fn visit_pat_ident(&mut self, name: &'a syn::PatIdent) {
+            self.0.push(name);
+            syn::visit::visit_pat_ident(self, name);
+        }
+    }
+    let mut find = Find(Vec::new());
+    find.visit_pat(pattern);
+    find.0
+}
+
 /// The last segment of a function's path.
 pub fn last_name(function: &Expr) -> Option<&Ident> {
-    if let Expr::Path(path) = bare(function) {
-        path.path.segments.last().map(|segment| &segment.ident)
-    } else {
-        None
-    }
+    let Expr::Path(path) = bare(function) else { return None };
+    path.path.segments.last().map(|segment| &segment.ident)
 }
 
 /// An expression as the user would write it, for names and messages.
@@ -90,23 +153,33 @@ pub fn text(expr: &Expr) -> String {
         Expr::Field(field) => format!("{}.{}", text(&field.base), field.member.to_token_stream()),
         Expr::Index(index) => {
             let brackets = index.bracket_token.span.join().source_text();
-            text(&index.expr) + &brackets.unwrap_or_else(|| format!("[{}]", index.index.to_token_stream()))
+            text(&index.expr) + &brackets.unwrap_or_else(|| format!("[{}]", text(&index.index)))
         }
         Expr::Group(group) => text(&group.expr),
-        _ => expr.to_token_stream().to_string(),
+        _ => untagged(expr).to_token_stream().to_string(),
     }
 }
 
-/// The attributes of the expressions that a directive could have been written before.
-pub fn attributes(expr: &mut Expr) -> Option<&mut Vec<Attribute>> {
-    macro_rules! of {
-        ($($variant:ident)*) => {
-            match expr {
-                $(Expr::$variant(expr) => Some(&mut expr.attrs),)*
-                _ => None,
-            }
-        };
-    }
-    of!(Array Assign Async Binary Block Break Call Cast Closure Const Continue Field ForLoop Group If Index Lit Loop Macro
-        Match MethodCall Paren Path Reference Return Struct Try Tuple Unary Unsafe While)
+macro_rules! attributes_of {
+    ($expr:ident, $($borrow:tt)+) => {
+        attributes_of!(@ $expr, [$($borrow)+] Array Assign Async Binary Block Break Call Cast Closure Const Continue
+            Field ForLoop Group If Index Infer Lit Loop Macro Match MethodCall Paren Path Range Reference Return
+            Struct Try Tuple Unary Unsafe While)
+    };
+    (@ $expr:ident, $borrow:tt $($variant:ident)*) => {
+        match $expr {
+            $(Expr::$variant(expr) => Some(attributes_of!(@ $borrow expr.attrs)),)*
+            _ => None,
+        }
+    };
+    (@ [$($borrow:tt)+] $attributes:expr) => { $($borrow)+ $attributes };
+}
+
+pub fn attributes(expr: &Expr) -> &[Attribute] {
+    attributes_of!(expr, &).map_or(&[], Vec::as_slice)
+}
+
+/// `None` for the expressions that no directive could have been written before.
+pub fn attributes_mut(expr: &mut Expr) -> Option<&mut Vec<Attribute>> {
+    attributes_of!(expr, &mut)
 }

@@ -1,23 +1,37 @@
 //! A variable, or a field of one: the unit that is captured and mapped.
 
-use super::bare;
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use super::{
+    bare,
+    tree::{Id, id_of},
+};
+use proc_macro2::Span;
+use quote::format_ident;
 use std::fmt;
 use syn::{Expr, Ident, Member, ext::IdentExt};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Place {
     pub root: Ident,
+    /// The variable that `root` names, or 0 until that is known.
+    pub variable: Id,
     pub fields: Vec<Member>,
 }
 
 impl Place {
+    /// The place that `expr` is, if it starts at a name that the parser has resolved.
     pub fn of(expr: &Expr) -> Option<Place> {
+        Place::unresolved(expr).filter(|place| place.variable != 0)
+    }
+
+    /// As `of`, for any name.
+    pub fn unresolved(expr: &Expr) -> Option<Place> {
         match bare(expr) {
-            Expr::Path(path) if path.qself.is_none() => Some(path.path.get_ident()?.clone().into()),
+            Expr::Path(path) if path.qself.is_none() => {
+                let root = path.path.get_ident()?.clone();
+                Some(Place { root, variable: id_of(&path.attrs).unwrap_or(0), fields: Vec::new() })
+            }
             Expr::Field(field) => {
-                let mut place = Place::of(&field.base)?;
+                let mut place = Place::unresolved(&field.base)?;
                 place.fields.push(field.member.clone());
                 Some(place)
             }
@@ -25,9 +39,18 @@ impl Place {
         }
     }
 
+    /// The variable that it is, or is part of.
+    pub fn whole(&self) -> Place {
+        Place { fields: Vec::new(), ..self.clone() }
+    }
+
+    pub fn overlaps(&self, other: &Place) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+
     /// Whether `other` is this place or a part of it.
     pub fn contains(&self, other: &Place) -> bool {
-        self.root == other.root && other.fields.starts_with(&self.fields)
+        self.variable == other.variable && self.root == other.root && other.fields.starts_with(&self.fields)
     }
 
     pub fn span(&self) -> Span {
@@ -39,20 +62,7 @@ impl Place {
         if self.fields.is_empty() && self.root != "self" {
             return self.root.clone();
         }
-        format_ident!("__omp_{}", self.to_string().replace('.', "__"))
-    }
-}
-
-impl From<Ident> for Place {
-    fn from(root: Ident) -> Place {
-        Place { root, fields: Vec::new() }
-    }
-}
-
-impl ToTokens for Place {
-    fn to_tokens(&self, tokens: &mut TokenStream) {
-        let Place { root, fields } = self;
-        tokens.extend(quote!(#root #(.#fields)*));
+        format_ident!("__omp_{}", self.to_string().replace('_', "_0").replace('.', "_1"))
     }
 }
 

@@ -2,12 +2,11 @@
 
 use super::{Clause, Item, Launch, Stop};
 use crate::{
-    device::{Allocation, Cause, Device, Stream},
-    error::Failure,
+    device::{Allocation, Cause, Device, Failure, Stream},
     map::Block,
-    mapped::Home,
+    mapped::Residency,
     plugin::Address,
-    table::{self, Hold, Label, Mapping, Nature},
+    table::{self, EntryKind, EntryRef, Label, Mapping},
 };
 use omp_abi::Site;
 use omp_device::base::Access;
@@ -48,9 +47,9 @@ impl Drop for Temporary {
 
 pub(super) enum Place {
     /// In the entry of the `Mapped` that it was borrowed from.
-    Guarded(Hold),
+    Guarded(EntryRef),
     /// In an entry that was found by its address.
-    Found(Hold),
+    Found(EntryRef),
     Temporary(Temporary),
 }
 
@@ -91,7 +90,7 @@ impl Binding {
         if self.role == Role::Read { Access::Read } else { Access::Write }
     }
 
-    pub(super) fn hold(&self) -> Option<&Hold> {
+    pub(super) fn hold(&self) -> Option<&EntryRef> {
         match &self.place {
             Place::Guarded(hold) | Place::Found(hold) => Some(hold),
             Place::Temporary(_) => None,
@@ -111,7 +110,8 @@ impl Binding {
 
     /// Whether a kernel may go on using it after the borrow ends.
     pub(super) fn can_outlive(&self) -> bool {
-        matches!(&self.place, Place::Guarded(hold) if hold.entry.nature == Nature::Owned) && !self.item.always
+        matches!(&self.place, Place::Guarded(hold) if hold.entry.nature == EntryKind::Owned)
+            && !self.item.always
     }
 
     pub(super) fn needs_upload(&self, device: Device) -> bool {
@@ -171,11 +171,11 @@ impl Launch<'_> {
         &mut self,
         item: &'static Item,
         block: Block,
-        home: Option<&Home>,
+        home: Option<&Residency>,
         access: Access,
     ) -> Result<Address, Stop> {
         let count = self.bindings.len();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps this flat block borrowed until the launch ends, and `home` is its own.
         let address = match unsafe { self.find(item, block, home, access) }? {
             Some(address) => address,
             None => self.place_temporary(item, block, access)?,
@@ -206,11 +206,11 @@ impl Launch<'_> {
         &mut self,
         item: &'static Item,
         block: Block,
-        home: Option<&Home>,
+        home: Option<&Residency>,
         access: Access,
     ) -> Result<Option<Address>, Stop> {
         let (device, addresses) = (self.region.device, block.addresses());
-        if let Some(Home::Foreign) = home {
+        if let Some(Residency::Foreign) = home {
             return self.admit_foreign(item, block.address).map(Some);
         }
         let entry = home.filter(|_| !device.is_host()).and_then(|home| home.entry(block));
@@ -232,8 +232,8 @@ impl Launch<'_> {
                 Place::Guarded(entry.hold(device, Some(item.name))?),
             ))));
         }
-        if let Some(home @ Home::Flat(_)) = home.filter(|home| !home.is_ready(access)) {
-            // SAFETY: the caller's promise.
+        if let Some(home @ Residency::Flat(_)) = home.filter(|home| !home.is_ready(access)) {
+            // SAFETY: the caller has borrowed these addresses as `access` says, and `home` is theirs.
             unsafe {
                 home.use_on_host(slice::from_ref(&addresses), access, (self.site, Some("a region uses it")))
             }?;

@@ -59,8 +59,8 @@ impl<'a> Launch<'a> {
     {
         let len = view.len();
         let part = self.part(item, section, len);
-        // SAFETY: the section is on the device, or the kernel will not run.
-        unsafe { Lent::new(Span::new(self.elements(item, view, part).cast(), len, part)) }
+        // SAFETY: the launch has placed the section and borrows it for `'a`, or else has an error and will not run.
+        unsafe { Lent::new(self.elements(item, view, part).cast(), len, part) }
     }
 
     /// A value that the kernel reads from its argument.
@@ -87,20 +87,20 @@ impl<'a> Launch<'a> {
     }
 
     /// A closure or function.
-    pub fn function<F>(&mut self, _function: &'a F) -> Value<'a, F> {
+    pub fn function<F: Sync>(&mut self, _function: &'a F) -> Value<'a, F> {
         const {
             assert!(
                 size_of::<F>() == 0,
                 "a closure that a region uses must capture nothing, and must not be a `fn` pointer or a reference: pass what it needs as arguments"
             );
         }
-        // SAFETY: it has no bytes, and one exists.
+        // SAFETY: an `F` has no bytes, the caller has shown one, and threads may share it.
         unsafe { Value::new(MaybeUninit::uninit()) }
     }
 
     /// A value that is too large for the argument.
     pub fn borrowed<T: Map<M>, M>(&mut self, item: &'static Item, value: &'a T) -> Borrowed<'a, T, Direct> {
-        // SAFETY: it is on the device, or the kernel will not run.
+        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Borrowed::new(self.whole(item, View::from(std::slice::from_ref(value))).cast()) }
     }
 
@@ -110,7 +110,7 @@ impl<'a> Launch<'a> {
         item: &'static Item,
         view: View<'a, T>,
     ) -> Borrowed<'a, [T], F> {
-        // SAFETY: it is on the device, or the kernel will not run.
+        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Borrowed::new(self.whole(item, view)) }
     }
 
@@ -120,7 +120,7 @@ impl<'a> Launch<'a> {
         item: &'static Item,
         value: &'a mut T,
     ) -> Exclusive<'a, T, F> {
-        // SAFETY: it is on the device, or the kernel will not run.
+        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Exclusive::new(self.whole(item, ViewMut::from(std::slice::from_mut(value))).cast()) }
     }
 
@@ -130,15 +130,15 @@ impl<'a> Launch<'a> {
         item: &'static Item,
         view: ViewMut<'a, T>,
     ) -> Exclusive<'a, [T], F> {
-        // SAFETY: it is on the device, or the kernel will not run.
+        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Exclusive::new(self.whole(item, view)) }
     }
 
     /// A slice that many threads write by index.
     pub fn indexed<T: Map<M>, M>(&mut self, item: &'static Item, view: ViewMut<'a, T>) -> Lent<'a, Span<T>> {
         let elements = self.whole(item, view);
-        // SAFETY: it is on the device, or the kernel will not run.
-        unsafe { Lent::new(Span::new(elements.cast(), elements.len(), Whole)) }
+        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
+        unsafe { Lent::new(elements.cast(), elements.len(), Whole) }
     }
 
     /// As `slice`, for an array section.
@@ -192,7 +192,7 @@ impl<'a> Launch<'a> {
 
     /// The lock of the kernel's `critical` blocks.
     pub fn lock(&mut self, item: &'static Item, lock: &'a mut Lock) -> KernelLock {
-        let block = Block::of(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u32>(), 1));
+        let block = Block::of(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), 1));
         KernelLock(self.scratch(item, block, Role::Read) as *const Lock)
     }
 
@@ -209,13 +209,16 @@ impl<'a> Launch<'a> {
             )
         };
         let block = Block::of(ptr::slice_from_raw_parts(result.as_mut_ptr(), 1));
-        // SAFETY: it is on the device, or the kernel will not run.
+        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Exclusive::new(self.scratch(item, block, Role::Overwrite) as *mut _) }
     }
 
     /// Checks that the iterations write disjoint elements of a variable, of which `mapped` is on the device.
+    ///
+    /// # Safety
+    /// Unless it panics, the kernel assigns all that the footprint says it overwrites, and then reads none of it.
     #[inline]
-    pub fn prove<const D: usize, const S: usize>(
+    pub unsafe fn prove<const D: usize, const S: usize>(
         &mut self,
         item: &'static Item,
         footprint: Footprint<D, S>,
@@ -231,7 +234,8 @@ impl<'a> Launch<'a> {
             })
         });
         if proof.is_some() && self.would_upload(item) && footprint.overwrites(mapped) {
-            self.overwrites(item);
+            // SAFETY: the caller ensures that the footprint tells the truth, and it covers all that is mapped.
+            unsafe { self.overwrites(item) };
         }
         proof.unwrap_or_default()
     }
@@ -242,8 +246,11 @@ impl<'a> Launch<'a> {
             .any(|binding| ptr::eq(binding.item, item) && binding.needs_upload(self.region.device))
     }
 
-    /// Says that the kernel assigns every element of a variable, and reads none.
-    pub fn overwrites(&mut self, item: &'static Item) {
+    /// Skips a variable's upload.
+    ///
+    /// # Safety
+    /// Unless it panics, the kernel assigns every element of the variable, and reads none.
+    pub unsafe fn overwrites(&mut self, item: &'static Item) {
         // A deferred kernel could fail after its output had been marked as current.
         let is_deferred = self.region.timing == super::Timing::Nowait;
         for binding in self.bindings.iter_mut().filter(|binding| ptr::eq(binding.item, item)) {

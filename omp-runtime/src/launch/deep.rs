@@ -7,10 +7,9 @@
 use super::{Item, Launch, Stop, binding::Temporary};
 use crate::{
     Error, ErrorKind,
-    device::{Cause, Device, DeviceKind, Stream},
-    error::Failure,
+    device::{Cause, Device, DeviceKind, Failure, Stream},
     map::{Block, Grip, Link},
-    mapped::Home,
+    mapped::Residency,
     plugin::Address,
     table::Mapping,
 };
@@ -51,13 +50,13 @@ struct Node {
     link: Link,
     access: Access,
     /// Its link's, or else its parent's.
-    home: Option<NonNull<Home>>,
+    home: Option<NonNull<Residency>>,
     location: Location,
     children: Range<usize>,
 }
 
 impl Node {
-    fn new(link: Link, access: Access, home: Option<NonNull<Home>>) -> Node {
+    fn new(link: Link, access: Access, home: Option<NonNull<Residency>>) -> Node {
         let access = if link.grip == Grip::Shared { Access::Read } else { access };
         Node {
             access,
@@ -111,7 +110,7 @@ impl Launch<'_> {
         &mut self,
         item: &'static Item,
         block: Block,
-        home: Option<NonNull<Home>>,
+        home: Option<NonNull<Residency>>,
         access: Access,
         argument: Option<*mut u8>,
     ) -> Result<Address, Stop> {
@@ -140,7 +139,7 @@ impl Launch<'_> {
                     }?;
                 }
                 let first = nodes.len();
-                // SAFETY: as above; and blocks with pointers are never stale.
+                // SAFETY: the block is borrowed with the root, and blocks with pointers are never stale.
                 unsafe { block.links() }.for_each(|link| nodes.push(Node::new(link, access, home)));
                 nodes[next].children = first..nodes.len();
                 match argument.filter(|_| next == 0) {

@@ -6,25 +6,28 @@
 
 mod binding;
 mod captures;
+pub mod checks;
 mod deep;
+pub mod dispatch;
 mod foreign;
 mod reductions;
 mod region;
 mod run;
 mod sources;
-pub mod tiers;
+mod speculate;
 
 pub use reductions::Slots;
 pub use region::{Clause, Item, Limits, Region, Timing};
 pub use run::{Packet, body};
 pub use sources::{IntoSource, Source, narrowed};
+pub use speculate::speculate;
 
 use crate::{
     Error,
+    device::Failure,
     diagnostics::log::{self, Info},
-    error::Failure,
     map::Block,
-    mapped::Home,
+    mapped::Residency,
     plugin::Address,
     table::Mapping,
 };
@@ -110,14 +113,14 @@ impl Launch<'_> {
         &mut self,
         item: &'static Item,
         block: Block,
-        home: Option<NonNull<Home>>,
+        home: Option<NonNull<Residency>>,
         access: Access,
     ) -> Address {
         item.log(access, block.bytes());
         if block.bytes() == 0 {
             return block.address;
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps `block` borrowed, and so its home alive. It has bytes, as just tested.
         let placed = self.attempt(|launch| unsafe {
             match block.is_deep() {
                 true => launch.place_graph(item, block, home, access, None),

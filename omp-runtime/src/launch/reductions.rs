@@ -4,8 +4,7 @@
 use super::{Item, Launch, Stop, binding::Temporary};
 use crate::{
     Error,
-    device::{Cause, Device, Stream},
-    error::Failure,
+    device::{Cause, Device, Failure, Stream},
     map::Map,
     mapped::ViewMut,
     plugin::{Address, Grid, Work},
@@ -64,7 +63,7 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Folder for Target<'_, T, O, 
     }
 
     unsafe fn fold(&mut self, slots: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `reserve` made room for `slots`, and the caller ensures that it has been filled.
         let partials = unsafe { slice::from_raw_parts(self.partials.as_ptr(), slots) };
         for team in partials.chunks(self.elements.len().max(1)) {
             for (element, partial) in self.elements.iter_mut().zip(team) {
@@ -221,7 +220,7 @@ impl Reduction<'_> {
     /// # Safety
     /// The kernel and `download` have succeeded.
     pub(super) unsafe fn fold(&mut self, grid: Grid) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `download` reserved this many slots, and the caller ensures that its copy has filled them.
         unsafe { self.folder.fold(self.elements * grid.teams as usize) }
     }
 }

@@ -1,4 +1,4 @@
-//! Turns what a kernel's loop iterates over into its iterations on the device.
+//! Turns what a parallel loop iterates over into its iteration space.
 
 use super::{Item, Launch};
 use crate::{
@@ -15,39 +15,62 @@ use std::{
     ops::{Range, RangeFrom, RangeInclusive},
 };
 
-/// What a kernel's loop iterates over, on the host.
+/// What a parallel loop iterates over.
 #[diagnostic::on_unimplemented(
     message = "a parallel loop cannot iterate over `{Self}`",
     note = "it takes a range, or a slice, array, `Vec` or `Mapped`"
 )]
-pub trait Source<'a, M> {
-    /// Its iterations, on the device.
+pub trait Source<'a>: Sized {
+    /// What must be able to go to the device.
+    type Element;
+    /// Its iterations.
     type Space;
-    /// Maps it.
-    fn open(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space;
+    /// For a kernel: maps it.
+    fn map<M>(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space
+    where
+        Self::Element: Map<M>;
+    /// For a `parallel_for`, which runs where the data is.
+    fn in_place(self) -> Self::Space;
 }
 
-impl<'a, T: Map<M>, M> Source<'a, M> for View<'a, T> {
-    type Space = Items<&'a T>;
-    fn open(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space {
-        let elements = launch.whole(item, self);
-        // SAFETY: it is on the device, or the kernel will not run.
-        unsafe { Items::new(elements.cast(), elements.len()) }
-    }
-}
+macro_rules! views {
+    ($($view:ident: &$($mutable:ident)?),*) => {$(
+        impl<'a, T> Source<'a> for $view<'a, T> {
+            type Element = T;
+            type Space = Items<&'a $($mutable)? T>;
 
-impl<'a, T: Map<M>, M> Source<'a, M> for ViewMut<'a, T> {
-    type Space = Items<&'a mut T>;
-    fn open(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space {
-        let elements = launch.whole(item, self);
-        // SAFETY: it is on the device, or the kernel will not run.
-        unsafe { Items::new(elements.cast(), elements.len()) }
-    }
-}
+            fn map<M>(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space
+            where
+                T: Map<M>,
+            {
+                let elements = launch.whole(item, self);
+                // SAFETY: the launch has placed the elements and borrows them for `'a`, or else has an error and
+                // will not run.
+                unsafe { Items::new(elements.cast(), elements.len()) }
+            }
 
-impl<'a, I: Integer> Source<'a, ()> for Steps<I> {
+            #[inline]
+            #[track_caller]
+            fn in_place($($mutable)? self) -> Self::Space {
+                let elements = std::ptr::NonNull::from(&$($mutable)? *self);
+                // SAFETY: dereferencing has made the elements current here, and the view borrows them for `'a`.
+                unsafe { Items::new(elements.as_ptr().cast(), elements.len()) }
+            }
+        }
+    )*};
+}
+views!(View: &, ViewMut: &mut);
+
+impl<'a, I: Integer> Source<'a> for Steps<I> {
+    type Element = ();
     type Space = Self;
-    fn open(self, _: &mut Launch<'a>, _: &'static Item) -> Self {
+
+    fn map<M>(self, _: &mut Launch<'a>, _: &'static Item) -> Self {
+        self
+    }
+
+    #[inline]
+    fn in_place(self) -> Self {
         self
     }
 }
@@ -62,6 +85,7 @@ pub trait IntoSource<T> {
 
 impl<'a, T: 'a, B: Buf<T> + ?Sized> IntoSource<T> for &'a B {
     type Source = View<'a, T>;
+    #[inline]
     fn __omp_source(self) -> View<'a, T> {
         self.view()
     }
@@ -69,6 +93,7 @@ impl<'a, T: 'a, B: Buf<T> + ?Sized> IntoSource<T> for &'a B {
 
 impl<'a, T: 'a, B: BufMut<T> + ?Sized> IntoSource<T> for &'a mut B {
     type Source = ViewMut<'a, T>;
+    #[inline]
     fn __omp_source(self) -> ViewMut<'a, T> {
         self.view_mut()
     }
@@ -76,6 +101,7 @@ impl<'a, T: 'a, B: BufMut<T> + ?Sized> IntoSource<T> for &'a mut B {
 
 impl<'a, T> IntoSource<T> for ViewMut<'a, T> {
     type Source = Self;
+    #[inline]
     fn __omp_source(self) -> Self {
         self
     }
@@ -85,6 +111,7 @@ macro_rules! ranges {
     ($($range:ident)*) => {$(
         impl<I: Integer> IntoSource<I> for $range<I> {
             type Source = Steps<I>;
+            #[inline]
             fn __omp_source(self) -> Steps<I> {
                 self.into()
             }

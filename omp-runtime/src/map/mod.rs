@@ -5,7 +5,7 @@ mod std_types;
 
 pub use host_only::HostOnly;
 
-use crate::{mapped::Home, plugin::Address};
+use crate::{mapped::Residency, plugin::Address};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use std::{alloc::Layout, marker::PhantomData, ops::Range, ptr::NonNull};
@@ -20,7 +20,8 @@ use std::{alloc::Layout, marker::PhantomData, ops::Range, ptr::NonNull};
 /// `T: Map<M>` with a parameter `M` of its own.
 ///
 /// # Safety
-/// Use the derive. `links` must give every pointer in the value, and the value must have no interior mutability.
+/// Use the derive. `links` must give every pointer in the value, the value must have no interior mutability,
+/// and a kernel's threads must be able to share it and to send it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be mapped to a device",
     label = "a region uses this",
@@ -39,15 +40,16 @@ pub unsafe trait Map<M>: Sized {
     fn links(&self, links: &mut Links);
 }
 
-/// Marks the implementation for [`Pod`].
-pub struct Plain;
+/// Marks the implementation for [`Pod`]. It holds the type, so that a marker is `Send` and `Sync` just if all the
+/// data in a value is: see [`assert_thread_safe`].
+pub struct Plain<T>(PhantomData<T>);
 
 /// Marks all the others.
 pub struct Composite<M>(PhantomData<M>);
 
 #[diagnostic::do_not_recommend]
 // SAFETY: a `Pod` has neither pointers nor interior mutability.
-unsafe impl<T: Pod> Map<Plain> for T {
+unsafe impl<T: Pod> Map<Plain<T>> for T {
     const IS_DEEP: bool = false;
     #[inline]
     fn links(&self, _: &mut Links) {}
@@ -146,7 +148,7 @@ pub(crate) struct Link {
     pub(crate) target: Block,
     pub(crate) grip: Grip,
     /// That of a `Mapped`.
-    pub(crate) home: Option<NonNull<Home>>,
+    pub(crate) home: Option<NonNull<Residency>>,
     /// Makes a copy of the holder point to a device address.
     pub(crate) retarget: unsafe fn(slot: *mut u8, Address),
 }
@@ -207,3 +209,7 @@ impl<T> Pointee for [T] {
 pub const fn is_deep<T: Map<M>, M>() -> bool {
     T::IS_DEEP
 }
+
+/// Compiles only if a field of a type that derives [`Map`] is `Send` and `Sync`, apart from what is [`HostOnly`].
+/// All that maps is then fit for a kernel's threads, as any thread can make a `Pod` from bytes.
+pub fn assert_thread_safe<T: Map<M>, M: Send + Sync>() {}

@@ -9,7 +9,7 @@ mod storage;
 mod transfers;
 
 pub use buf::{Buf, BufMut, Lend, LendMut, Resident};
-pub(crate) use residency::{Residency, Residency as Home};
+pub(crate) use residency::Residency;
 pub use storage::{Divisible, Lease, LeasedVec, OwnedValue, Owning, Storage, StorageMut};
 pub use transfers::Elements;
 

@@ -4,18 +4,19 @@
 //! lent to the code inside as a `Mapped`, which keeps host and device in step. Generated code owns the guards,
 //! so none can be forgotten.
 
-mod guards;
-mod tenancy;
-pub mod tiers;
+mod refs;
+mod scope_guards;
+mod strategies;
 
-pub use guards::{Exit, Frozen, Leased, Parameter, Passed, Taken, parameter};
+pub use scope_guards::{Exit, Frozen, Leased, Parameter, Passed, Taken, parameter};
+pub use strategies::Id;
 
 use crate::{
     Error,
     diagnostics::log::{self, Info},
     launch::{Item, Region},
     map::Block,
-    table::{self, Birth, Nature},
+    table::{self, EntryKind, EntryOrigin},
 };
 use omp_device::base::Part;
 use std::ops::{Bound, RangeBounds};
@@ -39,7 +40,7 @@ pub fn section(range: impl RangeBounds<usize>) -> Section {
 
 /// One variable of one scope.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct MapClause {
     /// The construct.
     pub region: Region,
     /// When it copies.
@@ -50,9 +51,9 @@ pub struct Terms {
     pub section: Section,
 }
 
-impl Terms {
-    fn birth(&self, nature: Nature) -> Birth {
-        Birth { nature, label: self.item.label(), is_named: true }
+impl MapClause {
+    fn birth(&self, nature: EntryKind) -> EntryOrigin {
+        EntryOrigin { nature, label: self.item.label(), is_named: true }
     }
 
     fn part(&self, all: Block) -> Result<Block, Error> {

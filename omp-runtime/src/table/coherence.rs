@@ -127,11 +127,6 @@ impl State {
 
 impl EntryRef {
     /// Waits for the `nowait` regions that a use must follow.
-    pub(crate) fn settle(&self, addresses: &Range<usize>, access: Access) -> Result<(), Failure> {
-        self.wait_for_tasks(addresses, access)
-    }
-
-    /// Waits for the `nowait` regions that a use must follow.
     pub(crate) fn wait_for_tasks(&self, addresses: &Range<usize>, access: Access) -> Result<(), Failure> {
         if self.entry.is_idle.load(Ordering::Acquire) {
             return Ok(());

@@ -12,7 +12,6 @@ pub(crate) mod task;
 pub(crate) use crate::diagnostics::names::Label;
 pub(crate) use coherence::{Dependences, Need};
 pub(crate) use entry::{Entry, EntryKind, EntryOrigin, EntryRef, Registration};
-pub(crate) use entry::{EntryKind as Nature, EntryOrigin as Birth, EntryRef as Hold};
 pub use report::Mapping;
 pub(crate) use report::{log_new, log_removed, log_rows};
 

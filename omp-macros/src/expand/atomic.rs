@@ -1,0 +1,163 @@
+//! `atomic` statements and `critical` blocks.
+
+use super::{
+    Expander, emit, local, nth_local,
+    rewrite::{Access, Edit, StandIn},
+};
+use crate::{
+    model::Plan,
+    syntax::{
+        Combine,
+        atomic::{Atomic, Moment, OLD, Operation, Target},
+        span_of,
+        tree::{Construct, Id},
+    },
+};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+
+/// The variant of the runtime's `Update`.
+fn update_of(combine: &Combine) -> TokenStream {
+    let name = match combine {
+        Combine::Operator(operator) => operator.to_token_stream().to_string(),
+        Combine::Method(method) => method.to_string(),
+        Combine::Function(_) => String::new(),
+    };
+    match name.trim_end_matches('=') {
+        "+" | "wrapping_add" => quote!(Add),
+        "-" | "wrapping_sub" => quote!(Sub),
+        "&" => quote!(And),
+        "|" => quote!(Or),
+        "^" => quote!(Xor),
+        "min" => quote!(Min),
+        "max" => quote!(Max),
+        _ => quote!(Other),
+    }
+}
+
+impl<'m> Expander<'m> {
+    /// The runtime's `Target`, for a place that no other thread has: `&mut` proves it, unless it is a raw pointer's.
+    fn private_target(&mut self, target: &Target) -> TokenStream {
+        let (written, pointer) = (self.expr(&target.written), self.place(&target.place));
+        let check = target.is_dereferenced.then(|| {
+            let strategy = emit::dispatch(quote!(Project), &pointer);
+            quote_spanned!(target.place.span()=> if false { #strategy.is_exclusive(&#pointer) })
+        });
+        quote_spanned!(span_of(&target.written)=> { #check ::omp::__private::Target::private(&mut #written) })
+    }
+
+    /// The runtime's `Target`, in a proxy.
+    fn shared_target(&mut self, target: &Target) -> TokenStream {
+        let (proxy, span) = (self.place(&target.place), span_of(&target.written));
+        let mut element = match &Vec::from_iter(target.indices.iter().map(|index| self.expr(index)))[..] {
+            [] => quote_spanned!(span=> #proxy.__omp_target(0_usize)),
+            [index] => quote_spanned!(span=> #proxy.__omp_target(#index)),
+            pair => quote_spanned!(span=> #proxy.__omp_target_in_row([#(#pair),*])),
+        };
+        let at = syn::Ident::new("__omp_at", span);
+        let whole = quote_spanned!(span=> (*#at));
+        for field in &target.fields {
+            // rustc refuses a reference to a field that a packed struct may misalign.
+            let strategy = emit::dispatch(quote!(Project), &whole);
+            let checks = quote_spanned!(span=> #strategy.projects(&#whole); let _ = &#whole.#field;);
+            element = quote!({
+                let __omp_element = #element;
+                unsafe { __omp_element.field(|#at| { if false { #checks } &raw mut #whole.#field }) }
+            });
+        }
+        element
+    }
+
+    pub(super) fn atomic(&mut self, id: Id, atomic: &Atomic) -> TokenStream {
+        let is_shared = !self.edits_of(id).is_empty();
+        let target =
+            if is_shared { self.shared_target(&atomic.target) } else { self.private_target(&atomic.target) };
+        let (order, old, span) =
+            (format_ident!("{}", atomic.order), format_ident!("{OLD}"), span_of(&atomic.target.written));
+        let order = quote!(::core::sync::atomic::Ordering::#order);
+        let call = |method: &str, arguments: TokenStream| {
+            let method = syn::Ident::new(method, span);
+            quote!((#target).#method(#arguments))
+        };
+        let update = |operand: &dyn ToTokens, kind: TokenStream, combine: TokenStream| {
+            let call =
+                call("update", quote!(__omp_value, (::omp::__private::Update::#kind, #order), #combine));
+            quote!(let (#old, __omp_new) = { let __omp_value = #operand; #call };)
+        };
+        let (exchange, rest) = match &atomic.operation {
+            Operation::Read if atomic.capture.is_none() => return call("read", order),
+            Operation::Read => {
+                let read = call("read", order);
+                (quote!(let #old = #read;), None)
+            }
+            Operation::Write(value) => {
+                let (value, write) = (self.expr(value), call("write", quote!(__omp_value, #order)));
+                (quote!(let (#old, __omp_new) = { let __omp_value = #value; #write };), None)
+            }
+            Operation::Update(combine, operand) => {
+                (update(&self.expr(operand), update_of(combine), self.combine(combine, false)), None)
+            }
+            Operation::Apply(value) => {
+                let value = self.expr(value);
+                (update(&quote!(()), quote!(Other), quote!(|#old, ()| #value)), None)
+            }
+            Operation::Compare { condition, value, rest, otherwise } => {
+                let (condition, value, rest) = (self.expr(condition), self.expr(value), self.expr(rest));
+                let (changed, kept) = (emit::optional(Some(value)), emit::optional(None::<TokenStream>));
+                let modify = call("modify", quote!(#order, |#old| if #condition { #changed } else { #kept }));
+                let otherwise = otherwise.iter().map(|otherwise| self.expr(otherwise));
+                (
+                    quote!(let (#old, __omp_changed) = #modify; let __omp_new = __omp_changed.unwrap_or(#old);),
+                    Some(quote!(if __omp_changed.is_some() #rest #(else #otherwise)*)),
+                )
+            }
+        };
+        match atomic.capture.as_ref().map(|(variable, moment)| (self.expr(variable), moment)) {
+            None => quote!({ #exchange #rest }),
+            Some((variable, Moment::Before)) => quote!({ #exchange #variable = #old; #rest }),
+            Some((variable, Moment::After)) => quote!({ #exchange #rest #variable = __omp_new; }),
+        }
+    }
+
+    pub(super) fn critical(&mut self, block: &'m Construct) -> TokenStream {
+        let mut locks = Vec::new();
+        for edit in self.edits_of(block.id) {
+            let Edit::Lock(owner, numbers) = edit else { continue };
+            let Plan::Parallel(body) = &self.model.plans[&owner] else {
+                unreachable!("only those have locks")
+            };
+            let (mut opens, mut names) = (TokenStream::new(), Vec::new());
+            for &number in numbers {
+                let (place, cell) =
+                    (body.variables[number].place.clone(), nth_local("variable", owner, number));
+                let (local, name, turn) =
+                    (place.local(), names.push_mut(place.to_string()), local("turn", owner));
+                opens.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #cell.open(#name, #turn) };));
+                self.stand_ins.push(StandIn { place, local, access: Access::Dereferenced });
+            }
+            locks.push((owner, numbers.iter().map(|&number| number as u32), names.join(", "), opens));
+        }
+        let mut code = self.statements(&block.statements);
+        if locks.is_empty() {
+            let is_shared = block
+                .clauses
+                .guarded
+                .iter()
+                .map(|place| emit::dispatch(quote!(Reference), &self.place(place)));
+            let is_bare = block.clauses.guarded.is_empty();
+            let check = quote_spanned!(block.span=> ::omp::__private::without_lock(#is_bare #(|| #is_shared.is_shared())*));
+            return quote!(#check; #code);
+        }
+        // Every block takes a team's lock before the kernel's, so that no two can wait for each other.
+        for (owner, numbers, names, opens) in locks {
+            let (lock, sharing, turn) = (local("lock", owner), local("sharing", owner), local("turn", owner));
+            let arguments = quote!(#sharing, const { ::omp::__private::Variables::new(&[#(#numbers),*], #names) }, __omp_block);
+            let run = quote_spanned!(block.span=> #lock.run(#arguments));
+            code = quote! {
+                let __omp_block = ::omp::__private::turn(|#turn| { #opens #code });
+                unsafe { #run }
+            };
+        }
+        code
+    }
+}

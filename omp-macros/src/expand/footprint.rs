@@ -1,0 +1,155 @@
+//! The runtime's `Footprint` of a variable, and the hints at its uses.
+
+use super::{
+    emit,
+    invariants::Invariants,
+    local,
+    rewrite::{Edit, counter},
+};
+use crate::{
+    analysis::{
+        affine::{Subscript, Term},
+        uses::Loop,
+    },
+    model::{
+        body::Body,
+        footprint::{Entry, Footprint, Intent, bounds, terms_behind},
+    },
+    syntax::tree::{Construct, Id},
+};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use std::collections::BTreeSet;
+
+pub(super) struct FootprintCode<'a> {
+    pub construct: &'a Construct,
+    pub body: &'a Body<'a>,
+    pub footprint: &'a Footprint,
+    pub invariants: &'a Invariants,
+}
+
+impl FootprintCode<'_> {
+    fn loops(&self) -> &[Loop] {
+        &self.body.uses.loops
+    }
+
+    fn counter_of(&self, number: usize) -> Id {
+        self.loops()[number].counter.as_ref().expect("a term names only a loop that has a counter").0
+    }
+
+    /// Builds the footprint, from the loop's spaces and invariants.
+    pub fn build(&self) -> TokenStream {
+        let (spaces, count) = (local("spaces", self.construct.id), self.construct.nest.axes.len());
+        let axes = (0..count)
+            .map(syn::Index::from)
+            .map(|axis| quote!(axis(::omp::__private::Space::trips(&#spaces.#axis))));
+        let inner = self.footprint.inner.iter().map(|&number| {
+            let [start, end, step] = bounds(self.loops(), number).terms();
+            let (start, end, step) = (self.linear(start), self.linear(end), self.value(step));
+            quote!(inner(#start, #end, #step))
+        });
+        let (dimensions, is_kernel) = (axes.chain(inner), self.body.region.is_some());
+        let subscripts = self.footprint.entries.iter().map(|Entry { subscript, intent, .. }| {
+            let make =
+                if matches!(subscript, Subscript::Range(..)) { quote!(range) } else { quote!(element) };
+            let (terms, intent) =
+                (subscript.terms().into_iter().map(|term| self.linear(term)), format_ident!("{intent:?}"));
+            let needed = BTreeSet::from_iter(
+                terms_behind(subscript, self.loops()).into_iter().flat_map(Term::invariants),
+            );
+            let is_known = Vec::from_iter(needed.iter().filter_map(|n| self.invariants.is_known.get(n)));
+            let only_if = (is_kernel && !is_known.is_empty()).then(|| quote!(.only_if(#(#is_known)&&*)));
+            quote!(::omp::__private::Subscript::#make(#(#terms,)* ::omp::__private::Intent::#intent) #only_if)
+        });
+        let are_known = self.invariants.are_all_known();
+        let serial_if =
+            (!is_kernel && !self.invariants.is_known.is_empty()).then(|| quote!(.serial_if(!#are_known)));
+        quote!(::omp::__private::Footprint::new(#count, [#(::omp::__private::Dimension::#dimensions),*], [#(#subscripts),*]) #serial_if)
+    }
+
+    /// The changes to the loop's body. `name` is the variable's.
+    pub fn edits<'m>(&self, name: &str) -> Vec<(Id, Edit<'m>)> {
+        let Footprint { inner, entries, accesses, is_paired, .. } = self.footprint;
+        let mut edits = Vec::from_iter(inner.iter().map(|&number| (self.counter_of(number), Edit::Counter)));
+        for &(id, entry) in accesses {
+            let coordinate =
+                |number: &usize| match entry.is_some_and(|entry| entries[entry].loops.contains(number)) {
+                    true => self.value(&Term::Inner(*number)),
+                    false => quote!(0),
+                };
+            let point =
+                self.construct.nest.axes.iter().map(|_| quote!(0)).chain(inner.iter().map(coordinate));
+            let entry = emit::optional(entry);
+            edits.push((id, Edit::Hint { arguments: quote!(#entry, [#(#point),*]), is_paired: *is_paired }));
+        }
+        // The launch skips the upload only because these loops have the bounds that the footprint says.
+        let overwriting =
+            entries.iter().filter(|entry| entry.intent == Intent::Overwrite).flat_map(|entry| &entry.loops);
+        for bounds in BTreeSet::from_iter(overwriting).into_iter().map(|&number| bounds(self.loops(), number))
+        {
+            let (range, is_inclusive) = bounds.exact_range.expect("only an exact loop overwrites");
+            let end = match &bounds.end {
+                Term::Sum(last, _) if is_inclusive => last,
+                end => end,
+            };
+            for leaf in [&bounds.start, end].into_iter().flat_map(Term::leaves) {
+                if let Term::Counter { variable, .. } = leaf {
+                    edits.push((*variable, Edit::Counter));
+                }
+            }
+            let expected = [&bounds.start, end]
+                .map(|term| (!matches!(term, Term::Literal(_))).then(|| self.value(term)));
+            edits.push((range, Edit::CheckRange(expected, name.to_owned())));
+        }
+        edits
+    }
+
+    /// An `i64`. Unless the term is fixed, it can stand only in the loop's body.
+    fn value(&self, term: &Term) -> TokenStream {
+        let call = |function: TokenStream, terms: &[&Term]| {
+            let values = terms.iter().map(|term| self.value(term));
+            quote!(#function(#(#values),*))
+        };
+        let counter = |variable| quote::ToTokens::into_token_stream(counter(variable));
+        match term {
+            Term::Literal(number) => quote!((#number)),
+            Term::Invariant(number) => self.invariants.values[number].clone(),
+            Term::RowPitch => quote!(::omp::__private::ROW_PITCH),
+            Term::Counter { variable, .. } => counter(*variable),
+            Term::Inner(number) => counter(self.counter_of(*number)),
+            Term::Sum(a, b) => call(quote!(i64::wrapping_add), &[a, b]),
+            Term::Product(a, b) => call(quote!(i64::wrapping_mul), &[a, b]),
+            Term::PowerOfTwo(exponent) => {
+                let exponent = self.value(exponent);
+                quote!(1_i64.wrapping_shl(#exponent as u32))
+            }
+        }
+    }
+
+    /// A `Linear`.
+    fn linear(&self, term: &Term) -> TokenStream {
+        match term {
+            Term::Counter { axis, path, .. } => {
+                let (spaces, field) = (local("spaces", self.construct.id), syn::Index::from(*axis));
+                let path = path.iter().map(|&n| syn::Index::from(n));
+                quote!(::omp::__private::Linear::counter(#axis, ::omp::__private::Space::counters(&#spaces.#field) #(.#path)*))
+            }
+            Term::Inner(number) => {
+                let dimension = self.construct.nest.axes.len() + self.footprint.inner.range(..number).count();
+                quote!(::omp::__private::Linear::coordinate(#dimension))
+            }
+            Term::Sum(a, b) if !term.is_fixed() => {
+                let (a, b) = (self.linear(a), self.linear(b));
+                quote!((#a + #b))
+            }
+            Term::Product(a, b) if !term.is_fixed() => {
+                let (a, b) = (self.linear(a), self.value(b));
+                quote!(#a.times(#b))
+            }
+            fixed => {
+                let value = self.value(fixed);
+                quote!(::omp::__private::Linear::constant(#value))
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! A parallel loop's header, rewritten over the runtime's iteration spaces.
+
+use super::{Expander, emit, local, nth_local};
+use crate::syntax::{
+    bare,
+    header::{Borrow, Source, Space},
+    span_of,
+    tree::Construct,
+};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Expr, Ident, spanned::Spanned};
+
+/// The code of a construct's headers.
+pub(super) struct Headers {
+    /// Declares what the headers compute. It goes before anything that borrows that.
+    pub declarations: TokenStream,
+    /// For each loop, the statements that build its space.
+    steps: Vec<TokenStream>,
+    construct: usize,
+}
+
+/// The local that holds the items of source `number` of loop `axis`.
+pub(super) fn source_local(construct: &Construct, axis: usize, number: usize) -> Ident {
+    nth_local(&format!("source_{axis}"), construct.id, number)
+}
+
+/// The array of the loops' trip counts.
+pub(super) fn trips(construct: &Construct) -> TokenStream {
+    let (spaces, axes) =
+        (local("spaces", construct.id), (0..construct.nest.axes.len()).map(syn::Index::from));
+    quote!([#(::omp::__private::Space::trips(&#spaces.#axes)),*])
+}
+
+fn is_place(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Path(_) => true,
+        Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Index(syn::ExprIndex { expr: inner, .. })
+        | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr: inner, .. }) => is_place(inner),
+        _ => false,
+    }
+}
+
+/// Given a source, what names it, and a view of it: the statements that come first, and its space.
+pub(super) type Open<'a, 'm> = &'a mut dyn FnMut(
+    &mut Expander<'m>,
+    (&'m Source, &Ident),
+    &TokenStream,
+    TokenStream,
+) -> (TokenStream, TokenStream);
+
+struct Builder<'a, 'm> {
+    expander: &'a mut Expander<'m>,
+    open: Open<'a, 'm>,
+    construct: &'m Construct,
+    axis: usize,
+    declarations: &'a mut TokenStream,
+    /// Evaluates all of the header that is not a source, before any source is borrowed.
+    values: TokenStream,
+    sources: TokenStream,
+}
+
+impl<'m> Builder<'_, 'm> {
+    fn evaluate(&mut self, value: &dyn ToTokens) -> TokenStream {
+        let local = self.expander.fresh("value");
+        if self.axis == 0 {
+            self.declarations.extend(quote!(let mut #local = #value;));
+        } else {
+            self.declarations.extend(quote!(let mut #local;));
+            self.values.extend(quote!(#local = #value;));
+        }
+        local.into_token_stream()
+    }
+
+    fn evaluate_all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Vec<TokenStream> {
+        let expanded = Vec::from_iter(exprs.into_iter().map(|expr| self.expander.expr(expr)));
+        expanded.iter().map(|value| self.evaluate(value)).collect()
+    }
+
+    fn source(&mut self, number: usize) -> Ident {
+        let source @ Source { borrow, span, .. } = &self.construct.nest.axes[self.axis].sources[number];
+        let expanded = self.expander.expr(&source.expr);
+        let named = if is_place(&source.expr) { quote!(#expanded) } else { self.evaluate(&expanded) };
+        let range = self.evaluate_all(&source.range).pop();
+        let (check, mut view) = match (borrow, &range) {
+            (Borrow::AsItIs, None) => (None, quote_spanned!(*span=> #named.__omp_source())),
+            (_, range) => (
+                Some(match range {
+                    Some(_) => emit::check_index(&named, *span),
+                    None => emit::check_method(&named, source.method.as_ref(), *span),
+                }),
+                match borrow {
+                    Borrow::Mutable => quote_spanned!(*span=> #named.__omp_view_mut()),
+                    _ => quote_spanned!(*span=> #named.__omp_view()),
+                },
+            ),
+        };
+        if let Some(range) = range {
+            view = quote_spanned!(*span=> ::omp::__private::narrowed(#view, #range));
+        }
+        let local = source_local(self.construct, self.axis, number);
+        let (before, mut space) = (self.open)(self.expander, (source, &local), &named, view);
+        if check.is_none() {
+            let strategy = emit::dispatch(quote!(Container), &named);
+            space = quote_spanned!(*span=> #strategy.items(#space));
+        }
+        let space = emit::with_traits(space);
+        self.values.extend(check);
+        self.sources.extend(quote!(#before let #local = #space;));
+        local
+    }
+
+    fn space(&mut self, space: &Space) -> TokenStream {
+        match space {
+            Space::Range(range) => {
+                let expanded = self.expander.expr(range);
+                self.evaluate(&quote_spanned!(span_of(range)=> ::omp::__private::Steps::from(#expanded)))
+            }
+            Space::Items(source) => self.source(*source).into_token_stream(),
+            Space::Pieces { source, method, arguments } => {
+                let (source, arguments) = (self.source(*source), self.evaluate_all(arguments));
+                quote_spanned!(method.span()=> #source.#method(#(#arguments),*))
+            }
+            Space::Zip(span, first, second) => {
+                let (first, second) = (self.space(first), self.space(second));
+                quote_spanned!(*span=> ::omp::__private::Space::zip(#first, #second))
+            }
+            Space::Adapter { inner, method, arguments } => {
+                let (inner, arguments) = (self.space(inner), self.evaluate_all(arguments));
+                quote_spanned!(method.span()=> ::omp::__private::Space::#method(#inner #(, #arguments)*))
+            }
+        }
+    }
+}
+
+impl<'m> Expander<'m> {
+    pub(super) fn headers(&mut self, construct: &'m Construct, open: Open<'_, 'm>) -> Headers {
+        let (mut declarations, mut steps, axes) = (TokenStream::new(), Vec::new(), &construct.nest.axes);
+        for (axis, each) in axes.iter().enumerate() {
+            let (values, sources) = Default::default();
+            let mut builder = Builder {
+                expander: self,
+                open,
+                construct,
+                axis,
+                declarations: &mut declarations,
+                values,
+                sources,
+            };
+            let (mut space, Builder { values, sources, .. }) = (builder.space(&each.space), builder);
+            if axes.len() > 1 {
+                space = quote_spanned!(self.pattern(&each.pattern).0.span()=> ::omp::__private::repeatable(#space));
+            }
+            let local = nth_local("space", construct.id, axis);
+            steps.push(quote!(#values #sources let #local = #space;));
+        }
+        Headers { declarations, steps, construct: construct.id }
+    }
+}
+
+impl Headers {
+    /// Builds the spaces, and then runs `rest`. As in the serial program, an inner header is evaluated only if the
+    /// loops around it have iterations.
+    pub fn then(&self, rest: TokenStream) -> TokenStream {
+        let each = Vec::from_iter((0..self.steps.len()).map(|axis| nth_local("space", self.construct, axis)));
+        let spaces = local("spaces", self.construct);
+        let mut code = quote!(let #spaces = (#(#each,)*); #rest);
+        for (axis, step) in self.steps.iter().enumerate().rev() {
+            code = match axis.checked_sub(1).map(|outer| &each[outer]) {
+                Some(outer) => quote!(if ::omp::__private::Space::trips(&#outer) != 0 { #step #code }),
+                None => quote!(#step #code),
+            };
+        }
+        code
+    }
+}

@@ -1,0 +1,401 @@
+//! Kernels: the argument, the launch and the closure that is the kernel's body.
+
+use super::{
+    Expander, emit,
+    footprint::FootprintCode,
+    header::{Headers, source_local, trips},
+    invariants::Invariants,
+    local, nth_local,
+    rewrite::{Access, StandIn},
+};
+use crate::{
+    model::{Captured, Mapping, Role, body::Body},
+    syntax::{
+        directive::{Kind, Teams},
+        place::Place,
+        tree::{Construct, Node},
+        variable::Sort,
+    },
+};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::{Expr, Ident, ReturnType, Stmt};
+
+/// A launch in the making.
+struct Launch<'m> {
+    construct: &'m Construct,
+    region: &'m Construct,
+    /// The local for the runtime's `Launch`.
+    handle: Ident,
+    /// Host code that makes what the launch borrows, and so comes before it.
+    before: TokenStream,
+    /// Host code that makes the argument's fields.
+    host: TokenStream,
+    /// The locals that are those fields. The kernel has references to them under the same names.
+    fields: Vec<Ident>,
+    /// Device code that opens them.
+    device: TokenStream,
+    stand_ins: Vec<StandIn>,
+    reductions: usize,
+}
+
+impl<'m> Launch<'m> {
+    fn new(construct: &'m Construct, region: &'m Construct) -> Self {
+        let (before, host, fields, device, stand_ins, reductions) = Default::default();
+        Launch {
+            construct,
+            region,
+            handle: local("launch", construct.id),
+            before,
+            host,
+            fields,
+            device,
+            stand_ins,
+            reductions,
+        }
+    }
+
+    fn add(&mut self, field: &Ident, value: TokenStream) {
+        let value = emit::with_traits(value);
+        self.host.extend(quote!(let #field = #value;));
+        self.fields.push(field.clone());
+    }
+
+    /// Puts a local that has been made already into the argument. The kernel has it by value.
+    fn pass_copy(&mut self, field: Ident) {
+        self.device.extend(quote!(let #field = *#field;));
+        self.fields.push(field);
+    }
+
+    /// The statements that make the launch, and those that run `body` and check the result.
+    /// `request` is the runtime's `Work` and `Limits`.
+    fn finish(
+        self,
+        mode: &str,
+        (work, limits): (TokenStream, TokenStream),
+        body: TokenStream,
+    ) -> (TokenStream, TokenStream) {
+        let Launch { construct, region, handle, before, host, fields, device, reductions, .. } = self;
+        let (own, inherited) = (&construct.clauses, &region.clauses);
+        let (entered, site, mode) =
+            (local("region", region.id), emit::site(construct.span), format_ident!("{mode}"));
+        let bounds = own.launch_bounds.as_ref().or(inherited.launch_bounds.as_ref());
+        let bound = emit::optional(bounds.map(|(threads, _)| quote!((#threads) as i64)));
+        let bounds = bounds.map(|(threads, teams)| {
+            let teams = teams.as_ref().map_or(quote!(0), |teams| quote!(#teams));
+            quote!(::omp::__private::launch_bounds(const { (#threads) as u32 }, const { (#teams) as u32 });)
+        });
+        let fp = own.fp.as_ref().or(inherited.fp.as_ref()).map(|mode| format_ident!("fp_{mode}")).into_iter();
+        let arch = own.arch.as_ref().or(inherited.arch.as_ref()).map(Ident::to_string).into_iter();
+        let run = quote!(unsafe { #handle.run::<__OmpKernel, _, #reductions, _>(__omp_request, __omp_captures, __omp_body) });
+        let run = emit::checked(region, construct.span, run);
+        let start = quote!(#before let mut #handle = ::omp::__private::Launch::new(#entered, #site););
+        let rest = quote! {
+            struct __OmpKernel;
+            impl ::omp::__private::Directive for __OmpKernel {
+                const SITE: ::omp::__private::Site = #site;
+                const MODE: ::omp::__private::Mode = ::omp::__private::Mode::#mode;
+            }
+            #host
+            let __omp_request = (::omp::__private::Work::#work, ::omp::__private::Limits { bound: #bound, ..#limits });
+            let __omp_captures = (#(#fields,)*);
+            let __omp_body = ::omp::__private::body::<_, #reductions, _>(&__omp_captures, |((#(#fields,)*), __omp_slots)| {
+                #bounds
+                #(::omp::__private::#fp();)*
+                #(::omp::__private::arch(#arch);)*
+                #device
+                #body
+            });
+            let _: fn(&_) = __omp_body;
+            #run;
+        };
+        (start, rest)
+    }
+}
+
+impl<'m> Expander<'m> {
+    /// Captures a variable that no thread writes.
+    fn capture_read(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
+        let Captured { place, role, mapping, .. } = variable;
+        let (seen, span, item, handle) = (self.place(place), place.span(), mapping.item(), &launch.handle);
+        let is_reference =
+            place.fields.is_empty() && self.model.tree.variable(place).sort == Sort::SharedReference;
+        let mut access = Access::Dereferenced;
+        let value = match (role, mapping.section()) {
+            _ if launch.region.clauses.device_pointers.contains(place) => {
+                quote_spanned!(span=> #handle.device_pointer(#seen))
+            }
+            (Role::Function, _) if is_reference => quote_spanned!(span=> #handle.function(&*#seen)),
+            (Role::Function, _) => quote_spanned!(span=> #handle.function(&#seen)),
+            (_, Some(section)) => {
+                access = Access::Reborrowed;
+                launch.host.extend(emit::check_method(&seen, None, span));
+                quote_spanned!(span=> #handle.section(#item, #seen.__omp_view(), #section))
+            }
+            (_, None) => {
+                let strategy = emit::dispatch(quote!(Read), &seen);
+                quote_spanned!(span=> #strategy.read(&mut #handle, #item, &#seen))
+            }
+        };
+        launch.add(field, value);
+        let (local, name) = (place.local(), place.to_string());
+        launch.device.extend(quote!(#[allow(unused_variables)] let #local = unsafe { #field.open(#name) };));
+        launch.stand_ins.push(StandIn { place: place.clone(), local, access });
+    }
+
+    /// Captures a variable that one thread at a time writes.
+    fn capture_exclusive(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
+        let Captured { place, mapping, uses, .. } = variable;
+        let (seen, span, item, handle) = (self.place(place), place.span(), mapping.item(), &launch.handle);
+        let value = if let Some(section) = mapping.section() {
+            launch.host.extend(emit::check_method(&seen, None, span));
+            quote_spanned!(span=> #handle.exclusive_section(#item, #seen.__omp_view_mut(), #section))
+        } else if uses.iter().any(|used| used.may_rebind(place)) {
+            let strategy = emit::dispatch(quote!(Rebind), &seen);
+            quote_spanned!(span=> #strategy.write(&mut #handle, #item, &mut #seen))
+        } else {
+            let strategy = emit::dispatch(quote!(Write), &seen);
+            quote_spanned!(span=> #strategy.write(&mut #handle, #item, #seen.__omp_unique()))
+        };
+        launch.add(field, value);
+    }
+
+    /// Captures a variable that many threads write through a proxy.
+    fn capture_indexed(
+        &mut self,
+        launch: &mut Launch<'m>,
+        number: usize,
+        body: &Body,
+        invariants: &Invariants,
+    ) {
+        let (variable @ Captured { place, role, mapping, .. }, construct) =
+            (&body.variables[number], launch.construct);
+        let [field, item, proof] =
+            ["variable", "item", "proof"].map(|it| nth_local(it, construct.id, number));
+        let (seen, span, described, handle) =
+            (self.place(place), place.span(), mapping.item(), launch.handle.clone());
+        let view = match variable.is_single_atomic() {
+            true => quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).into()),
+            false => quote_spanned!(span=> #seen.__omp_view_mut()),
+        };
+        let checks = self.check_container(construct, variable);
+        launch.host.extend(quote!(#checks let #item = #described;));
+        launch.add(
+            &field,
+            match mapping.section() {
+                Some(section) => quote_spanned!(span=> #handle.indexed_section(#item, #view, #section)),
+                None => quote_spanned!(span=> #handle.indexed(#item, #view)),
+            },
+        );
+        launch.device.extend(quote!(let #field = *#field;));
+        if let Role::Owned(footprint) = role {
+            let built = FootprintCode { construct, body, footprint, invariants }.build();
+            launch.host.extend(quote!(let #proof = #built; let #proof = unsafe { #handle.prove(#item, #proof, #field.mapped()) };));
+            launch.pass_copy(proof);
+        }
+    }
+
+    /// Maps what the headers iterate over.
+    fn map_sources(&mut self, launch: &Launch<'m>) -> Headers {
+        let Launch { construct, region, handle, .. } = launch;
+        self.headers(construct, &mut |this, (source, local), named, view| {
+            let mapping = Place::of(&source.expr)
+                .map(|place| Mapping::of(this.model.tree, Some(region), construct, &place));
+            let item = format_ident!("{local}_item");
+            let described = emit::item(&source.name, source.span, mapping.as_ref().and_then(|it| it.clause));
+            let mut before = quote!(let #item = #described;);
+            if let Some((whole, section)) = mapping.and_then(|it| Some((it.item(), it.section()?))) {
+                before.extend(emit::with_traits(
+                    quote!(#handle.check_section(#whole, #section, #named.__omp_view().len())),
+                ));
+            }
+            (before, quote_spanned!(source.span=> ::omp::__private::Source::map(#view, &mut #handle, #item)))
+        })
+    }
+
+    /// Returns the code that ends the reductions.
+    fn add_reductions(&mut self, launch: &mut Launch, body: &Body) -> TokenStream {
+        let (handle, mut finish) = (launch.handle.clone(), TokenStream::new());
+        for (n, reduction) in body.active_reductions().enumerate() {
+            let [partial, field, values] =
+                ["partial", "reducer", "values"].map(|it| nth_local(it, launch.construct.id, n));
+            let (clause, (identity, section)) = (reduction.clause, self.reduction_values(reduction));
+            launch.before.extend(quote!(let #values = (#identity, #section);));
+            let (name, span, variable) =
+                (clause.item.place.to_string(), clause.item.place.span(), self.expr(&clause.expr));
+            let (item, reducer) = (
+                emit::item(&clause.item.name, span, None),
+                self.reducer(reduction, quote!(__omp_like), quote!(#values.0)),
+            );
+            let reducer = quote!(|__omp_like| #reducer);
+            let start = if reduction.is_array() {
+                launch.host.extend(self.check_array(reduction));
+                launch.add(&field, quote_spanned!(span=> #handle.reduce_array(#item, (#variable.__omp_view_mut(), #values.1), #reducer)));
+                quote!(unsafe { #field.1.start(#field.0, #name, (__omp_crew, __omp_slots[#n].scratch())) })
+            } else {
+                launch.add(&field, quote_spanned!(span=> #handle.reduce(#item, &mut #variable, #reducer)));
+                quote!(#field.start())
+            };
+            launch.device.extend(quote!(let mut #partial = #start;));
+            finish.extend(quote!(unsafe { #partial.finish_team(__omp_crew, __omp_slots[#n].totals()) };));
+            launch.reductions += 1;
+        }
+        finish
+    }
+
+    /// Binds the kernel's `Limits`: its own clauses, over its region's.
+    fn limits(&mut self, construct: &Construct, region: &Construct) -> TokenStream {
+        let clauses = &construct.clauses;
+        let counts = [
+            ("num_teams", &clauses.num_teams),
+            ("thread_limit", &clauses.thread_limit),
+            ("num_threads", &clauses.num_threads),
+        ];
+        // A combined construct has evaluated the first two as its region's.
+        let own = &counts[if matches!(construct.kind, Kind::Combined(_)) { 2 } else { 0 }..];
+        let fields = own.iter().filter_map(|(name, count)| {
+            let (name, count) = (format_ident!("{name}"), self.wide(count.as_ref()?));
+            Some(quote!(#name: ::core::option::Option::Some(#count)))
+        });
+        let (limits, outer) = (local("kernel_limits", construct.id), local("limits", region.id));
+        quote!(let #limits = ::omp::__private::Limits { #(#fields,)* ..#outer };)
+    }
+
+    /// A teams construct.
+    pub(super) fn kernel(&mut self, construct: &'m Construct, teams: Teams, body: &'m Body) -> TokenStream {
+        let (region, id, trips) = (body.region.expect("a kernel has one"), construct.id, trips(construct));
+        let [limits, chunks, sharing, lock] =
+            ["kernel_limits", "chunks", "sharing", "lock"].map(|it| local(it, id));
+        let mut launch = Launch::new(construct, region);
+        let (handle, total) =
+            (launch.handle.clone(), quote_spanned!(construct.span=> ::omp::__private::total(#trips)));
+        launch.before.extend(self.limits(construct, region));
+        let (headers, invariants) = (self.map_sources(&launch), self.invariants(construct, body));
+        launch.before.extend(headers.declarations.clone());
+        launch.host.extend(invariants.statement.clone());
+        for (axis, each) in construct.nest.axes.iter().enumerate() {
+            for &(_, source) in each.elements.iter().filter(|(variable, _)| body.overwrites(*variable)) {
+                let items = source_local(construct, axis, source);
+                let item = format_ident!("{items}_item");
+                launch.host.extend(quote!(if #total == ::omp::__private::Space::trips(&#items) { unsafe { #handle.overwrites(#item) } }));
+            }
+        }
+        launch.pass_copy(local("spaces", id));
+        launch.pass_copy(local("invariants", id));
+        let crew = if teams == Teams::Distribute { quote!(Alone) } else { quote!(whole_team()) };
+        launch.device.extend(quote! {
+            let __omp_crew = ::omp::__private::Crew::#crew;
+            let #sharing = ::omp::__private::Sharing::Shared;
+        });
+        for (n, variable) in body.variables.iter().enumerate() {
+            match variable.role {
+                Role::Read | Role::Function => {
+                    self.capture_read(&mut launch, &nth_local("variable", id, n), variable)
+                }
+                Role::Critical => {
+                    self.capture_exclusive(&mut launch, &nth_local("variable", id, n), variable)
+                }
+                _ => self.capture_indexed(&mut launch, n, body, &invariants),
+            }
+        }
+        if !body.criticals.is_empty() {
+            let item = emit::item("the lock of `critical`", construct.span, None);
+            launch.before.extend(quote!(let mut #lock = ::omp::__private::Lock::default();));
+            launch.add(&lock, quote!(#handle.lock(#item, &mut #lock)));
+            launch.device.extend(quote!(let #lock = unsafe { #lock.open() };));
+        }
+        let finish = self.add_reductions(&mut launch, body);
+        let schedules = [construct.clauses.dist_schedule.as_ref(), construct.clauses.schedule.as_ref()];
+        let is_scheduled = schedules.iter().any(Option::is_some);
+        if is_scheduled {
+            let sizes = schedules.map(|schedule| self.chunk(schedule));
+            launch.before.extend(quote!(let #chunks = [#(#sizes),*];));
+            launch.fields.push(chunks.clone());
+        }
+
+        self.stand_ins = launch.stand_ins.clone();
+        let writer = (teams == Teams::DistributeParallelFor)
+            .then(|| quote!(::omp::__private::number(__omp_at, #trips)));
+        let thread = self.thread(construct, body, &invariants, emit::optional(writer));
+        let [across, within] =
+            [0_usize, 1].map(|n| emit::schedule(schedules[n], body.is_ordered(), quote!(#chunks[#n])));
+        let (mode, work, share) = match teams {
+            Teams::Parallel => ("Spmd", quote!(Block), quote!()),
+            Teams::Distribute => (
+                "Generic",
+                quote!(Distribute(#total)),
+                quote!(::omp::__private::over_teams(#trips, #across, __omp_work);),
+            ),
+            Teams::DistributeParallelFor => (
+                "Spmd",
+                quote!(Loop(#total)),
+                match is_scheduled || body.is_ordered() {
+                    true => {
+                        quote!(unsafe { ::omp::__private::over_teams_then_threads(#trips, [#across, #within], __omp_work) };)
+                    }
+                    false => quote!(::omp::__private::over_all_threads(#trips, __omp_work);),
+                },
+            ),
+        };
+        let (start, rest) = launch.finish(mode, (work, quote!(#limits)), quote!(#thread #share #finish));
+        let rest = headers.then(rest);
+        quote!(#start #rest)
+    }
+
+    /// Whether a block's last statement gives it a value.
+    fn has_value(&self, statements: &[Stmt]) -> bool {
+        let Some(Stmt::Expr(last, None)) = statements.last() else { return false };
+        match self.model.tree.node(last) {
+            Some(Node::Macro(call)) => {
+                !["panic", "unreachable", "todo", "unimplemented"].contains(&&*call.name())
+            }
+            Some(Node::Construct(inner)) => self.has_value(&inner.statements),
+            _ => !matches!(last, Expr::ForLoop(_) | Expr::While(_)),
+        }
+    }
+
+    /// A `target` body with no teams construct. If it is a function's, `output` is its return type.
+    pub(super) fn single(
+        &mut self,
+        region: &'m Construct,
+        variables: &[Captured],
+        output: Option<&ReturnType>,
+    ) -> TokenStream {
+        let mut launch = Launch::new(region, region);
+        for (n, variable @ Captured { place, .. }) in variables.iter().enumerate() {
+            let field = nth_local("variable", region.id, n);
+            if !matches!(variable.role, Role::Exclusive) {
+                self.capture_read(&mut launch, &field, variable);
+                continue;
+            }
+            self.capture_exclusive(&mut launch, &field, variable);
+            let (local, name) = (place.local(), place.to_string());
+            launch.device.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #field.open(#name, &()) };));
+            let access = if variable.mapping.section.is_some() {
+                Access::Dereferenced
+            } else {
+                self.exclusive_access(place)
+            };
+            launch.stand_ins.push(StandIn { place: place.clone(), local, access });
+        }
+        self.stand_ins = launch.stand_ins.clone();
+        let (statements, inline) = (self.statements(&region.statements), emit::inline());
+        let annotation = output
+            .filter(|it| !matches!(it, ReturnType::Type(_, ty) if matches!(**ty, syn::Type::ImplTrait(_))));
+        let mut body = quote!(::omp::__private::block(#inline || #annotation { #statements }));
+        let mut value = None;
+        if output.map_or_else(|| self.has_value(&region.statements), |output| *output != ReturnType::Default)
+        {
+            let (result, field, handle) =
+                (self.fresh("result"), self.fresh("variable"), launch.handle.clone());
+            let item = emit::item("the region's value", region.span, None);
+            launch.before.extend(quote!(let mut #result = ::core::mem::MaybeUninit::uninit();));
+            launch.add(&field, quote_spanned!(region.span=> #handle.result(#item, &mut #result)));
+            body = quote!(let __omp_value = #body; unsafe { #field.open("", &()) }.write(__omp_value));
+            value = Some(quote!(unsafe { ::core::mem::MaybeUninit::assume_init(#result) }));
+        }
+        let limits = local("limits", region.id);
+        let (start, rest) = launch.finish("Generic", (quote!(Single), quote!(#limits)), quote!(#body;));
+        quote!(#start #rest #value)
+    }
+}

@@ -1,0 +1,169 @@
+//! Turns a valid model into calls.
+//!
+//! One walk goes through the user's code from the outside in. A construct tells the walk, while it is inside, what
+//! stands for each variable and which expressions to change. What it makes is final: no other construct reads it.
+
+mod atomic;
+mod emit;
+mod footprint;
+mod function;
+mod header;
+mod invariants;
+mod kernel;
+mod parallel_for;
+mod region;
+mod rewrite;
+mod thread;
+
+use crate::{
+    model::Model,
+    syntax::{
+        Errors,
+        directive::{Directive, Kind},
+        parse,
+        tree::Id,
+    },
+    validate,
+};
+use function::Owner;
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident};
+use rewrite::{Edit, StandIn};
+use syn::{Attribute, Block, Error, Ident, ImplItem, Item, ItemFn, Result, Signature, visit_mut::VisitMut};
+
+pub fn target(clauses: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let wrong_place = |error: Error| match syn::parse2::<Item>(item.clone()) {
+        Err(_) if item.clone().into_iter().any(|token| token.to_string() == "fn") => error,
+        _ => Error::new(
+            Span::call_site(),
+            "`target` stands on a function; on a block or loop, it needs `#[offload]` on the function around it",
+        ),
+    };
+    let mut item: ItemFn = syn::parse2(item.clone()).map_err(wrong_place)?;
+    item.attrs.retain(|attribute| !is_offload(attribute));
+    let directive = Directive { kind: Kind::Target, span: Span::call_site(), arguments: clauses };
+    run_stages(Some(directive), &mut item.attrs, &mut item.sig, &mut item.block, Owner::Unknown)?;
+    Ok(item.into_token_stream())
+}
+
+pub fn offload(clauses: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    if !clauses.is_empty() {
+        return Err(Error::new_spanned(
+            clauses,
+            "`offload` takes no clauses: they go on the directives inside",
+        ));
+    }
+    let (mut item, mut errors): (Item, _) = (syn::parse2(item)?, Errors::default());
+    match &mut item {
+        Item::Fn(it) => function(&mut it.attrs, &mut it.sig, &mut it.block, Owner::Unknown)?,
+        Item::Impl(block) => {
+            let owner = if block.trait_.is_some() { Owner::Trait } else { Owner::Impl };
+            for item in &mut block.items {
+                if let ImplItem::Fn(it) = item {
+                    errors.keep(function(&mut it.attrs, &mut it.sig, &mut it.block, owner));
+                }
+            }
+        }
+        _ => return Err(Error::new(Span::call_site(), "`offload` stands on a function or an `impl` block")),
+    }
+    errors.or(item.into_token_stream())
+}
+
+fn is_offload(attribute: &Attribute) -> bool {
+    attribute.path().segments.last().is_some_and(|segment| segment.ident == "offload")
+}
+
+fn function(
+    attributes: &mut Vec<Attribute>,
+    signature: &mut Signature,
+    body: &mut Block,
+    owner: Owner,
+) -> Result<()> {
+    attributes.retain(|attribute| !is_offload(attribute));
+    run_stages(
+        Directive::take(attributes, |kind| kind == Kind::Target).transpose()?,
+        attributes,
+        signature,
+        body,
+        owner,
+    )
+}
+
+fn run_stages(
+    target: Option<Directive>,
+    attributes: &mut Vec<Attribute>,
+    signature: &mut Signature,
+    body: &mut Block,
+    owner: Owner,
+) -> Result<()> {
+    let qualifier = signature.asyncness.map(|word| word.span).or(signature.constness.map(|word| word.span));
+    if let (Some(_), Some(word)) = (&target, qualifier) {
+        return Err(Error::new(
+            word,
+            "a `target` function can be neither `async` nor `const`: for overlap, use `nowait`",
+        ));
+    }
+    let mut errors = Errors::default();
+    let tree = parse::function(signature, body, target.as_ref(), &mut errors);
+    let (model, region) = (Model::of(&tree), target.as_ref().and(tree.constructs().next()));
+    validate::check(&model, region, &mut errors);
+    errors.or(())?;
+
+    let (stand_ins, edits, errors) = Default::default();
+    let mut expander = Expander {
+        model: &model,
+        stand_ins,
+        edits,
+        errors,
+        names: 0,
+        has_moved: false,
+        is_in_construct: false,
+    };
+    match target.zip(region) {
+        Some((directive, region)) => expander.target_function(region, &directive, signature, body, owner),
+        None => expander.visit_block_mut(body),
+    }
+    attributes.extend(expander.has_moved.then(|| syn::parse_quote!(#[allow(unused_mut)])));
+    expander.errors.or(())
+}
+
+struct Expander<'m> {
+    model: &'m Model<'m>,
+    /// Of the constructs around the walk, from the outermost.
+    stand_ins: Vec<StandIn>,
+    /// As `stand_ins`, each with the id of what it changes.
+    edits: Vec<(Id, Edit<'m>)>,
+    /// Those of nested functions.
+    errors: Errors,
+    names: usize,
+    /// Whether a `move` closure has been given a copy to write, so that the variable itself may need no `mut`.
+    has_moved: bool,
+    is_in_construct: bool,
+}
+
+impl Expander<'_> {
+    /// A name that is new in this function.
+    fn fresh(&mut self, stem: &str) -> Ident {
+        self.names += 1;
+        format_ident!("__omp_{stem}_{}", self.names)
+    }
+
+    /// Runs `inside`, and then forgets the stand-ins and the edits that it added.
+    fn scoped<R>(&mut self, inside: impl FnOnce(&mut Self) -> R) -> R {
+        let (stand_ins, edits) = (self.stand_ins.clone(), self.edits.len());
+        let result = inside(self);
+        self.stand_ins = stand_ins;
+        self.edits.truncate(edits);
+        result
+    }
+}
+
+/// The local that a construct has for one purpose.
+fn local(purpose: &str, construct: Id) -> Ident {
+    format_ident!("__omp_{purpose}_of_{construct}")
+}
+
+/// As `local`, for one of a construct's variables, clauses or loops.
+fn nth_local(purpose: &str, construct: Id, number: usize) -> Ident {
+    format_ident!("__omp_{purpose}_{number}_of_{construct}")
+}

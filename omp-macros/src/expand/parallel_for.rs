@@ -1,0 +1,166 @@
+//! `parallel_for`: a loop over a team's threads, which borrows the main thread's locals.
+
+use super::{
+    Expander, emit, footprint::FootprintCode, header::trips, invariants::Invariants, local, nth_local,
+};
+use crate::{
+    model::{
+        Role,
+        body::{Body, Reduction},
+    },
+    syntax::tree::Construct,
+};
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::Ident;
+
+/// The code for reductions: before the region, at the start and the end of each thread's part, and after it.
+#[derive(Default)]
+struct Phases {
+    before: TokenStream,
+    start: TokenStream,
+    finish: TokenStream,
+    after: TokenStream,
+    /// Further conditions for running in parallel.
+    conditions: TokenStream,
+}
+
+impl<'m> Expander<'m> {
+    /// Borrows the variables that the loop writes.
+    fn lend(&mut self, construct: &'m Construct, body: &Body, invariants: &Invariants) -> TokenStream {
+        let mut code = TokenStream::new();
+        for (n, variable) in body.variables.iter().enumerate() {
+            let (seen, span, lent) =
+                (self.place(&variable.place), variable.place.span(), nth_local("variable", construct.id, n));
+            let value = match variable.role {
+                Role::Critical => {
+                    let strategy = emit::dispatch(quote!(Reference), &seen);
+                    quote_spanned!(span=> #strategy.lend(#seen.__omp_unique()))
+                }
+                Role::Unowned if variable.is_single_atomic() => {
+                    quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).__omp_lend())
+                }
+                Role::Unowned | Role::Owned(_) => {
+                    code.extend(self.check_container(construct, variable));
+                    quote_spanned!(span=> #seen.__omp_lend())
+                }
+                _ => continue,
+            };
+            let value = emit::with_traits(value);
+            code.extend(quote!(let #lent = #value;));
+            if let Role::Owned(footprint) = &variable.role {
+                let (built, name) = (
+                    FootprintCode { construct, body, footprint, invariants }.build(),
+                    variable.place.to_string(),
+                );
+                let proof = nth_local("proof", construct.id, n);
+                code.extend(quote_spanned!(construct.span=> let #proof = #built.prove_or_panic(#name);));
+            }
+        }
+        if !body.criticals.is_empty() {
+            let lock = local("lock", construct.id);
+            code.extend(quote!(let #lock = &::omp::__private::Lock::default();));
+        }
+        code
+    }
+
+    /// The partial result of the innermost construct around `construct` that reduces the same variable.
+    fn outer_partial(&self, construct: &'m Construct, reduction: &Reduction) -> Option<Ident> {
+        let ids =
+            self.model.tree.around(construct).filter(|outer| outer.kind.is_parallel()).map(|outer| outer.id);
+        ids.zip(self.model.bodies_around(construct)).find_map(|(id, body)| {
+            let number = body
+                .active_reductions()
+                .position(|outer| outer.clause.item.place == reduction.clause.item.place)?;
+            Some(nth_local("partial", id, number))
+        })
+    }
+
+    fn reduce_in_region(
+        &mut self,
+        construct: &'m Construct,
+        number: usize,
+        reduction: &Reduction,
+        phases: &mut Phases,
+    ) {
+        let [partial, reducer, total, lent] =
+            ["partial", "reducer", "total", "lent"].map(|it| nth_local(it, construct.id, number));
+        let (place, variable) = (&reduction.clause.item.place, self.expr(&reduction.clause.expr));
+        let (identity, section) = self.reduction_values(reduction);
+        if reduction.is_array() {
+            let (name, stack, checks) = (place.to_string(), self.fresh("stack"), self.check_array(reduction));
+            let (made, elements) = (
+                self.reducer(reduction, quote!(#total.like()), identity),
+                emit::with_traits(quote!(#variable.__omp_lend())),
+            );
+            let array =
+                quote_spanned!(place.span()=> ::omp::__private::LocalArray::new(#elements, #name, #total));
+            phases
+                .before
+                .extend(quote!(#checks let #total = #section; let #total = #array; let #reducer = #made;));
+            phases.conditions.extend(quote!(&& #total.fits()));
+            phases.start.extend(quote! {
+                let mut #stack = ::omp::__private::Stack::default();
+                let mut #partial = unsafe { #total.start(#reducer, __omp_crew, &mut #stack) };
+            });
+            return phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_crew, &#total) };));
+        }
+        let (made, keep) = match self.outer_partial(construct, reduction) {
+            Some(outer) => (quote!(let #reducer = #outer.reducer();), quote!(#outer.push(__omp_total))),
+            None => {
+                // While it is borrowed, rustc refuses any use of the variable that a macro hides.
+                let (borrowed, reference) =
+                    (self.fresh("reduced"), quote_spanned!(place.span()=> &mut #variable));
+                let made = self.reducer(reduction, quote!(::omp::__private::like(&#variable)), identity);
+                (
+                    quote!(let #reducer = #made; let #borrowed = #reference;),
+                    quote!(*#borrowed = #reducer.combine(*#borrowed, __omp_total)),
+                )
+            }
+        };
+        let slot = emit::with_traits(quote!(::omp::__private::single(&mut #total).__omp_lend()));
+        phases.before.extend(quote!(#made let mut #total = ::core::option::Option::None; let #lent = #slot;));
+        phases.start.extend(quote!(let mut #partial = #reducer.start();));
+        phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_crew, &#lent) };));
+        phases.after.extend(quote!(if let ::core::option::Option::Some(__omp_total) = #total { #keep; }));
+    }
+
+    pub(super) fn parallel_for(&mut self, construct: &'m Construct, body: &'m Body) -> TokenStream {
+        let (clauses, inline, trips) = (&construct.clauses, emit::inline(), trips(construct));
+        let [values, spaces, array, sharing] =
+            ["clauses", "spaces", "invariants", "sharing"].map(|it| local(it, construct.id));
+        let condition = clauses.condition.as_ref().map(|condition| self.expr(condition));
+        let condition = condition.map_or(quote!(true), |condition| quote!(#condition));
+        let threads = emit::optional(clauses.num_threads.as_ref().map(|threads| self.wide(threads)));
+        let chunk = self.chunk(clauses.schedule.as_ref());
+        let headers = self.headers(construct, &mut |_, (source, _), _, view| {
+            (TokenStream::new(), quote_spanned!(source.span=> ::omp::__private::Source::in_place(#view)))
+        });
+        let invariants = self.invariants(construct, body);
+        let lent = self.lend(construct, body, &invariants);
+        let mut phases = Phases::default();
+        for (number, reduction) in body.active_reductions().enumerate() {
+            self.reduce_in_region(construct, number, reduction, &mut phases);
+        }
+        let Phases { before, start, finish, after, conditions } = phases;
+
+        let thread = self.thread(construct, body, &invariants, emit::optional(None::<TokenStream>));
+        let schedule = emit::schedule(clauses.schedule.as_ref(), body.is_ordered(), quote!(#values.2));
+        let (evaluate, are_known, declarations) =
+            (&invariants.statement, invariants.are_all_known(), &headers.declarations);
+        let arguments = quote! {
+            #values.0 && #are_known #conditions,
+            #values.1,
+            #inline |__omp_crew| {
+                let (#spaces, #array, #sharing) = (#spaces, #array, ::omp::__private::Sharing::from(__omp_crew));
+                #start
+                #thread
+                unsafe { ::omp::__private::over_crew(#trips, #schedule, __omp_crew, __omp_work) };
+                #finish
+            }
+        };
+        let run = quote_spanned!(construct.span=> ::omp::__private::total(#trips); ::omp::__private::parallel(#arguments););
+        let code = headers.then(quote!(#evaluate #lent #before #run #after));
+        quote!(let #values = (#condition, #threads, #chunk); #declarations #code)
+    }
+}

@@ -1,0 +1,168 @@
+//! `target` and `target_data`: their clauses, and the variables that stay mapped while the host runs.
+
+use super::{
+    Expander, emit, local, nth_local,
+    rewrite::{Edit, StandIn},
+};
+use crate::{
+    analysis::jumps::{Way, jumps},
+    model::{Mapping, Plan, scope::Kept},
+    syntax::{clauses::Direction, directive::Kind, span_of, tree::Construct},
+};
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use std::slice;
+use syn::{Ident, ReturnType, Stmt};
+
+/// The locals that [`Expander::enter_region`] makes, and their types.
+pub(super) fn locals(region: &Construct) -> Vec<(Ident, TokenStream)> {
+    let sections = region.clauses.maps.iter().enumerate().filter(|(_, map)| map.item.section.is_some());
+    let sections =
+        sections.map(|(n, _)| (nth_local("section", region.id, n), quote!(::omp::__private::Section)));
+    let own = [("region", quote!(::omp::__private::Region)), ("limits", quote!(::omp::__private::Limits))];
+    own.into_iter().map(|(name, ty)| (local(name, region.id), ty)).chain(sections).collect()
+}
+
+/// The runtime's `MapClause`.
+pub(super) fn map_clause(region: &Construct, mapping: &Mapping) -> TokenStream {
+    let (entered, item) = (local("region", region.id), mapping.item());
+    let start = if region.kind == Kind::TargetData { quote!(Eager) } else { quote!(Lazy) };
+    let section = mapping.section().map_or(quote!(::omp::__private::section(..)), |section| quote!(#section));
+    quote!(::omp::__private::MapClause { region: #entered, start: ::omp::__private::Start::#start, item: #item, section: #section })
+}
+
+impl<'m> Expander<'m> {
+    /// Evaluates a region's clauses, once.
+    pub(super) fn enter_region(&mut self, region: &Construct) -> TokenStream {
+        let clauses = &region.clauses;
+        let device = clauses.device.as_ref().map_or(quote!(::omp::Device::try_current()), |device| {
+            let value = self.expr(device);
+            quote_spanned!(span_of(device)=> ::omp::IntoDevice::into_device(#value))
+        });
+        let device = match clauses.condition.as_ref().map(|condition| self.expr(condition)) {
+            Some(condition) => quote!(bool::then(#condition, || #device)),
+            None => emit::optional(Some(device)),
+        };
+        let (site, timing) =
+            (emit::site(region.span), if clauses.nowait { quote!(Nowait) } else { quote!(Wait) });
+        let entered =
+            quote!(::omp::__private::Region::enter(#site, #device, ::omp::__private::Timing::#timing));
+        let entered = emit::checked(region, region.span, entered);
+        let [teams, threads] = [&clauses.num_teams, &clauses.thread_limit]
+            .map(|it| emit::optional(it.as_ref().map(|it| self.wide(it))));
+        let (handle, limits) = (local("region", region.id), local("limits", region.id));
+        let mut code = quote! {
+            let #handle = #entered;
+            let #limits = ::omp::__private::Limits { num_teams: #teams, thread_limit: #threads, ..::core::default::Default::default() };
+        };
+        for (n, map) in clauses.maps.iter().enumerate() {
+            let seen = self.place(&map.item.place);
+            code.extend(match map.direction {
+                Direction::Alloc => {
+                    quote_spanned!(map.item.place.span()=> ::omp::__private::resident(&#seen);)
+                }
+                _ => quote!(let _ = &#seen;),
+            });
+            if let Some(range) = &map.item.section {
+                let (section, range) = (nth_local("section", region.id, n), self.expr(range));
+                code.extend(quote!(let #section = ::omp::__private::section(#range);));
+            }
+        }
+        code
+    }
+
+    /// The statements of a `target` that has been entered. If it is a function, `output` is its return type.
+    pub(super) fn target_body(&mut self, region: &'m Construct, output: Option<&ReturnType>) -> TokenStream {
+        match &self.model.plans[&region.id] {
+            Plan::Single(variables) => self.single(region, variables, output),
+            Plan::Scope(kept) => self.between_kernels(region, kept),
+            _ => unreachable!("a valid `target` has one of those plans"),
+        }
+    }
+
+    /// The statements that start and end a variable's mapping, and what stands for the variable meanwhile.
+    fn keep(&mut self, region: &Construct, kept: &Kept) -> (TokenStream, TokenStream, Option<StandIn>) {
+        let (guard, clause) = (self.fresh("guard"), map_clause(region, &kept.mapping));
+        let (seen, span) = (self.place(&kept.place), kept.place.span());
+        let closed = emit::checked(region, region.span, quote!(#guard.close()));
+        let (strategy, lent) = (self.fresh("strategy"), self.fresh("lent"));
+        let open = |call: TokenStream| emit::checked(region, region.span, quote!(unsafe { #call }));
+        if !kept.is_written {
+            let (chosen, frozen) = (
+                emit::dispatch(quote!(Freeze), &seen),
+                open(quote_spanned!(span=> #strategy.freeze(#clause, #lent))),
+            );
+            return (
+                quote!(let (#strategy, #lent) = (#chosen, &#seen); let #guard = #frozen;),
+                quote!(#closed;),
+                None,
+            );
+        }
+        let reason = if region.kind == Kind::TargetData { quote!(Named) } else { quote!(Reused) };
+        let (form, borrowed) = match kept.is_rebound {
+            true => (quote!(Direct), quote_spanned!(span=> &mut #seen)),
+            false => (quote!(Behind), emit::with_traits(quote_spanned!(span=> #seen.__omp_unique()))),
+        };
+        let chosen = emit::dispatch(quote!(Lease<::omp::__private::#reason, ::omp::__private::#form>), &seen);
+        let (local, number) = (self.fresh(&kept.place.to_string().replace('.', "_")), self.names);
+        let leased =
+            open(quote_spanned!(span=> #strategy.lease(#clause, (::omp::__private::Id::<#number>, #lent))));
+        let start = quote! {
+            let (#strategy, #lent) = (#chosen, #borrowed);
+            let mut #guard = #leased;
+            let mut #local = #strategy.see(#guard.get());
+        };
+        (
+            start,
+            quote!(#closed;),
+            Some(StandIn { place: kept.place.clone(), local, access: self.exclusive_access(&kept.place) }),
+        )
+    }
+
+    pub(super) fn target_data(&mut self, region: &'m Construct, kept: &[Kept]) -> TokenStream {
+        let (entry, handle) = (self.enter_region(region), local("region", region.id));
+        let (starts, mut ends, stand_ins): (Vec<_>, Vec<_>, Vec<_>) =
+            kept.iter().map(|kept| self.keep(region, kept)).collect();
+        ends.reverse();
+        self.stand_ins.extend(stand_ins.into_iter().flatten());
+        let statements = self.statements(&region.statements);
+        let code = quote! {
+            #entry
+            ::omp::__private::announce(#handle);
+            #(#starts)*
+            ::omp::__private::show_table(#handle, "begins");
+            let __omp_value = { #statements };
+            #(#ends)*
+            ::omp::__private::show_table(#handle, "ends");
+        };
+        emit::around(region, &code, &quote!(__omp_value))
+    }
+
+    fn between_kernels(&mut self, region: &'m Construct, kept: &[Kept]) -> TokenStream {
+        for jump in jumps(self.model.tree, &region.statements).iter().filter(|_| region.clauses.fallible) {
+            if let Way::Return(id) = jump.way {
+                self.edits.push((id, Edit::ReturnOk));
+            }
+        }
+        let (mut code, mut open) = (TokenStream::new(), Vec::new());
+        for (n, stmt) in region.statements.iter().enumerate() {
+            for kept in kept.iter().filter(|kept| *kept.during.start() == n) {
+                let (start, end, stand_in) = self.keep(region, kept);
+                code.extend(start);
+                open.push((*kept.during.end(), end, stand_in));
+            }
+            let statement = self.scoped(|this| {
+                this.stand_ins.extend(open.iter().filter_map(|(.., stand_in)| stand_in.clone()));
+                this.statements(slice::from_ref(stmt))
+            });
+            let ends =
+                TokenStream::from_iter(open.extract_if(.., |(last, ..)| *last == n).map(|(_, end, _)| end));
+            let is_value = n + 1 == region.statements.len() && matches!(stmt, Stmt::Expr(_, None));
+            code.extend(match is_value && !ends.is_empty() {
+                true => quote!(let __omp_value = #statement; #ends __omp_value),
+                false => quote!(#statement #ends),
+            });
+        }
+        code
+    }
+}

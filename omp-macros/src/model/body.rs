@@ -1,0 +1,185 @@
+//! The body of a parallel construct: how its threads share each variable.
+
+use super::{Captured, Mapping, Model, Role, footprint::Footprint};
+use crate::{
+    analysis::{
+        collect::uses,
+        jumps::{Jump, jumps},
+        reduction::{self, Found, Step},
+        uses::{Form, Output, Use, Users, Uses},
+    },
+    syntax::{
+        Combine, bare,
+        clauses::{self, Operator},
+        place::Place,
+        same,
+        tree::{Construct, Id},
+    },
+};
+use syn::Expr;
+
+pub struct Body<'t> {
+    /// If it is a kernel, the `target` construct that launches it.
+    pub region: Option<&'t Construct>,
+    /// Those that an enclosing construct shares by atomics or in `critical` blocks are that construct's.
+    pub variables: Vec<Captured<'t>>,
+    pub reductions: Vec<Reduction<'t>>,
+    /// The `critical` blocks that take its lock, each with the numbers of the variables that it gets from here.
+    pub criticals: Vec<(Id, Vec<usize>)>,
+    pub jumps: Vec<Jump>,
+    pub uses: Uses,
+}
+
+pub struct Reduction<'t> {
+    pub clause: &'t clauses::Reduction,
+    pub found: Found,
+}
+
+impl<'t> Body<'t> {
+    pub(super) fn of(model: &Model<'t>, construct: &'t Construct, region: Option<&'t Construct>) -> Body<'t> {
+        let (tree, nest, reductions) = (model.tree, &construct.nest, &construct.clauses.reductions);
+        let outer = || model.bodies_around(construct).flat_map(|body| &body.variables);
+        let all = uses(tree, construct.id, &nest.axes, &nest.body);
+        let is_own = |used: &&Use| {
+            !reductions.iter().any(|reduction| reduction.item.place.contains(&used.place))
+                && !outer().any(|it| {
+                    matches!(it.role, Role::Unowned | Role::Critical) && it.place.contains(&used.place)
+                })
+        };
+        let found = Vec::from_iter(all.found.iter().filter(is_own));
+        let mut variables =
+            Captured::all(tree, &found, Users::Many, |place| Mapping::of(tree, region, construct, place));
+
+        // A `critical` block may change what looks like a fixed bound.
+        let may_skip_uploads = region.is_some() && !found.iter().any(|used| used.form == Form::Critical);
+        for variable in variables.iter_mut().filter(|variable| !variable.writes.is_empty()) {
+            let has = |is_form: fn(&Form) -> bool| variable.uses.iter().any(|used| is_form(&used.form));
+            variable.role = if variable.whole_beside_written_part().is_some() {
+                Role::Racy
+            } else if has(|form| *form == Form::Critical) {
+                Role::Critical
+            } else if has(|form| matches!(form, Form::Atomic { .. } | Form::Scattered)) {
+                Role::Unowned
+            } else if variable.surest_write().index().is_none() || nest.axes.is_empty() {
+                Role::Racy
+            } else {
+                let is_paired = |it: &Captured| {
+                    it.place == variable.place && matches!(&it.role, Role::Owned(outer) if outer.is_paired)
+                };
+                Role::Owned(Footprint::of(
+                    variable,
+                    &all,
+                    nest.axes.len(),
+                    outer().any(is_paired),
+                    may_skip_uploads,
+                ))
+            };
+        }
+
+        let mut criticals = Vec::new();
+        for &(id, is_nested) in &all.criticals {
+            let named = &tree.construct(id).clauses.guarded;
+            let is_named = |it: &Captured| {
+                matches!(it.role, Role::Critical) && named.iter().any(|place| it.place.contains(place))
+            };
+            let mine = Vec::from_iter((0..variables.len()).filter(|n| is_named(&variables[*n])));
+            // A block that names nothing takes the outermost lock, and one that names only locals the innermost:
+            // they may lead to something that threads share.
+            let has_lock = model
+                .bodies_around(construct)
+                .flat_map(|body| &body.criticals)
+                .any(|(other, _)| *other == id);
+            if !mine.is_empty() || (!has_lock && (named.is_empty() || !is_nested)) {
+                criticals.push((id, mine));
+            }
+        }
+        let reduction = |clause| Reduction { clause, found: reduction::find(tree, clause, &nest.body) };
+        let reductions = reductions.iter().map(reduction).collect();
+        Body { region, variables, reductions, criticals, jumps: jumps(tree, &nest.body), uses: all }
+    }
+
+    /// Whether every iteration assigns the item in `variable`, and none reads it.
+    pub fn overwrites(&self, variable: Id) -> bool {
+        self.uses.outputs[&variable] == Output::Assigned && !self.uses.may_skip
+    }
+
+    /// The reductions whose variables some statement updates.
+    pub fn active_reductions(&self) -> impl Iterator<Item = &Reduction<'t>> {
+        self.reductions.iter().filter(|reduction| !reduction.found.statements.is_empty())
+    }
+
+    /// Whether each thread must take one run of iterations, so that partial results can be combined in order.
+    pub fn is_ordered(&self) -> bool {
+        self.active_reductions().any(Reduction::is_ordered)
+    }
+
+    pub fn footprints(&self) -> impl Iterator<Item = &Footprint> {
+        self.variables
+            .iter()
+            .filter_map(|it| if let Role::Owned(footprint) = &it.role { Some(footprint) } else { None })
+    }
+}
+
+impl Captured<'_> {
+    /// The first of the writes that are most certainly such. There must be one.
+    pub fn surest_write(&self) -> &Use {
+        self.writes.iter().min_by_key(|used| std::cmp::Reverse(used.effect)).expect("it is written")
+    }
+
+    /// A use of all of it, and a field of it that is written.
+    pub fn whole_beside_written_part(&self) -> Option<(&Use, &Place)> {
+        let whole = self.uses.iter().find(|used| used.place == self.place)?;
+        Some((whole, &self.writes.iter().find(|used| used.place != self.place)?.place))
+    }
+
+    /// Whether an `atomic` works on the variable itself, which is then seen as a slice of one.
+    pub fn is_single_atomic(&self) -> bool {
+        self.uses.iter().any(|used| matches!(used.form, Form::Atomic { is_indexed: false, .. }))
+    }
+}
+
+impl Reduction<'_> {
+    pub fn is_array(&self) -> bool {
+        self.found.statements.iter().any(|statement| statement.index.is_some())
+    }
+
+    /// `with` asks only that its function be associative.
+    pub fn is_ordered(&self) -> bool {
+        matches!(self.clause.operator, Operator::With { .. })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.found.statements.iter().flat_map(|statement| &statement.steps)
+    }
+
+    /// Whether every step is one of the spellings that the operator has for numbers, and so all mean the same.
+    pub fn is_standard(&self) -> bool {
+        const OWNERS: &str = "cmp Ord f32 f64 u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize";
+        let is_standard = |step: &Step| match &step.combine {
+            Combine::Operator(_) => true,
+            Combine::Method(name) => name != "add" && name != "mul",
+            Combine::Function(function) => match bare(function) {
+                Expr::Path(it) => it
+                    .path
+                    .segments
+                    .iter()
+                    .nth_back(1)
+                    .is_some_and(|it| OWNERS.split(' ').any(|name| it.ident == name)),
+                _ => false,
+            },
+        };
+        !self.is_ordered() && self.steps().all(is_standard)
+    }
+
+    /// Whether `step` combines as the first does, which is how all operands and partial results are combined.
+    pub fn agrees(&self, step: &Step) -> bool {
+        let first = self.steps().next().expect("`step` is one");
+        let is_alike = match (&first.combine, &step.combine) {
+            (Combine::Operator(_), Combine::Operator(_)) => true,
+            (Combine::Method(a), Combine::Method(b)) => a == b,
+            (Combine::Function(a), Combine::Function(b)) => same(a, b),
+            _ => false,
+        };
+        self.is_standard() || (is_alike && (!self.is_ordered() || first.is_reversed == step.is_reversed))
+    }
+}

@@ -1,0 +1,227 @@
+//! What each construct does with each variable.
+//!
+//! Building a model never fails. What cannot work is recorded as it is, for `validate` to report.
+
+pub mod body;
+pub mod footprint;
+pub mod scope;
+
+use crate::{
+    analysis::{
+        collect::uses,
+        uses::{Declared, Form, Use, Users, within, writes},
+    },
+    syntax::{
+        clauses::{Direction, Map},
+        directive::Kind,
+        place::{Place, outermost},
+        tree::{Construct, Id, Tree},
+        variable::Sort,
+    },
+};
+use body::Body;
+use proc_macro2::Span;
+use scope::Kept;
+use std::collections::BTreeMap;
+
+pub struct Model<'t> {
+    pub tree: &'t Tree,
+    /// For each construct. Those within a misplaced one have none.
+    pub plans: BTreeMap<Id, Plan<'t>>,
+}
+
+pub enum Plan<'t> {
+    /// A teams construct, or a `parallel_for`.
+    Parallel(Box<Body<'t>>),
+    /// A `target` with no teams construct: one kernel of one team.
+    Single(Vec<Captured<'t>>),
+    /// Code on the host, during which variables stay mapped: `target_data`, or a `target` around its kernels.
+    Scope(Vec<Kept<'t>>),
+    /// The parallel constructs around it give it its locks.
+    Critical,
+    Misplaced(Side<'t>),
+}
+
+/// Where some code runs.
+#[derive(Clone, Copy)]
+pub enum Side<'t> {
+    /// Wherever its function is called.
+    Caller,
+    /// On the host, between the kernels of this region.
+    Between(&'t Construct),
+    Device,
+}
+
+/// A variable that a kernel or a parallel loop takes from around it.
+pub struct Captured<'t> {
+    pub place: Place,
+    pub role: Role,
+    pub mapping: Mapping<'t>,
+    /// Of it and its parts.
+    pub uses: Vec<Use>,
+    /// Those that count as writes.
+    pub writes: Vec<Use>,
+}
+
+pub enum Role {
+    Read,
+    /// A closure, which is called.
+    Function,
+    /// The one thread of a kernel writes it.
+    Exclusive,
+    /// Iterations write it at affine indices.
+    Owned(footprint::Footprint),
+    /// Threads reach it with atomics or scatters.
+    Unowned,
+    /// Threads reach it in `critical` blocks.
+    Critical,
+    /// Threads write it in no way that keeps them apart.
+    Racy,
+}
+
+/// What the clauses say of one place.
+#[derive(Clone)]
+pub struct Mapping<'t> {
+    pub name: String,
+    pub span: Span,
+    pub clause: Option<&'t Map>,
+    /// The construct whose clause gives it a section, and the number of that clause.
+    pub section: Option<(Id, usize)>,
+}
+
+impl<'t> Mapping<'t> {
+    /// The clause of `region` that speaks of `place`, and the section that it or a scope around `at` has for it.
+    pub fn of(
+        tree: &'t Tree,
+        region: Option<&'t Construct>,
+        at: &'t Construct,
+        place: &Place,
+    ) -> Mapping<'t> {
+        let maps = |construct: &'t Construct| {
+            construct.clauses.maps.iter().enumerate().map(|(n, map)| (construct.id, n, map))
+        };
+        let own = region.into_iter().flat_map(maps).find(|(.., map)| map.item.place.contains(place));
+        let scopes = tree.around(at).filter(|it| region.is_some() && it.kind == Kind::TargetData);
+        let exact =
+            own.filter(|(.., map)| map.item.section.is_some()).into_iter().chain(scopes.flat_map(maps));
+        let exact = { exact }.find(|(.., map)| map.item.place == *place);
+        Mapping {
+            name: exact.map_or(place.to_string(), |(.., map)| map.item.name.clone()),
+            span: place.span(),
+            clause: own.map(|(.., map)| map),
+            section: exact.filter(|(.., map)| map.item.section.is_some()).map(|(id, n, _)| (id, n)),
+        }
+    }
+
+    pub fn declared(&self) -> Declared {
+        match self.clause.map(|map| map.direction) {
+            Some(Direction::To) => Declared::Input,
+            Some(Direction::From | Direction::ToFrom) => Declared::Output,
+            Some(Direction::Alloc) | None => Declared::Nothing,
+        }
+    }
+}
+
+impl<'t> Captured<'t> {
+    /// The variables that `found` are uses of, as they are if nothing writes them.
+    fn all(
+        tree: &'t Tree,
+        found: &[&Use],
+        users: Users,
+        mapping: impl Fn(&Place) -> Mapping<'t>,
+    ) -> Vec<Captured<'t>> {
+        let captured = |place: Place| {
+            let (uses, variable, mapping) =
+                (within(found.iter().copied(), &place), tree.variable(&place), mapping(&place));
+            let is_function = uses.iter().any(|used| used.form == Form::Called && used.place == place)
+                || (variable.sort == Sort::Function && place.fields.is_empty());
+            Captured {
+                role: if is_function { Role::Function } else { Role::Read },
+                writes: writes(&uses, variable, mapping.declared(), users).into_iter().cloned().collect(),
+                uses: uses.into_iter().cloned().collect(),
+                place,
+                mapping,
+            }
+        };
+        outermost(found.iter().map(|used| &used.place)).into_iter().map(captured).collect()
+    }
+}
+
+impl<'t> Model<'t> {
+    pub fn of(tree: &'t Tree) -> Model<'t> {
+        let mut model = Model { tree, plans: BTreeMap::new() };
+        for construct in tree.constructs() {
+            let is_planned =
+                |id| model.plans.get(&id).is_some_and(|plan| !matches!(plan, Plan::Misplaced(_)));
+            if construct.context.construct.is_none_or(is_planned) {
+                model.plans.insert(construct.id, model.plan(construct));
+            }
+        }
+        model
+    }
+
+    fn plan(&self, construct: &'t Construct) -> Plan<'t> {
+        match (construct.kind, self.side(construct)) {
+            (Kind::ParallelFor, _) => Plan::Parallel(Body::of(self, construct, None).into()),
+            (Kind::Critical, _) => Plan::Critical,
+            (_, side @ Side::Device) | (Kind::Teams(_), side @ Side::Caller) => Plan::Misplaced(side),
+            (Kind::Teams(_), Side::Between(region)) => {
+                Plan::Parallel(Body::of(self, construct, Some(region)).into())
+            }
+            (Kind::Combined(_), _) => Plan::Parallel(Body::of(self, construct, Some(construct)).into()),
+            (Kind::TargetData, _) => Plan::Scope(scope::named(self.tree, construct)),
+            _ if self.launches(construct) == 0 => Plan::Single(self.single(construct)),
+            _ => Plan::Scope(scope::reused(self.tree, construct)),
+        }
+    }
+
+    /// Where `construct` stands.
+    fn side(&self, construct: &'t Construct) -> Side<'t> {
+        match self.tree.around(construct).find(|outer| outer.kind == Kind::Target || outer.kind.is_parallel())
+        {
+            None => Side::Caller,
+            Some(region) if matches!(self.plans[&region.id], Plan::Scope(_)) => Side::Between(region),
+            Some(_) => Side::Device,
+        }
+    }
+
+    /// How many kernels the teams constructs of a `target` launch. One in a loop or a closure counts as two.
+    pub fn launches(&self, region: &Construct) -> usize {
+        let starts_region =
+            |it: &&Construct| matches!(it.kind, Kind::Target | Kind::Teams(_) | Kind::Combined(_));
+        let is_own = |kernel: &&Construct| {
+            matches!(kernel.kind, Kind::Teams(_))
+                && self.tree.around(kernel).find(starts_region).is_some_and(|outer| outer.id == region.id)
+        };
+        let repeats = |it: &Construct| it.context.loops + it.context.closures;
+        self.tree
+            .constructs()
+            .filter(is_own)
+            .map(|kernel| 1 + usize::from(repeats(kernel) > repeats(region)))
+            .sum()
+    }
+
+    /// The parallel constructs around `construct`, from the innermost.
+    pub fn bodies_around(&self, construct: &'t Construct) -> impl Iterator<Item = &Body<'t>> {
+        self.tree.around(construct).filter_map(|outer| match &self.plans[&outer.id] {
+            Plan::Parallel(body) => Some(&**body),
+            _ => None,
+        })
+    }
+
+    fn single(&self, region: &'t Construct) -> Vec<Captured<'t>> {
+        let found = uses(self.tree, region.id, &[], &region.statements).found;
+        let mapping = |place: &Place| Mapping::of(self.tree, Some(region), region, place);
+        let mut variables = Captured::all(self.tree, &Vec::from_iter(&found), Users::One, mapping);
+        for Captured { place, role, uses, writes, .. } in &mut variables {
+            let is_output = uses.iter().any(|used| mapping(&used.place).declared() == Declared::Output);
+            if matches!(role, Role::Read)
+                && (is_output || !writes.is_empty())
+                && !region.clauses.device_pointers.contains(place)
+            {
+                *role = Role::Exclusive;
+            }
+        }
+        variables
+    }
+}

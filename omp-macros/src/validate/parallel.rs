@@ -1,0 +1,211 @@
+//! Refuses what would race in a parallel construct, or would leave it.
+
+use super::read_only;
+use crate::{
+    analysis::{
+        collect::uses,
+        jumps::Way,
+        uses::{Declared, Form},
+    },
+    model::{
+        Captured, Mapping, Model, Role,
+        body::{Body, Reduction},
+        footprint::Fault,
+    },
+    syntax::{
+        Errors, bindings,
+        clauses::Operator,
+        header::Borrow,
+        place::Place,
+        text,
+        tree::{Construct, Id, id_of},
+    },
+};
+use syn::Stmt;
+
+pub(super) fn check(model: &Model, construct: &Construct, body: &Body, errors: &mut Errors) {
+    headers(model, construct, body, errors);
+    jumps(construct, body, errors);
+    for each in &body.reductions {
+        reduction(each, errors);
+        let place = &each.clause.item.place;
+        let mut outer = model.bodies_around(construct).flat_map(|outer| &outer.reductions);
+        if outer
+            .any(|outer| outer.clause.item.place == *place && outer.clause.operator != each.clause.operator)
+        {
+            let message = format!(
+                "the loop around this one reduces `{place}` with another operator: use the same in both, or reduce \
+                 into a local variable here"
+            );
+            errors.at(place.span(), message);
+        }
+    }
+    for each in body.variables.iter().filter(|variable| !variable.writes.is_empty()) {
+        variable(each, errors);
+    }
+}
+
+fn headers(model: &Model, construct: &Construct, body: &Body, errors: &mut Errors) {
+    let mut counters = Vec::new();
+    for axis in &construct.nest.axes {
+        let found = uses(model.tree, Id::MAX, &[], &[Stmt::Expr(axis.header.clone(), None)]).found;
+        if let Some(used) = found.iter().find(|used| counters.contains(&used.place.variable)) {
+            let message = format!(
+                "a collapsed loop's bounds cannot depend on `{}`: loop over all values and test in the body, or \
+                 collapse fewer loops",
+                used.place
+            );
+            errors.at(used.span(), message);
+        }
+        counters.extend(bindings(&axis.pattern).iter().filter_map(|name| id_of(&name.attrs)));
+
+        for source in axis.sources.iter().filter(|source| source.borrow == Borrow::Mutable) {
+            let is_input = |place: &Place| {
+                Mapping::of(model.tree, body.region, construct, place).declared() == Declared::Input
+            };
+            Place::of(&source.expr)
+                .filter(is_input)
+                .inspect(|place| errors.at(source.span, read_only(place)));
+        }
+    }
+}
+
+fn jumps(construct: &Construct, body: &Body, errors: &mut Errors) {
+    for jump in &body.jumps {
+        let (word, name) = (jump.word(), construct.kind.name());
+        let message = match &jump.way {
+            _ if construct.nest.axes.is_empty() => {
+                format!("`{word}` cannot leave a `{name}` block: use `if`, or a labelled block inside it")
+            }
+            Way::Continue(_, label) if label.is_none() || *label == construct.nest.label => continue,
+            Way::Continue(..) => {
+                "`continue` can end only an iteration of the innermost collapsed loop: test for this case there".into()
+            }
+            _ => format!(
+                "`{word}` cannot leave a parallel loop, whose iterations have no order: use `continue`, and pass a \
+                 result out with `reduction`"
+            ),
+        };
+        errors.at(jump.span, message);
+    }
+}
+
+fn reduction(reduction: &Reduction, errors: &mut Errors) {
+    let (clause, name) = (reduction.clause, text(&reduction.clause.expr));
+    let target = if reduction.is_array() || clause.item.section.is_some() {
+        format!("{name}[k]")
+    } else {
+        name.clone()
+    };
+    let form = match &clause.operator {
+        Operator::Symbol(symbol @ ("&&" | "||")) => format!("{target} = {target} {symbol} e"),
+        Operator::Symbol(symbol) => format!("{target} {symbol}= e"),
+        Operator::Extreme(extreme) => format!("{target} = {target}.{extreme}(e)"),
+        Operator::With { function, .. } => format!("{target} = {}({target}, e)", text(function)),
+    };
+    for span in &reduction.found.misuses {
+        let message = format!(
+            "`{name}` is a reduction variable, of which each thread has only a part: the loop may use it only as `{form}`"
+        );
+        errors.at(*span, message);
+    }
+    for statement in &reduction.found.statements {
+        if statement.is_nested && statement.index.is_some() {
+            let place = &clause.item.place;
+            let message = format!(
+                "the loop around this `parallel_for` reduces `{place}`, and only single values can be reduced by \
+                 both: use a local array here, and fold that into `{place}` afterwards"
+            );
+            errors.at(statement.span, message);
+        } else if !statement.steps.iter().all(|step| reduction.agrees(step)) {
+            let message = format!(
+                "all the statements of a reduction must combine `{name}` in one way: write each as `{form}`"
+            );
+            errors.at(statement.span, message);
+        }
+    }
+}
+
+/// Checks a variable that is written.
+fn variable(variable: &Captured, errors: &mut Errors) {
+    let (place, write) = (&variable.place, variable.surest_write());
+    if variable.mapping.declared() == Declared::Input {
+        errors.at(write.span(), read_only(place));
+    }
+    let (is_allowed, message): (fn(&Form) -> bool, _) = match &variable.role {
+        Role::Critical => (
+            |form| *form == Form::Critical,
+            format!(
+                "a `critical` block writes `{place}`, so every other use of it must be in `#[critical({place})]` too"
+            ),
+        ),
+        Role::Unowned => (
+            |form| match form {
+                Form::Method(name) => name == "as_ptr",
+                _ => matches!(form, Form::Atomic { .. } | Form::Scattered | Form::Measured(..)),
+            },
+            format!(
+                "other threads may be writing any part of `{place}`: use it with `#[atomic]` or `#[atomic(read)]`, \
+                 or with `unsafe` `scatter` and `gather`"
+            ),
+        ),
+        Role::Owned(footprint) => {
+            footprint.faults.iter().for_each(|(span, fault)| errors.at(*span, explain(*fault, place)));
+            (
+                |form| matches!(form, Form::Indexed(_) | Form::Measured(..)),
+                format!(
+                    "other iterations are writing `{place}`, so this one cannot use all of it: index it, as in \
+                     `{place}[i]` or `{place}[lo..hi]`"
+                ),
+            )
+        }
+        _ => return race(variable, errors),
+    };
+    if let Some(used) = variable.uses.iter().find(|used| !is_allowed(&used.form)) {
+        errors.at(used.span(), message);
+    }
+}
+
+fn race(variable: &Captured, errors: &mut Errors) {
+    let (place, write) = (&variable.place, variable.surest_write());
+    if let Some((whole, part)) = variable.whole_beside_written_part() {
+        let message = format!(
+            "`{place}` is used whole here, while other threads write `{part}`: take the fields that this needs into \
+             variables first"
+        );
+        return errors.at(whole.span(), message);
+    }
+    let message = match write.form {
+        Form::Indexed(_) => format!(
+            "every thread runs this block, so nothing tells which owns this element of `{place}`: use `#[atomic]`, \
+             or `unsafe {{ {place}.scatter(index, value) }}`"
+        ),
+        Form::Assigned | Form::Other | Form::Reduced => format!(
+            "threads would race to write `{place}`: use `reduction(+: {place})` or another operator, `#[atomic]`, \
+             or `#[critical({place})]`"
+        ),
+        _ => format!(
+            "threads would race to write `{place}`: index it, as in `{place}[i]`, iterate over it with `iter_mut` \
+             or `chunks_mut`, or use `#[critical({place})]`"
+        ),
+    };
+    errors.at(write.span(), message);
+}
+
+fn explain(fault: Fault, place: &Place) -> String {
+    match fault {
+        Fault::WholeRow => {
+            format!(
+                "iterations share the rows of `{place}`, so the loop can only use its elements, as `{place}[i][j]`"
+            )
+        }
+        Fault::NotAffine => format!(
+            "iterations could write the same element of `{place}`: its index is not a sum of the loops' counters \
+             times values that are fixed during the loop. Use `#[atomic]`, iterate over `{place}` with `iter_mut` or \
+             `chunks_mut`, or, if no two iterations meet, write `unsafe {{ {place}.scatter(index, value) }}`"
+        ),
+        Fault::SameElement => format!(
+            "every iteration writes the same element of `{place}`: use `reduction`, `#[atomic]` or `#[critical({place})]`"
+        ),
+    }
+}

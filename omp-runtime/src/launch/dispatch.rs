@@ -1,0 +1,322 @@
+//! Chooses what to do with a variable from its type, which the macros cannot see.
+//!
+//! It works by autoref specialisation. Generated code calls `__omp_dispatch` on many references to a
+//! `Probe<Purpose, T>`. Method lookup strips them one by one, so it takes the row of the table below that has the
+//! most references and fits. The result is a strategy, [`As`], whose methods do the work.
+
+use super::{Item, Launch};
+use crate::{
+    map::Map,
+    mapped::{Buf, BufMut, Mapped, Resident, Storage},
+};
+use omp_device::{
+    base::{Extent, Writable},
+    capture::{Behind, Borrowed, Direct, Exclusive, Form, Holder, Value},
+    number::Integer,
+    space::{Copied, Space},
+};
+use purpose::*;
+use std::{
+    marker::PhantomData,
+    ops::{Deref, Range, RangeFrom, RangeInclusive},
+};
+
+/// Stands for a variable's type, and for what is asked about it.
+pub struct Probe<P, T: ?Sized>(PhantomData<P>, PhantomData<fn(&T)>);
+
+/// The probe for `variable`, which it does not keep borrowed.
+#[inline]
+pub fn probe<P, T: ?Sized>(_variable: &T) -> Probe<P, T> {
+    Probe(PhantomData, PhantomData)
+}
+
+/// A row of the table. `Extra` holds the types that only its bounds name.
+pub trait Dispatch<Extra> {
+    /// An [`As`].
+    type Strategy: Default;
+    /// The odd name cannot collide with a user's methods.
+    #[inline]
+    fn __omp_dispatch(&self) -> Self::Strategy {
+        Default::default()
+    }
+}
+
+/// The strategy of kind `K`, for a variable that is the data or, if `F` is [`Behind`], a reference to it.
+pub struct As<K, F = Direct>(PhantomData<(K, F)>);
+
+impl<K, F> Default for As<K, F> {
+    #[inline]
+    fn default() -> Self {
+        As(PhantomData)
+    }
+}
+
+macro_rules! markers {
+    ($($(#[$doc:meta])* $name:ident)*) => {$( $(#[$doc])* pub enum $name {} )*};
+}
+
+/// What generated code can ask.
+pub mod purpose {
+    markers! {
+        /// How a kernel captures a variable that it only reads.
+        Read
+        /// How it captures one that one thread at a time writes.
+        Write
+        /// As `Write`, where the variable itself may be assigned.
+        Rebind
+        /// How a scope keeps a variable that it only reads.
+        Freeze
+        /// For [`Lease`]: a `target_data` clause names the variable.
+        Named
+        /// For [`Lease`]: several kernels use it. The host's statements must not notice that it is kept.
+        Reused
+        /// Whether a variable is a `&mut`, a `&` or neither.
+        Reference
+        /// How a `move` closure takes a variable that it only reads.
+        Move
+        /// Whether a variable is one of the containers and ranges whose methods are known.
+        Container
+        /// What can be read of a variable without running the user's code.
+        Inspect
+        /// Whether a field of a value, or what it points to, can be found without running the user's code.
+        Project
+    }
+
+    /// How a scope keeps a variable that it writes, for the reason `R`. `F` is the form that a `&mut` gets if it is
+    /// left alone: `Direct` where the variable itself may be assigned, as by `swap(&mut u, &mut next)`.
+    pub struct Lease<R, F>(R, F);
+}
+
+markers! {
+    /// The variable is copied, and keeps its type. For a kernel it goes into the argument.
+    ByValue
+    /// It is in memory, and keeps its type.
+    Memory
+    /// It is seen as a slice of its elements.
+    Slice
+    /// A `Vec` that a scope takes.
+    Vector
+    /// A `Mapped`, which needs no lease.
+    AlreadyMapped
+    /// It is left alone.
+    Untouched
+    /// A shared reference.
+    Shared
+    /// A type whose operations are the language's, std's or ours.
+    Known
+    /// What stands for a slice in a kernel.
+    Proxy
+    /// A type that may run the user's code.
+    Unknown
+}
+
+macro_rules! table {
+    ($([$($generics:tt)*] $probe:ty $(, $extra:ty)? => $kind:ty $(, $form:ty)? $(where [$($bounds:tt)*])?;)*) => {$(
+        impl<$($generics)*> Dispatch<($($extra,)?)> for $probe $(where $($bounds)*)? {
+            type Strategy = As<$kind $(, $form)?>;
+        }
+    )*};
+}
+
+table! {
+    // `Default` is how a bound can say "up to 32".
+    [T, const N: usize] &&&&Probe<Read, [T; N]> => ByValue where [[(); N]: Default];
+    [T, const N: usize] &&&&Probe<Read, &[T; N]> => ByValue;
+    [T, const N: usize] &&&&Probe<Read, &mut [T; N]> => ByValue;
+    [T] &&&&Probe<Read, Vec<T>> => ByValue;
+    [T] &&&&Probe<Read, &Vec<T>> => ByValue;
+    [T] &&&&Probe<Read, &mut Vec<T>> => ByValue;
+    [T, const N: usize] &&&Probe<Read, [T; N]> => Memory;
+    [T, B: Buf<T> + ?Sized] &&Probe<Read, &B>, T => Slice, Behind;
+    [T, B: Buf<T> + ?Sized] &&Probe<Read, &mut B>, T => Slice, Behind;
+    [T, B: Buf<T> + ?Sized] &Probe<Read, B>, T => Slice;
+    [T: ?Sized] Probe<Read, T> => ByValue;
+
+    [T, const N: usize] &&&&Probe<Write, [T; N]> => Memory;
+    [T, const N: usize] &&&&Probe<Write, &mut [T; N]> => Memory, Behind;
+    [T, B: BufMut<T> + ?Sized] &&&Probe<Write, &mut B>, T => Slice, Behind;
+    [T: ?Sized] &&Probe<Write, &mut T> => Memory, Behind;
+    [T, B: BufMut<T> + ?Sized] &Probe<Write, B>, T => Slice;
+    [T: ?Sized] Probe<Write, T> => Memory;
+
+    // A reference is mapped as such, so that a change is noticed. An owner is a slice, which cannot be assigned.
+    [T, const N: usize] &&Probe<Rebind, [T; N]> => Memory;
+    [T: ?Sized] &&Probe<Rebind, &mut T> => Memory;
+    [T: ?Sized] &&Probe<Rebind, &T> => Memory;
+    [T, B: BufMut<T> + ?Sized] &Probe<Rebind, B>, T => Slice;
+    [T: ?Sized] Probe<Rebind, T> => Memory;
+
+    // What does not map is left for a kernel that uses it to report.
+    [T, B: Buf<T> + ?Sized] &&Probe<Freeze, B>, T => Slice;
+    [T: Map<M>, M] &Probe<Freeze, T>, M => Memory;
+    [T: ?Sized] Probe<Freeze, T> => Untouched;
+
+    // A reference that may be assigned stays the variable that it is, or becomes a lease, which cannot be swapped.
+    [R, V: Storage] &&&&&&&&Probe<Lease<R, Direct>, &mut Mapped<V>> => Untouched;
+    [R, T: ?Sized] &&&&&&&&Probe<Lease<R, Direct>, &T> => Untouched;
+    [R, T] &&&&&&&&Probe<Lease<R, Direct>, &mut Vec<T>> => Slice, Behind;
+    [R, F, V: Storage] &&&&&&&Probe<Lease<R, F>, Mapped<V>> => AlreadyMapped;
+    [R, F, V: Storage] &&&&&&&Probe<Lease<R, F>, &mut Mapped<V>> => AlreadyMapped, Behind;
+    [R, F, T] &&&&&&&Probe<Lease<R, F>, Vec<T>> => Vector;
+    [R, F, T] &&&&&&&Probe<Lease<R, F>, &mut Vec<T>> => Vector, Behind;
+    [F, T, const N: usize] &&&&&&Probe<Lease<Reused, F>, [T; N]> => Untouched;
+    [F, T, const N: usize] &&&&&&Probe<Lease<Reused, F>, &mut [T; N]> => Untouched, F;
+    [R, F, T, B: BufMut<T> + ?Sized] &&&&&Probe<Lease<R, F>, &mut B>, T => Slice, Behind;
+    [R, F, T, B: BufMut<T> + ?Sized] &&&&Probe<Lease<R, F>, B>, T => Slice;
+    // Numbers and the like stay as they are, so that the host can go on computing with them.
+    [F, T: Copy] &&&Probe<Lease<Named, F>, &mut T> => Untouched, F;
+    [F, T: ?Sized] &&&Probe<Lease<Reused, F>, &mut T> => Untouched, F;
+    [T] &&Probe<Lease<Named, Behind>, &mut T> => Memory, Behind;
+    [T] &&Probe<Lease<Named, Direct>, &mut T> => Untouched;
+    [F, T: Copy] &Probe<Lease<Named, F>, T> => Untouched;
+    [F, T] Probe<Lease<Named, F>, T> => Memory;
+    [F, T: ?Sized] Probe<Lease<Reused, F>, T> => Untouched;
+
+    [T: ?Sized] &Probe<Reference, &mut T> => Memory, Behind;
+    [T: ?Sized] &Probe<Reference, &T> => Shared;
+    [T: ?Sized] Probe<Reference, T> => Memory;
+
+    [T: Copy] &Probe<Move, T> => ByValue;
+    [T: ?Sized] Probe<Move, T> => Memory;
+
+    [T, const N: usize] &&&&Probe<Container, [T; N]> => ByValue;
+    [T] &&&&Probe<Container, Vec<T>> => ByValue;
+    [I] &&&&Probe<Container, Range<I>> => Known;
+    [I] &&&&Probe<Container, RangeInclusive<I>> => Known;
+    [I] &&&&Probe<Container, RangeFrom<I>> => Known;
+    [T, B: Buf<T> + ?Sized] &&&Probe<Container, B>, T => Known;
+    [W: Writable] &&Probe<Container, &W> => Known;
+    [W: Writable] &&Probe<Container, &mut W> => Known;
+    [W: Writable] &Probe<Container, W> => Known;
+    [T: ?Sized] Probe<Container, T> => Unknown;
+
+    [I: Integer] &&&Probe<Inspect, I> => Known;
+    [T, B: Buf<T> + ?Sized] &&Probe<Inspect, B>, T => Slice;
+    [E: Extent] &Probe<Inspect, E> => Proxy;
+    [T: ?Sized] Probe<Inspect, T> => Unknown;
+
+    [T: ?Sized] &&Probe<Project, Box<T>> => Known;
+    [T: ?Sized] &&Probe<Project, &mut T> => Known;
+    [T: ?Sized] &&Probe<Project, *mut T> => Shared;
+    [T: Deref] &Probe<Project, T> => Unknown;
+    [T: ?Sized] Probe<Project, T> => Known;
+}
+
+impl<K: 'static, F: Form> As<K, F> {
+    /// Dereferences to what the user's code sees of a variable that is `lent`.
+    #[inline]
+    pub fn see<R>(&self, lent: R) -> F::Seen<R> {
+        F::see(lent)
+    }
+
+    /// Lends a local to the `critical` blocks of a `parallel_for`.
+    #[inline]
+    pub fn lend<T: ?Sized>(self, data: &mut T) -> Exclusive<'_, T, F> {
+        // SAFETY: the borrow is exclusive, and on the device that runs the loop.
+        unsafe { Exclusive::new(data) }
+    }
+
+    /// Whether the variable is a shared reference.
+    #[inline]
+    pub fn is_shared(self) -> bool {
+        std::any::TypeId::of::<K>() == std::any::TypeId::of::<Shared>()
+    }
+}
+
+impl As<ByValue> {
+    /// Captures a variable that is only read.
+    #[inline]
+    pub fn read<'a, T: Map<M>, M>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        value: &'a T,
+    ) -> Value<'a, T> {
+        launch.value(item, value)
+    }
+
+    /// A `move` closure's own copy.
+    #[inline]
+    pub fn take<T: Copy>(self, value: &T) -> Holder<T> {
+        Behind::see(*value)
+    }
+
+    /// `for x in array` gives the elements themselves, though the loop only borrows them.
+    #[inline]
+    pub fn items<S: Space>(self, space: S) -> Copied<S> {
+        space.copied()
+    }
+}
+
+impl As<Known> {
+    /// The items of `for x in source`.
+    #[inline]
+    pub fn items<S>(self, space: S) -> S {
+        space
+    }
+}
+
+impl As<Unknown> {
+    /// Never compiles.
+    pub fn items<S: super::checks::NeverIterable>(self, space: S) -> S {
+        space
+    }
+}
+
+impl<F: Form> As<Memory, F> {
+    /// Captures a variable that is only read.
+    #[inline]
+    pub fn read<'a, T: Map<M>, M>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        value: &'a T,
+    ) -> Borrowed<'a, T, Direct> {
+        launch.borrowed(item, value)
+    }
+
+    /// Captures a variable that one thread at a time writes.
+    #[inline]
+    pub fn write<'a, T: Map<M>, M>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        value: &'a mut T,
+    ) -> Exclusive<'a, T, F> {
+        launch.exclusive(item, value)
+    }
+
+    /// A `move` closure borrows what it would have moved: nothing else can use that afterwards.
+    #[inline]
+    pub fn take<T: ?Sized>(self, value: &T) -> &T {
+        value
+    }
+}
+
+impl<F: Form> As<Slice, F> {
+    /// Captures a variable that is only read.
+    #[inline]
+    pub fn read<'a, T: Map<M>, M>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        buf: &'a (impl Buf<T> + ?Sized),
+    ) -> Borrowed<'a, [T], F> {
+        launch.slice(item, buf.view())
+    }
+
+    /// Captures a variable that one thread at a time writes.
+    #[inline]
+    pub fn write<'a, T: Map<M>, M>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        buf: &'a mut (impl BufMut<T> + ?Sized),
+    ) -> Exclusive<'a, [T], F> {
+        launch.exclusive_slice(item, buf.view_mut())
+    }
+}
+
+/// Compiles only for what `map(alloc: ..)` takes.
+#[inline]
+pub fn resident(_: &(impl Resident + ?Sized)) {}
