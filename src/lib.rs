@@ -41,13 +41,15 @@ pub mod scan;
 pub use bytemuck::Pod;
 pub use directives::*;
 pub use omp_device::{
-    level::{is_initial_device, level, num_teams, num_threads, team_num, thread_limit, thread_num},
+    exec::level::{is_initial_device, level, num_teams, num_threads, team_num, thread_limit, thread_num},
+    iter::tiles::{Tile, TilesMut},
+    ownership::{section::Section, unowned::Scatter},
     ptx,
-    section::Section,
-    shared::{Shared, barrier},
-    tile::{Tile, TilesMut},
-    unowned::Scatter,
-    vector, warp,
+    simt::{
+        ptx,
+        shared::{Shared, barrier},
+        vector, warp,
+    },
 };
 pub use omp_runtime::{
     Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, count, cuda,
@@ -65,7 +67,7 @@ pub mod sim {
 
 /// Thin wrappers for the NVIDIA instructions that fast matrix kernels need, for use in `teams_parallel`.
 pub mod nvidia {
-    pub use omp_device::nvidia::*;
+    pub use omp_device::simt::nvidia::*;
     pub use omp_runtime::plugin::cuda::tensor_map;
 }
 

@@ -2,25 +2,31 @@
 
 pub use omp_device::{
     Mode, Site,
-    affine::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
-    array_reduction::{LocalArray, Stack},
-    atomic::{Target, Update},
-    base::{Extent, ROW_PITCH},
-    capture::{Behind, Direct},
-    critical::{Lock, Variables, turn, without_lock},
+    exec::{
+        nest::{number, total},
+        parallel::{Crew, Sharing, parallel},
+        workshare::{
+            EndOfIteration, Schedule, block, chunk, iteration, over_all_threads, over_crew, over_teams,
+            over_teams_then_threads,
+        },
+    },
+    iter::{Space, Steps, repeatable, tiles::Tiled},
     kernel::Directive,
     markers::{arch, fp_contract, fp_fast, unroll},
-    nest::{number, total},
     number::{Integer, checked},
-    owned::{Owned, Tiled, hint},
-    parallel::{Crew, Sharing, parallel},
+    ownership::{
+        Extent, ROW_PITCH,
+        capture::{Behind, Direct},
+        footprint::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
+        owned::{Owned, hint},
+        unowned::{Unowned, single},
+    },
     primitives::launch_bounds,
-    reduction::{self as operators, Reducer, like, operand},
-    space::{Space, Steps, repeatable},
-    unowned::{Unowned, single},
-    workshare::{
-        EndOfIteration, Schedule, block, chunk, iteration, over_all_threads, over_crew, over_teams,
-        over_teams_then_threads,
+    sync::{
+        array_reduction::{LocalArray, Stack},
+        atomic::{Target, Update},
+        critical::{Lock, Variables, turn, without_lock},
+        reduction::{self as operators, Reducer, like, operand},
     },
 };
 pub use omp_runtime::{
@@ -40,7 +46,7 @@ pub use omp_runtime::{
 
 /// The traits whose methods generated code calls.
 pub mod traits {
-    pub use omp_device::{base::Writable as _, capture::Unique as _};
+    pub use omp_device::ownership::{Writable as _, capture::Unique as _};
     pub use omp_runtime::{
         launch::{IntoSource as _, checks::Indexed as _},
         mapped::{Lend as _, LendMut as _},

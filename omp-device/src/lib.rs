@@ -1,38 +1,32 @@
 //! What runs inside a kernel. The same code runs on a GPU, on host threads and on the simulator: only the
-//! functions in [`primitives`] differ.
+//! functions in `exec::primitives` differ.
+//!
+//! This crate is a part of `omp-offload`, which re-exports and documents what users need of it. The rest is public
+//! only for generated code and the runtime, and changes with every release.
+//!
+//! Each module names only those above it here.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `number`, `markers` | What generic code may learn of a type, and what it may tell the compiler |
+//! | `exec` | How a kernel's threads start, form parallel regions and share a loop |
+//! | `math` | The functions that a GPU has no C library for |
+//! | `simt` | Team memory, warps and PTX, for `teams_parallel` |
+//! | `ownership` | Which iteration may use which element; its README explains it |
+//! | `iter` | Iteration spaces: what a loop's header becomes |
+//! | `sync` | `atomic`, `critical` and `reduction` |
 //!
 //! Long functions that must fold into their callers are `inline(always)` only without debug assertions: in
 //! unoptimised code nothing folds, and the copies would triple the user's build time.
 
-pub mod affine;
-pub mod array_reduction;
-pub mod atomic;
-pub mod base;
-pub mod capture;
-pub mod cpu;
-pub mod critical;
-pub mod kernel;
-mod lattice;
-pub mod level;
+pub mod exec;
+pub mod iter;
 pub mod markers;
 pub mod math;
-pub mod nest;
 pub mod number;
-pub mod nvidia;
-pub mod owned;
-pub mod parallel;
-pub mod primitives;
-mod print;
-pub mod ptx;
-pub mod reduction;
-pub mod section;
-pub mod shared;
-pub mod space;
-pub mod team;
-pub mod tile;
-pub mod unowned;
-pub mod vector;
-pub mod warp;
-pub mod workshare;
+pub mod ownership;
+pub mod simt;
+pub mod sync;
 
+pub use exec::{cpu, kernel, primitives};
 pub use omp_abi::{Mode, Site};

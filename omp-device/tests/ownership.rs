@@ -1,8 +1,8 @@
 //! The ownership check, against brute force.
 
-use omp_device::{
-    affine::{Dimension, Footprint, Intent, Linear, Subscript},
-    base::{Lent, Whole},
+use omp_device::ownership::{
+    Lent, Whole,
+    footprint::{Dimension, Footprint, Intent, Linear, Subscript},
     owned::{Owned, hint},
 };
 use std::{

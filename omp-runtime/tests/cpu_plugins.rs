@@ -3,9 +3,9 @@
 use omp_abi::{Header, Mode, Panic, Site};
 use omp_device::{
     cpu::{self, Scattered},
+    exec::team::fork,
     kernel::{Argument, Directive, Kernel},
     primitives::{self, team_id, team_size, thread_id},
-    team::fork,
 };
 use omp_runtime::plugin::{
     Address, Fault, Plugin, Queue, Request, Work,

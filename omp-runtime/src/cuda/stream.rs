@@ -14,7 +14,7 @@ use crate::{
 };
 use bytemuck::Pod;
 use omp_abi::Site;
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::ffi::c_void;
 
 impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {

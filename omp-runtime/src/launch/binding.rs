@@ -9,7 +9,7 @@ use crate::{
     table::{self, EntryKind, EntryRef, Label, Mapping},
 };
 use omp_abi::Site;
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::{alloc::Layout, ops::Range, slice};
 
 /// Device memory that lasts for one launch.

@@ -7,10 +7,14 @@ use crate::{
     mapped::{Mapped, Storage, View, ViewMut},
 };
 use omp_device::{
-    affine::{Footprint, Overlap, Proof},
-    base::{Access, Lent, Part, Span, Whole},
-    capture::{Borrowed, BorrowedSection, DevicePointer, Direct, Exclusive, ExclusiveSection, Form, Value},
-    critical::{KernelLock, Lock},
+    ownership::{
+        Access, Lent, Part, Span, Whole,
+        capture::{
+            Borrowed, BorrowedSection, DevicePointer, Direct, Exclusive, ExclusiveSection, Form, Value,
+        },
+        footprint::{Footprint, Overlap, Proof},
+    },
+    sync::critical::{KernelLock, Lock},
 };
 use std::{
     mem::MaybeUninit,

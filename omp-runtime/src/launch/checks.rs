@@ -6,7 +6,11 @@
 
 use super::dispatch::{As, ByValue, Known, Proxy, Shared, Slice, Unknown};
 use crate::mapped::{Buf, Mapped, Storage};
-use omp_device::{base::Extent, number::Integer, section::Section, tile::Tile};
+use omp_device::{
+    iter::tiles::Tile,
+    number::Integer,
+    ownership::{Extent, section::Section},
+};
 use std::{
     marker::PhantomData,
     ops::{Deref, Index},

@@ -14,7 +14,7 @@ use crate::{
     table::Mapping,
 };
 use omp_abi::Site;
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::{
     alloc::Layout,
     cell::Cell,

@@ -10,10 +10,12 @@ use crate::{
     mapped::{Buf, BufMut, Mapped, Resident, Storage},
 };
 use omp_device::{
-    base::{Extent, Writable},
-    capture::{Behind, Borrowed, Direct, Exclusive, Form, Holder, Value},
+    iter::{Copied, Space},
     number::Integer,
-    space::{Copied, Space},
+    ownership::{
+        Extent, Writable,
+        capture::{Behind, Borrowed, Direct, Exclusive, Form, Holder, Value},
+    },
 };
 use purpose::*;
 use std::{

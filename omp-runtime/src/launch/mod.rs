@@ -34,7 +34,7 @@ use crate::{
 use binding::Binding;
 use deep::Graph;
 use omp_abi::Site;
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use reductions::Reduction;
 use smallvec::SmallVec;
 use std::ptr::NonNull;

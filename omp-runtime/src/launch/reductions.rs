@@ -11,9 +11,11 @@ use crate::{
 };
 use omp_abi::Site;
 use omp_device::{
-    array_reduction::Shape,
-    base::Access,
-    reduction::{Like, Operator, Reducer},
+    ownership::Access,
+    sync::{
+        array_reduction::Shape,
+        reduction::{Like, Operator, Reducer},
+    },
 };
 use std::{alloc::Layout, ops::RangeBounds, slice};
 

@@ -13,9 +13,9 @@ use crate::{
 };
 use omp_abi::Site;
 use omp_device::{
-    base::{Access, Part},
     cpu,
     kernel::Kernel,
+    ownership::{Access, Part},
 };
 use std::ops::{Bound, RangeBounds};
 

@@ -21,8 +21,8 @@ use crate::{
 };
 use omp_abi::Header;
 use omp_device::{
-    base::Access,
     kernel::{Argument, Directive, Kernel},
+    ownership::Access,
 };
 use std::{alloc::Layout, fmt, slice};
 

@@ -6,9 +6,9 @@ use crate::{
     mapped::{Buf, BufMut, Mapped, Storage, View, ViewMut},
 };
 use omp_device::{
-    base::Position,
+    iter::{Items, Steps},
     number::Integer,
-    space::{Items, Steps},
+    ownership::Position,
 };
 use std::{
     marker::PhantomData,

@@ -4,7 +4,7 @@ use super::{Mapped, Storage, StorageMut, View, ViewMut, addresses};
 use crate::{Error, map::Pointee, or_panic};
 use omp_abi::Site;
 use omp_device::{
-    base::{Access, Position, Row, Use},
+    ownership::{Access, Position, Row, Use},
     primitives,
 };
 use std::{

@@ -7,7 +7,7 @@ use crate::{
     plugin::Fault,
     table::{Entry, EntryOrigin, EntryRef, Need, Registration},
 };
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::{
     borrow::Cow,
     collections::BTreeMap,

@@ -1,7 +1,7 @@
 //! Views of a `Mapped` slice. Making one touches no data.
 
 use super::{Divisible, Mapped, Storage, StorageMut, View, ViewMut};
-use omp_device::base::Position;
+use omp_device::ownership::Position;
 
 impl<T, V: Storage<Target = [T]>> Mapped<V> {
     /// The number of elements.

@@ -7,7 +7,7 @@ use crate::{
     or_panic,
 };
 use omp_abi::Site;
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::{marker::PhantomData, ptr::NonNull, thread};
 
 /// What a [`Mapped`](super::Mapped) holds: a `Vec`, boxed slice or array; a number; a type with

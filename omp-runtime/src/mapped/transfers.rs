@@ -11,7 +11,7 @@ use crate::{
 use bytemuck::Pod;
 use omp_abi::Site;
 use omp_device::{
-    base::{Access, Position, Use},
+    ownership::{Access, Position, Use},
     primitives,
 };
 use std::{

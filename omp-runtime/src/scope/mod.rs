@@ -18,7 +18,7 @@ use crate::{
     map::Block,
     table::{self, EntryKind, EntryOrigin},
 };
-use omp_device::base::Part;
+use omp_device::ownership::Part;
 use std::ops::{Bound, RangeBounds};
 
 /// When a scope copies its variables in.

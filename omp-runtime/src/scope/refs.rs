@@ -8,7 +8,7 @@ use crate::{
     mapped::Residency,
     table::{EntryKind, EntryRef},
 };
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::ptr::NonNull;
 
 /// What a scope has on one variable: a count on each entry, and the entries that it made for frozen data.

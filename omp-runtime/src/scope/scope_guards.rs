@@ -11,7 +11,7 @@ use crate::{
     or_panic,
     table::EntryKind,
 };
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::{cell::Cell, marker::PhantomData, mem, ptr::NonNull, thread};
 
 /// A variable that a scope only reads.

@@ -13,7 +13,7 @@ use crate::{
     map::{Block, Map, Pointee},
     mapped::{Buf, BufMut, Element, Mapped, Storage, View},
 };
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use std::slice;
 
 impl<F> As<Slice, F> {

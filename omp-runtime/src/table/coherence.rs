@@ -13,7 +13,7 @@ use crate::{
     diagnostics::counters::Direction,
 };
 use omp_abi::Site;
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use smallvec::SmallVec;
 use std::{
     ops::Range,

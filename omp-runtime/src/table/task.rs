@@ -12,7 +12,7 @@ use crate::{
     lock, or_panic,
     plugin::{Event, Fault},
 };
-use omp_device::base::Access;
+use omp_device::ownership::Access;
 use smallvec::SmallVec;
 use std::{
     collections::VecDeque,

@@ -4,7 +4,7 @@ use super::{
     api::{self, call},
     context::Context,
 };
-use omp_device::nvidia::tma::TensorMap;
+use omp_device::simt::nvidia::tma::TensorMap;
 
 /// Describes a row-major matrix at the device address `start`, with rows `stride` elements apart, to be copied
 /// in tiles of `tile_rows` rows of 128 bytes.

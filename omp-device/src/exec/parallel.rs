@@ -1,0 +1,98 @@
+//! Parallel regions on the device.
+
+use super::{level::Level, primitives, team};
+use omp_abi::MAX_THREADS;
+use std::panic::Location;
+
+/// The threads that run a region, as one of them sees it.
+#[derive(Clone, Copy)]
+pub enum Crew {
+    /// This thread only: the region is nested, or outside a generic kernel.
+    Alone,
+    /// The whole team, of which the first `threads` take iterations.
+    Team {
+        /// At least 1.
+        threads: u32,
+    },
+}
+
+impl Crew {
+    /// The crew of an SPMD kernel.
+    #[inline]
+    pub fn whole_team() -> Crew {
+        Crew::Team { threads: primitives::team_size() }
+    }
+
+    /// The caller's number in the crew, and how many take iterations.
+    #[inline]
+    pub(crate) fn rank_and_size(self) -> (usize, usize) {
+        match self {
+            Crew::Alone => (0, 1),
+            Crew::Team { threads } => (primitives::thread_id() as usize, threads as usize),
+        }
+    }
+
+    /// Whether this is the thread that ends up with a reduction's result.
+    #[inline]
+    pub(crate) fn leads(self) -> bool {
+        matches!(self, Crew::Alone) || primitives::thread_id() == 0
+    }
+}
+
+/// Whether other threads can reach a construct's variables. If not, they may be on the thread's own stack, where
+/// a GPU has no atomics.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    /// They cannot.
+    Private,
+    /// They can.
+    Shared,
+}
+
+impl From<Crew> for Sharing {
+    #[inline]
+    fn from(crew: Crew) -> Sharing {
+        if matches!(crew, Crew::Alone) { Sharing::Private } else { Sharing::Shared }
+    }
+}
+
+/// Runs `region` on the team if `condition` holds and the caller is the main thread, and else on the caller alone.
+#[cfg_attr(not(debug_assertions), inline(always))]
+#[track_caller]
+pub fn parallel(condition: bool, num_threads: Option<i64>, region: impl Fn(Crew) + Sync) {
+    if let Some(threads) = num_threads
+        && !(1..=i64::from(MAX_THREADS)).contains(&threads)
+    {
+        let template = "`num_threads` is {0}, but it must be from 1 to {1}";
+        primitives::fail(template, "", threads.max(0) as u64, MAX_THREADS.into(), Location::caller());
+    }
+    if !(condition && Level::get() == Level::MAIN && primitives::can_fork()) {
+        let _restore = Restore(Level::get());
+        Level::get().serial().set();
+        return region(Crew::Alone);
+    }
+    match num_threads {
+        // SAFETY: `can_fork` said yes.
+        None => unsafe { team::fork(move || region(Crew::whole_team())) },
+        Some(threads) => {
+            team::narrow(primitives::team_size().min(threads as u32));
+            let narrowed = move || {
+                let _restore = Restore(Level::TEAM);
+                Level::NARROWED.set();
+                region(Crew::Team { threads: team::narrowed() });
+            };
+            // SAFETY: `can_fork` said yes.
+            unsafe { team::fork(narrowed) }
+        }
+    }
+}
+
+/// A host thread outlives a panic in its region, and must not stay in it.
+struct Restore(Level);
+
+impl Drop for Restore {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.set();
+    }
+}

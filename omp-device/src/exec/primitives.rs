@@ -1,0 +1,246 @@
+//! The functions whose bodies depend on the device.
+//!
+//! The bodies here are the CPU's. For a GPU, omp-compiler finds each function by its symbol and swaps in
+//! another body. Outside any kernel the caller counts as the only thread of the only team.
+
+use super::cpu::{self, Barrier};
+use omp_abi::{Mode, Site, symbol};
+use std::{
+    alloc::Layout,
+    cell::Cell,
+    hint::black_box,
+    panic::Location,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+};
+
+type Caller = &'static Location<'static>;
+
+/// The body of a parallel region, and what it borrows from the main thread.
+pub type Work = unsafe fn(context: *const ());
+
+fn in_team<R>(what: &str, f: impl FnOnce(&cpu::Thread<'_>) -> R) -> R {
+    cpu::current(f).unwrap_or_else(|| panic!("{what} works only inside a target region"))
+}
+
+/// Marks its caller as a kernel. Every argument must fold to a constant.
+#[unsafe(export_name = symbol!(kernel))]
+#[inline(never)]
+pub fn kernel(id: u128, name: &'static str, site: &'static Site, mode: Mode, bytes: usize, align: usize) {
+    black_box((id, name, site, mode, bytes, align));
+}
+
+/// Promises at most `threads` a team, and asks for registers for `teams` of them on a multiprocessor
+/// (0 for no wish). Both must fold to constants.
+#[unsafe(export_name = symbol!(launch_bounds))]
+#[inline(never)]
+pub fn launch_bounds(threads: u32, teams: u32) {
+    black_box((threads, teams));
+}
+
+/// A constant in GPU code, so that what it guards is never compiled for the other side.
+#[unsafe(export_name = symbol!(is_gpu))]
+#[inline(never)]
+pub fn is_gpu() -> bool {
+    black_box(false)
+}
+
+/// Whether the lanes of a warp run in lockstep, as on AMD's GPUs: one cannot wait for another, and one lane
+/// satisfies a barrier for them all. A constant in GPU code.
+#[unsafe(export_name = symbol!(is_lockstep))]
+#[inline(never)]
+pub fn is_lockstep() -> bool {
+    cpu::current(|t| t.is_lockstep).unwrap_or(false)
+}
+
+/// What a thread is for. In lockstep, a generic kernel's main thread needs a warp of its own, in front of the team.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Role {
+    /// Any thread of any other kernel. In generic mode, thread 0 is both the main thread and a worker.
+    Member,
+    /// The main thread, which takes no part in parallel regions.
+    Main,
+    /// One of the team's threads.
+    Worker,
+    /// The rest of the main thread's warp.
+    Idle,
+}
+
+/// The caller's role. In GPU code it is a constant wherever it is `Member`.
+#[unsafe(export_name = symbol!(role))]
+#[inline(never)]
+pub fn role() -> Role {
+    let role = |t: &cpu::Thread<'_>| match t.thread {
+        _ if t.aside == 0 => Role::Member,
+        0 => Role::Main,
+        thread if thread < t.aside => Role::Idle,
+        _ => Role::Worker,
+    };
+    cpu::current(role).unwrap_or(Role::Member)
+}
+
+/// The thread's number in its team, whatever region it is in.
+#[unsafe(export_name = symbol!(thread_id))]
+#[inline(never)]
+pub fn thread_id() -> u32 {
+    cpu::current(|t| t.thread.saturating_sub(t.aside)).unwrap_or(0)
+}
+
+/// The number of threads that the team was launched with.
+#[unsafe(export_name = symbol!(team_size))]
+#[inline(never)]
+pub fn team_size() -> u32 {
+    cpu::current(|t| t.threads).unwrap_or(1)
+}
+
+/// The team's number.
+#[unsafe(export_name = symbol!(team_id))]
+#[inline(never)]
+pub fn team_id() -> u32 {
+    cpu::current(|t| t.team).unwrap_or(0)
+}
+
+/// The number of teams in the launch.
+#[unsafe(export_name = symbol!(team_count))]
+#[inline(never)]
+pub fn team_count() -> u32 {
+    cpu::current(|t| t.teams).unwrap_or(1)
+}
+
+/// The number of threads in a full warp: a power of two.
+#[unsafe(export_name = symbol!(warp_size))]
+#[inline(never)]
+pub fn warp_size() -> u32 {
+    cpu::current(|t| t.warp_size).unwrap_or(1)
+}
+
+/// The thread's own byte, which holds its nesting level. A kernel that never reads it pays nothing for it.
+#[unsafe(export_name = symbol!(level_slot))]
+#[inline(never)]
+pub fn level_slot() -> *mut u8 {
+    thread_local!(static OUTSIDE: Cell<u8> = const { Cell::new(0) });
+    cpu::current(|t| t.level.as_ptr()).unwrap_or_else(|| OUTSIDE.with(Cell::as_ptr))
+}
+
+/// Whether the caller is the main thread of a generic kernel, outside any parallel region, with every
+/// local that it can name within the workers' reach.
+///
+/// On a GPU it is true just where the compiler has inlined the call into the kernel's own frame, whose
+/// escaping locals it moves to team memory. So under recursion or an indirect call a region runs serially.
+#[unsafe(export_name = symbol!(can_fork))]
+#[inline(never)]
+pub fn can_fork() -> bool {
+    cpu::current(|t| t.level.get() == 0).unwrap_or(false)
+}
+
+/// Calls `work`. The compiler looks into it only after it has resolved [`can_fork`]. The main thread passes
+/// constants, so the workers' indirect call can become a choice among direct ones.
+///
+/// # Safety
+/// `context` must be what `work` expects.
+#[unsafe(export_name = symbol!(run_work))]
+#[inline(never)]
+pub unsafe fn run_work(work: Work, context: *const ()) {
+    // SAFETY: the caller's promise.
+    if let Err(panic) = std::panic::catch_unwind(|| unsafe { work(context) }) {
+        cpu::current(|t| t.shared.retire(t.thread));
+        std::panic::resume_unwind(panic);
+    }
+}
+
+/// The device runtime's barrier, which threads may reach at different instructions. Returns how many came:
+/// fewer than [`team_size`] if some have panicked.
+#[unsafe(export_name = symbol!(rendezvous))]
+#[inline(never)]
+pub fn rendezvous() -> u32 {
+    let meet = |t: &cpu::Thread<'_>| match t.shared.barrier(t.thread, Barrier::Runtime) {
+        // A barrier that counts warps cannot tell who is missing.
+        _ if t.is_lockstep && t.shared.has_failed() => {
+            // A main thread must not unwind its locals while workers still have them.
+            t.shared.retire(t.thread);
+            0
+        }
+        _ if t.is_lockstep => t.threads,
+        came => came,
+    };
+    cpu::current(meet).unwrap_or(1)
+}
+
+/// The user's barrier.
+#[unsafe(export_name = symbol!(barrier))]
+#[inline(never)]
+pub fn barrier(at: Caller) {
+    cpu::current(|t| t.shared.barrier(t.thread, Barrier::User(at)));
+}
+
+/// The `value` of another lane. Every thread of the warp must call it; the team's last warp may be partial.
+#[unsafe(export_name = symbol!(shuffle))]
+#[inline(never)]
+pub fn shuffle(value: u32, lane: u32, at: Caller) -> u32 {
+    cpu::current(|t| t.shared.shuffle(t.thread, value, lane, at)).unwrap_or(value)
+}
+
+/// A bit for each lane that votes yes. Every thread of the warp must call it.
+#[unsafe(export_name = symbol!(ballot))]
+#[inline(never)]
+pub fn ballot(vote: bool, at: Caller) -> u64 {
+    cpu::current(|t| t.shared.ballot(t.thread, vote, at)).unwrap_or(vote.into())
+}
+
+/// The team's one uninitialised block with this key, size and alignment, which must fold to constants.
+#[unsafe(export_name = symbol!(team_memory))]
+#[inline(never)]
+pub fn team_memory(key: u64, bytes: usize, align: usize) -> *mut u8 {
+    let layout = Layout::from_size_align(bytes, align).expect("the layout of a type");
+    in_team("team memory", |t| t.shared.memory(key, layout))
+}
+
+/// One turn of a spin loop.
+#[unsafe(export_name = symbol!(pause))]
+#[inline(never)]
+pub fn pause(at: Caller) {
+    cpu::current(|t| t.shared.pause(t.thread, at));
+}
+
+/// Whether any thread of the launch has panicked.
+#[unsafe(export_name = symbol!(has_failed))]
+#[inline(never)]
+pub fn has_failed() -> bool {
+    cpu::current(|t| t.shared.has_failed()).unwrap_or(false)
+}
+
+/// Ends the thread in silence, because another has panicked.
+#[unsafe(export_name = symbol!(abandon))]
+#[inline(never)]
+pub fn abandon() -> ! {
+    std::panic::resume_unwind(Box::new(Abandoned))
+}
+
+/// Panics at `at` with [`omp_abi::render`]'s message, which a GPU leaves to the host to format.
+#[unsafe(export_name = symbol!(fail))]
+#[inline(never)]
+pub fn fail(template: &'static str, name: &'static str, first: u64, second: u64, at: Caller) -> ! {
+    let message = omp_abi::render(template, name, [first, second]);
+    if cpu::current(|_| ()).is_none() {
+        panic!("{message} at {at}");
+    }
+    std::panic::resume_unwind(Box::new(omp_abi::Panic { message, place: Some(at.to_string()) }))
+}
+
+/// A relaxed atomic add, which returns the old value. A GPU may flush subnormal numbers to zero.
+#[unsafe(export_name = symbol!(atomic_add_f32))]
+#[inline(never)]
+pub fn atomic_add_f32(bits: &AtomicU32, value: f32) -> f32 {
+    f32::from_bits(bits.update(Relaxed, Relaxed, |old| (f32::from_bits(old) + value).to_bits()))
+}
+
+/// A relaxed atomic add, which returns the old value.
+#[unsafe(export_name = symbol!(atomic_add_f64))]
+#[inline(never)]
+pub fn atomic_add_f64(bits: &AtomicU64, value: f64) -> f64 {
+    f64::from_bits(bits.update(Relaxed, Relaxed, |old| (f64::from_bits(old) + value).to_bits()))
+}
+
+/// What a CPU thread unwinds with from [`abandon`].
+#[derive(Debug)]
+pub struct Abandoned;

@@ -1,0 +1,203 @@
+//! Disjoint two-dimensional views of a row-major matrix.
+
+use super::{Items, Space};
+use crate::ownership::owned::Owned;
+use crate::ownership::raw::{Base, Extent, Use, Writable};
+use std::{
+    marker::PhantomData,
+    ops::{Index, IndexMut},
+};
+
+/// Cuts a matrix into tiles.
+pub trait TilesMut<T> {
+    /// The tiles of a row-major matrix whose rows have `width` elements, row by row. Each has `shape` rows and
+    /// columns, except where the matrix ends.
+    ///
+    /// # Panics
+    /// If a side of `shape` is zero, or the slice is not made of whole rows.
+    fn tiles_mut<'a>(&'a mut self, width: usize, shape: [usize; 2]) -> impl Iterator<Item = Tile<'a, T>>
+    where
+        T: 'a;
+}
+
+impl<T> TilesMut<T> for [T] {
+    #[track_caller]
+    fn tiles_mut<'a>(&'a mut self, width: usize, shape: [usize; 2]) -> impl Iterator<Item = Tile<'a, T>>
+    where
+        T: 'a,
+    {
+        // SAFETY: the items are this slice, which is borrowed with `&mut` for `'a`.
+        let tiles = unsafe { Items::<&mut T>::new(self.as_mut_ptr(), self.len()) }.tiles(width, shape);
+        // SAFETY: each tile is made once.
+        (0..tiles.trips()).map(move |k| unsafe { tiles.item(k) })
+    }
+}
+
+/// A rectangle of a matrix, indexed by `[row, column]` from its own corner.
+pub struct Tile<'a, T> {
+    elements: Rectangle<T>,
+    borrow: PhantomData<&'a mut T>,
+}
+
+impl<T> Tile<'_, T> {
+    /// The matrix's row and column at which it starts.
+    #[inline]
+    pub fn origin(&self) -> [usize; 2] {
+        self.elements.origin
+    }
+
+    /// Its numbers of rows and columns.
+    #[inline]
+    pub fn shape(&self) -> [usize; 2] {
+        self.elements.shape
+    }
+}
+
+impl<T> Index<[usize; 2]> for Tile<'_, T> {
+    type Output = T;
+    #[inline]
+    #[track_caller]
+    fn index(&self, at: [usize; 2]) -> &T {
+        // SAFETY: the element is the tile's.
+        unsafe { &*self.elements.locate(at, Use::read("tile")) }
+    }
+}
+
+impl<T> IndexMut<[usize; 2]> for Tile<'_, T> {
+    #[inline]
+    #[track_caller]
+    fn index_mut(&mut self, at: [usize; 2]) -> &mut T {
+        // SAFETY: the element is the tile's.
+        unsafe { &mut *self.elements.locate(at, Use::write("tile")) }
+    }
+}
+
+// SAFETY: the rectangle is the tile's own.
+unsafe impl<T> Writable for Tile<'_, T> {
+    type Base = Rectangle<T>;
+    #[inline]
+    unsafe fn base(&mut self) -> Rectangle<T> {
+        self.elements
+    }
+}
+
+/// A tile's elements, without its borrow.
+pub struct Rectangle<T> {
+    first: *mut T,
+    stride: usize,
+    pub(crate) origin: [usize; 2],
+    pub(crate) shape: [usize; 2],
+}
+
+impl<T> Clone for Rectangle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+impl<T> Copy for Rectangle<T> {}
+// SAFETY: it stands for a `&mut [T]`, whose elements different threads may read or write.
+unsafe impl<T: Send + Sync> Send for Rectangle<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Sync for Rectangle<T> {}
+
+// SAFETY: both coordinates are checked, and a row is no longer than the stride.
+unsafe impl<T> Base<[usize; 2]> for Rectangle<T> {
+    type Output = T;
+    #[inline]
+    fn locate(&self, [row, column]: [usize; 2], by: Use) -> *mut T {
+        if row >= self.shape[0] {
+            by.fail("index out of bounds: `{name}` has {0} rows but the row is {1}", self.shape[0], row);
+        }
+        if column >= self.shape[1] {
+            by.fail(
+                "index out of bounds: `{name}` has {0} columns but the column is {1}",
+                self.shape[1],
+                column,
+            );
+        }
+        // SAFETY: just checked.
+        unsafe { self.first.add(row * self.stride + column) }
+    }
+}
+
+/// The iteration space of [`TilesMut::tiles_mut`].
+pub struct Tiles<'a, T> {
+    items: Items<&'a mut T>,
+    matrix: [usize; 2],
+    shape: [usize; 2],
+    across: usize,
+}
+
+impl<T> Clone for Tiles<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+impl<T> Copy for Tiles<'_, T> {}
+
+impl<'a, T> Tiles<'a, T> {
+    #[track_caller]
+    pub(crate) fn new(items: Items<&'a mut T>, width: usize, shape: [usize; 2]) -> Self {
+        assert!(shape[0] != 0 && shape[1] != 0, "a tile's sides must be non-zero");
+        assert!(items.len.is_multiple_of(width), "the slice must hold whole rows of the given width");
+        let height = items.len.checked_div(width).unwrap_or(0);
+        Tiles { items, matrix: [height, width], shape, across: width.div_ceil(shape[1]) }
+    }
+}
+
+// SAFETY: the tiles partition the matrix.
+unsafe impl<'a, T> Space for Tiles<'a, T> {
+    type Item = Tile<'a, T>;
+    type Counters = ();
+    #[inline]
+    fn trips(&self) -> usize {
+        self.matrix[0].div_ceil(self.shape[0]) * self.across
+    }
+    #[inline]
+    unsafe fn item(&self, k: usize) -> Tile<'a, T> {
+        let [height, width] = self.matrix;
+        let [row, column] = [k / self.across * self.shape[0], k % self.across * self.shape[1]];
+        let elements = Rectangle {
+            // SAFETY: the corner is in the matrix, by the caller's promise.
+            first: unsafe { self.items.first.add(row * width + column) },
+            stride: width,
+            origin: [row, column],
+            shape: [self.shape[0].min(height - row), self.shape[1].min(width - column)],
+        };
+        Tile { elements, borrow: PhantomData }
+    }
+    #[inline]
+    fn counters(&self) {}
+}
+
+impl<T> Extent for Rectangle<T> {
+    #[inline]
+    fn extent(&self) -> usize {
+        self.shape[0]
+    }
+}
+
+/// The methods of [`Tile`], on the proxy for one.
+#[diagnostic::on_unimplemented(
+    message = "other iterations are writing this variable, so this one cannot call a method on all of it",
+    label = "only a tile's `shape` and `origin` may be called here: index it, or call the method before the loop"
+)]
+pub trait Tiled {
+    /// Its numbers of rows and columns.
+    fn shape(&self) -> [usize; 2];
+    /// The matrix's row and column at which it starts.
+    fn origin(&self) -> [usize; 2];
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const D: usize, const S: usize> Tiled for Owned<'_, Rectangle<T>, D, S> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn shape(&self) -> [usize; 2] {
+        self.elements().shape
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn origin(&self) -> [usize; 2] {
+        self.elements().origin
+    }
+}

@@ -1,0 +1,412 @@
+//! Elements that many threads index at once, with no reference to the whole.
+
+use crate::exec::primitives;
+use std::{
+    marker::PhantomData,
+    ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive},
+    panic::Location,
+    ptr,
+};
+
+/// Whether an element is borrowed with `&` or `&mut`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// `&`
+    Read,
+    /// `&mut`
+    Write,
+}
+
+/// One use of a variable in the user's source.
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub(crate) name: &'static str,
+    pub(crate) access: Access,
+    pub(crate) at: &'static Location<'static>,
+}
+
+impl Use {
+    /// A read of `name`, at the caller.
+    #[inline]
+    #[track_caller]
+    pub fn read(name: &'static str) -> Use {
+        Use { name, access: Access::Read, at: Location::caller() }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn write(name: &'static str) -> Use {
+        Use { name, access: Access::Write, at: Location::caller() }
+    }
+
+    #[inline]
+    pub(crate) fn fail(self, template: &'static str, first: usize, second: usize) -> ! {
+        primitives::fail(template, self.name, first as u64, second as u64, self.at)
+    }
+}
+
+/// Finds elements by an index of type `I`.
+///
+/// # Safety
+/// `locate` returns a pointer into the variable or panics, and indices that name different elements give
+/// pointers to different memory.
+#[diagnostic::on_unimplemented(message = "what a parallel loop writes cannot be indexed by `{I}`")]
+pub unsafe trait Base<I>: Copy {
+    /// An element, or a slice of them.
+    type Output: ?Sized;
+    /// Checks the index.
+    fn locate(&self, index: I, by: Use) -> *mut Self::Output;
+}
+
+/// A base with a length.
+pub trait Extent {
+    /// The length of the variable, as the serial program sees it.
+    fn extent(&self) -> usize;
+}
+
+impl<E: Extent> Extent for &E {
+    #[inline]
+    fn extent(&self) -> usize {
+        E::extent(self)
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for usize {}
+}
+
+/// An index or a range of indices into a slice. It is sealed, as unsafe code trusts its checks.
+pub trait Position: Clone + sealed::Sealed {
+    /// `T` or `[T]`.
+    type Output<T>: ?Sized;
+    /// The elements that it names in a slice of length `len`, after the checks that a slice makes.
+    fn checked(self, len: usize, by: Use) -> Range<usize>;
+    /// The pointer to those elements, given the first.
+    fn pointer<T>(first: *mut T, count: usize) -> *mut Self::Output<T>;
+}
+
+impl Position for usize {
+    type Output<T> = T;
+    #[inline]
+    fn checked(self, len: usize, by: Use) -> Range<usize> {
+        if self >= len {
+            by.fail("index out of bounds: the len is {0} but the index is {1}, in `{name}`", len, self);
+        }
+        self..self.wrapping_add(1)
+    }
+    #[inline]
+    fn pointer<T>(first: *mut T, _: usize) -> *mut T {
+        first
+    }
+}
+
+macro_rules! ranges {
+    ($($t:ty: |$range:pat_param, $len:pat_param| $bounds:expr;)*) => {$(
+        impl sealed::Sealed for $t {}
+
+        impl Position for $t {
+            type Output<T> = [T];
+            #[inline]
+            fn checked(self, len: usize, by: Use) -> Range<usize> {
+                let ($range, $len) = (self, len);
+                let Range { start, end } = $bounds;
+                if end > len {
+                    by.fail("range end index {0} out of range for `{name}`, of length {1}", end, len);
+                }
+                if start > end {
+                    by.fail("a range of `{name}` starts at {0} but ends at {1}", start, end);
+                }
+                start..end
+            }
+            #[inline]
+            fn pointer<T>(first: *mut T, count: usize) -> *mut [T] {
+                ptr::slice_from_raw_parts_mut(first, count)
+            }
+        }
+
+        impl Reach for $t {
+            #[inline]
+            fn reach(&self, len: usize) -> Range<i64> {
+                let ($range, $len) = (self.clone(), len);
+                let Range::<usize> { start, end } = $bounds;
+                start as i64..end as i64
+            }
+        }
+    )*};
+}
+ranges! {
+    Range<usize>: |range, _| range;
+    RangeInclusive<usize>: |range, _| *range.start()..range.end().saturating_add(1);
+    RangeFrom<usize>: |range, len| range.start..len;
+    RangeTo<usize>: |range, _| 0..range.end;
+    RangeToInclusive<usize>: |range, _| 0..range.end.saturating_add(1);
+    RangeFull: |_, len| 0..len;
+}
+
+/// How far apart two rows are on the line along which ownership numbers a matrix's elements.
+pub const ROW_PITCH: i64 = 1 << 32;
+
+/// An index, as ownership sees it.
+pub trait Reach {
+    /// The numbers of the elements that it names in a variable of length `len`.
+    fn reach(&self, len: usize) -> Range<i64>;
+}
+
+impl Reach for usize {
+    #[inline]
+    fn reach(&self, _: usize) -> Range<i64> {
+        *self as i64..(*self as i64).wrapping_add(1)
+    }
+}
+
+impl Reach for [usize; 2] {
+    #[inline]
+    fn reach(&self, _: usize) -> Range<i64> {
+        let number = (self[0] as i64).wrapping_mul(ROW_PITCH).wrapping_add(self[1] as i64);
+        number..number.wrapping_add(1)
+    }
+}
+
+/// The two indices of `matrix[i][j]`, as one.
+///
+/// Ownership numbers whole rows and their elements differently, so a loop must not reach one variable in both ways.
+/// The macros see to that, which they could not if users might index rows with a plain `[i, j]`.
+#[derive(Clone, Copy)]
+pub struct InRow(pub(crate) [usize; 2]);
+
+impl Reach for InRow {
+    #[inline]
+    fn reach(&self, len: usize) -> Range<i64> {
+        self.0.reach(len)
+    }
+}
+
+/// Which of a slice's elements are on the device.
+pub trait Window: Copy + Send + Sync {
+    /// The offset of `range` from the first of them.
+    fn offset(&self, range: &Range<usize>, by: Use) -> usize;
+    /// Which they are.
+    fn range(&self, len: usize) -> Range<usize>;
+}
+
+/// All of them.
+#[derive(Clone, Copy)]
+pub struct Whole;
+
+impl Window for Whole {
+    #[inline]
+    fn offset(&self, range: &Range<usize>, _: Use) -> usize {
+        range.start
+    }
+    #[inline]
+    fn range(&self, len: usize) -> Range<usize> {
+        0..len
+    }
+}
+
+/// Those of an array section.
+#[derive(Clone, Copy)]
+pub struct Part {
+    /// The first.
+    pub start: usize,
+    /// One past the last.
+    pub end: usize,
+}
+
+impl Window for Part {
+    #[inline]
+    fn offset(&self, range: &Range<usize>, by: Use) -> usize {
+        if range.start == range.end {
+            return 0;
+        }
+        if range.start < self.start {
+            by.fail(
+                "`{name}[{0}]` is outside the mapped section, which starts at {1}",
+                range.start,
+                self.start,
+            );
+        }
+        if range.end > self.end {
+            by.fail(
+                "`{name}[{0}]` is outside the mapped section, which ends before {1}",
+                range.end - 1,
+                self.end,
+            );
+        }
+        range.start - self.start
+    }
+    #[inline]
+    fn range(&self, _: usize) -> Range<usize> {
+        self.start..self.end
+    }
+}
+
+/// A slice, of which `window` is on the device, from `first` on.
+pub struct Span<T, W = Whole> {
+    pub(crate) first: *mut T,
+    pub(crate) len: usize,
+    pub(crate) window: W,
+}
+
+impl<T, W: Copy> Clone for Span<T, W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+impl<T, W: Copy> Copy for Span<T, W> {}
+// SAFETY: it stands for a `&mut [T]`, whose elements different threads may read or write.
+unsafe impl<T: Send + Sync, W: Window> Send for Span<T, W> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync, W: Window> Sync for Span<T, W> {}
+
+impl<T, W: Window> Span<T, W> {
+    #[inline]
+    pub(crate) fn new(first: *mut T, len: usize, window: W) -> Self {
+        Span { first, len, window }
+    }
+
+    /// The elements that are on the device.
+    #[inline]
+    pub fn mapped(&self) -> Range<usize> {
+        self.window.range(self.len)
+    }
+}
+
+impl<T, W> Extent for Span<T, W> {
+    #[inline]
+    fn extent(&self) -> usize {
+        self.len
+    }
+}
+
+// SAFETY: the index is checked against the length and the window.
+unsafe impl<T, W: Window, I: Position> Base<I> for Span<T, W> {
+    type Output = I::Output<T>;
+    #[inline]
+    fn locate(&self, index: I, by: Use) -> *mut Self::Output {
+        let range = index.checked(self.len, by);
+        let first = self.first.wrapping_add(self.window.offset(&range, by));
+        I::pointer(first, range.end.wrapping_sub(range.start))
+    }
+}
+
+/// An element that is itself indexed, as in `matrix[i][j]`.
+///
+/// # Safety
+/// `elements` gives memory that no other row has.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a row whose elements different iterations can write",
+    note = "arrays, `Vec`s, boxed slices, `&mut [T]` and `ViewMut` are"
+)]
+pub unsafe trait Row {
+    /// What it holds.
+    type Element;
+    /// Its elements, found without borrowing them.
+    ///
+    /// # Safety
+    /// `row` is valid, and writable by the caller's loop.
+    unsafe fn elements(row: *mut Self) -> *mut [Self::Element];
+}
+
+// SAFETY: an array holds its elements.
+unsafe impl<T, const N: usize> Row for [T; N] {
+    type Element = T;
+    #[inline]
+    unsafe fn elements(row: *mut Self) -> *mut [T] {
+        row
+    }
+}
+
+// SAFETY: a `Vec` owns its buffer.
+unsafe impl<T> Row for Vec<T> {
+    type Element = T;
+    #[inline]
+    unsafe fn elements(row: *mut Self) -> *mut [T] {
+        // SAFETY: no iteration changes the `Vec` itself, and `as_ptr` does not borrow its buffer.
+        let row = unsafe { &*row };
+        ptr::slice_from_raw_parts_mut(row.as_ptr().cast_mut(), row.len())
+    }
+}
+
+// SAFETY: a box owns its slice.
+unsafe impl<T> Row for Box<[T]> {
+    type Element = T;
+    #[inline]
+    unsafe fn elements(row: *mut Self) -> *mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { &raw mut **row }
+    }
+}
+
+// SAFETY: the reference is exclusive.
+unsafe impl<T> Row for &mut [T] {
+    type Element = T;
+    #[inline]
+    unsafe fn elements(row: *mut Self) -> *mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { &raw mut **row }
+    }
+}
+
+// SAFETY: both coordinates are checked, and rows are disjoint.
+unsafe impl<R: Row, W: Window> Base<InRow> for Span<R, W> {
+    type Output = R::Element;
+    #[inline]
+    fn locate(&self, InRow([row, column]): InRow, by: Use) -> *mut R::Element {
+        // SAFETY: the row is in the span, which the loop may write.
+        let row = unsafe { R::elements(self.locate(row, by)) };
+        Span::new(row.cast::<R::Element>(), row.len(), Whole).locate(column, by)
+    }
+}
+
+/// A variable that a `parallel_for` can write by index.
+///
+/// # Safety
+/// `base` gives just the elements that `&mut self` may use.
+pub unsafe trait Writable {
+    /// Its elements.
+    type Base: Copy;
+    /// Its elements, with no lifetime.
+    ///
+    /// # Safety
+    /// The result is used only while `self` stays borrowed.
+    unsafe fn base(&mut self) -> Self::Base;
+
+    /// Its elements, borrowed for a loop. The odd name cannot collide with a user's methods.
+    #[inline]
+    fn __omp_lend(&mut self) -> Lent<'_, Self::Base> {
+        // SAFETY: the result keeps `self` borrowed.
+        Lent(unsafe { self.base() }, PhantomData)
+    }
+}
+
+// SAFETY: it is this slice.
+unsafe impl<T> Writable for [T] {
+    type Base = Span<T>;
+    #[inline]
+    unsafe fn base(&mut self) -> Span<T> {
+        Span::new(self.as_mut_ptr(), self.len(), Whole)
+    }
+}
+
+/// A base, and the exclusive borrow that it stands for.
+#[derive(Clone, Copy)]
+pub struct Lent<'a, B>(pub(crate) B, pub(crate) PhantomData<&'a mut ()>);
+
+impl<T, W: Window> Lent<'_, Span<T, W>> {
+    /// A slice of length `len`, of which `window` is on the device, from `first` on.
+    ///
+    /// # Safety
+    /// On the device that runs the loop, those elements are valid and the loop's alone.
+    #[inline]
+    pub unsafe fn new(first: *mut T, len: usize, window: W) -> Self {
+        Lent(Span::new(first, len, window), PhantomData)
+    }
+
+    /// The elements that are on the device.
+    #[inline]
+    pub fn mapped(&self) -> Range<usize> {
+        self.0.mapped()
+    }
+}

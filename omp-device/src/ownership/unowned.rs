@@ -1,0 +1,129 @@
+//! What a thread sees of a variable whose elements no iteration owns: atomics and scatters reach it.
+
+use super::raw::{Base, Extent, Lent, Span, Use};
+use crate::exec::{
+    cpu::{self, Scattered},
+    parallel::Sharing,
+    primitives,
+};
+use std::slice;
+
+/// Writes at indices that the launch cannot check. In serial code these are plain indexing.
+pub trait Scatter<T> {
+    /// `self[index] = value`, with the range checked.
+    ///
+    /// # Safety
+    /// No other iteration of the parallel loop writes or gathers that element. In `teams_parallel`, no other
+    /// thread does, except a thread of the same team across a barrier. The `sim` device reports two writes.
+    unsafe fn scatter(&mut self, index: usize, value: T);
+
+    /// `self[index]`, for a variable that the loop scatters to.
+    ///
+    /// # Safety
+    /// No other iteration, or thread, writes that element, as for [`Scatter::scatter`].
+    unsafe fn gather(&self, index: usize) -> T
+    where
+        T: Copy;
+}
+
+impl<T> Scatter<T> for [T] {
+    #[inline]
+    #[track_caller]
+    unsafe fn scatter(&mut self, index: usize, value: T) {
+        self[index] = value;
+    }
+
+    #[inline]
+    #[track_caller]
+    unsafe fn gather(&self, index: usize) -> T
+    where
+        T: Copy,
+    {
+        self[index]
+    }
+}
+
+/// A variable that any thread of the construct may reach. A nested loop uses this same proxy: there is no way to
+/// borrow elements from it, as other teams may be writing them.
+#[derive(Clone, Copy)]
+pub struct Unowned<'a, B> {
+    pub(crate) lent: Lent<'a, B>,
+    pub(crate) name: &'static str,
+    pub(crate) sharing: Sharing,
+    iteration: Option<usize>,
+}
+
+impl<'a, B: Copy> Unowned<'a, B> {
+    /// `iteration` is the writer that `sim` is told of.
+    ///
+    /// # Safety
+    /// The caller runs on the device that `lent` was made for, and `sharing` is true of it.
+    #[inline]
+    pub unsafe fn new(
+        lent: &Lent<'a, B>,
+        name: &'static str,
+        sharing: Sharing,
+        iteration: Option<usize>,
+    ) -> Self {
+        Unowned { lent: *lent, name, sharing, iteration }
+    }
+
+    /// # Safety
+    /// See [`Scatter::scatter`].
+    #[inline]
+    #[track_caller]
+    pub unsafe fn scatter<T>(&self, index: usize, value: T)
+    where
+        B: Base<usize, Output = T>,
+    {
+        let by = Use::write(self.name);
+        let element = self.lent.0.locate(index, by);
+        if !primitives::is_gpu() && size_of::<T>() != 0 {
+            let (name, address, writer) = (self.name, element.addr(), self.iteration);
+            cpu::current(|t| {
+                t.shared.scattered(t.thread, Scattered { name, index, address, writer, at: by.at })
+            });
+        }
+        // SAFETY: the element is in range, and the caller's alone by its promise.
+        unsafe { *element = value }
+    }
+
+    /// # Safety
+    /// See [`Scatter::gather`].
+    #[inline]
+    #[track_caller]
+    pub unsafe fn gather<T: Copy>(&self, index: usize) -> T
+    where
+        B: Base<usize, Output = T>,
+    {
+        // SAFETY: the element is in range, and no one writes it, by the caller's promise.
+        unsafe { *self.lent.0.locate(index, Use::read(self.name)) }
+    }
+}
+
+impl<B: Extent> Extent for Unowned<'_, B> {
+    #[inline]
+    fn extent(&self) -> usize {
+        self.lent.0.extent()
+    }
+}
+
+impl<T, W: crate::ownership::raw::Window> Unowned<'_, Span<T, W>> {
+    /// The address of element 0 on the device. Of an array section, only the mapped elements may be used.
+    #[inline]
+    pub fn as_mut_ptr(&self) -> *mut T {
+        self.lent.0.first.wrapping_sub(self.lent.0.mapped().start)
+    }
+
+    /// As `as_mut_ptr`.
+    #[inline]
+    pub fn as_ptr(&self) -> *const T {
+        self.as_mut_ptr()
+    }
+}
+
+/// A single value as a slice of one, which is how `atomic` reaches it.
+#[inline]
+pub fn single<T>(value: &mut T) -> &mut [T] {
+    slice::from_mut(value)
+}

@@ -1,0 +1,6 @@
+//! What `atomic`, `critical` and `reduction` become.
+
+pub mod array_reduction;
+pub mod atomic;
+pub mod critical;
+pub mod reduction;
