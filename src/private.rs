@@ -4,10 +4,10 @@ pub use omp_device::{
     Mode, Site,
     exec::{
         nest::{number, total},
-        parallel::{Crew, Sharing, parallel},
+        parallel::{ActiveThreads, Sharing, parallel},
         workshare::{
-            EndOfIteration, Schedule, block, chunk, iteration, over_all_threads, over_crew, over_teams,
-            over_teams_then_threads,
+            EndOfIteration, Schedule, block, chunk, iteration, over_all_threads, over_teams,
+            over_teams_then_threads, over_threads,
         },
     },
     iter::{Space, Steps, repeatable, tiles::Tiled},
@@ -23,10 +23,10 @@ pub use omp_device::{
     },
     primitives::launch_bounds,
     sync::{
-        array_reduction::{LocalArray, Stack},
-        atomic::{Target, Update},
-        critical::{Lock, Variables, turn, without_lock},
-        reduction::{self as operators, Reducer, like, operand},
+        array_reduction::{LocalArray, StackPartials},
+        atomic::{AtomicPlace, Update},
+        critical::{Lock, Variables, with_guard, without_lock},
+        reduction::{self as operators, Reducer, operand, type_of},
     },
 };
 pub use omp_runtime::{

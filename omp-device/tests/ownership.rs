@@ -168,7 +168,7 @@ fn strides_that_wrap_are_refused() {
     }
 }
 
-/// Whatever the hints claim, an element that one iteration gets to write, no other gets at all.
+/// Whatever the hints checked, an element that one iteration gets to write, no other gets at all.
 #[test]
 fn the_proxy_never_lets_two_iterations_meet() {
     std::panic::set_hook(Box::new(|info| {

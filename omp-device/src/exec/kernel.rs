@@ -78,7 +78,8 @@ fn id<F>() -> u128 {
 unsafe fn entry<D: Directive, C, F: Fn(&C) + Copy>(argument: *const Header) {
     let (bytes, align) = const { (Argument::<C>::LAYOUT.size(), Argument::<C>::LAYOUT.align()) };
     primitives::kernel(id::<F>(), any::type_name::<F>(), const { &D::SITE }, D::MODE, bytes, align);
-    // SAFETY: the caller's promise; and `Kernel::of` was shown an `F`, which is `Copy` and has no bytes.
+    // SAFETY: the plugin passes this kernel's argument, in the form that `IS_INDIRECT` says. `Kernel::of` was shown
+    // an `F`, which is `Copy` and has no bytes.
     let (captures, body) = unsafe {
         let captures = if Argument::<C>::IS_INDIRECT {
             &*(*argument.cast::<Argument<*const C>>()).captures

@@ -6,7 +6,7 @@ use std::panic::Location;
 
 /// The threads that run a region, as one of them sees it.
 #[derive(Clone, Copy)]
-pub enum Crew {
+pub enum ActiveThreads {
     /// This thread only: the region is nested, or outside a generic kernel.
     Alone,
     /// The whole team, of which the first `threads` take iterations.
@@ -16,26 +16,26 @@ pub enum Crew {
     },
 }
 
-impl Crew {
-    /// The crew of an SPMD kernel.
+impl ActiveThreads {
+    /// The active threads of an SPMD kernel.
     #[inline]
-    pub fn whole_team() -> Crew {
-        Crew::Team { threads: primitives::team_size() }
+    pub fn whole_team() -> ActiveThreads {
+        ActiveThreads::Team { threads: primitives::team_size() }
     }
 
-    /// The caller's number in the crew, and how many take iterations.
+    /// The caller's number among them, and how many take iterations.
     #[inline]
     pub(crate) fn rank_and_size(self) -> (usize, usize) {
         match self {
-            Crew::Alone => (0, 1),
-            Crew::Team { threads } => (primitives::thread_id() as usize, threads as usize),
+            ActiveThreads::Alone => (0, 1),
+            ActiveThreads::Team { threads } => (primitives::thread_id() as usize, threads as usize),
         }
     }
 
     /// Whether this is the thread that ends up with a reduction's result.
     #[inline]
     pub(crate) fn leads(self) -> bool {
-        matches!(self, Crew::Alone) || primitives::thread_id() == 0
+        matches!(self, ActiveThreads::Alone) || primitives::thread_id() == 0
     }
 }
 
@@ -49,17 +49,17 @@ pub enum Sharing {
     Shared,
 }
 
-impl From<Crew> for Sharing {
+impl From<ActiveThreads> for Sharing {
     #[inline]
-    fn from(crew: Crew) -> Sharing {
-        if matches!(crew, Crew::Alone) { Sharing::Private } else { Sharing::Shared }
+    fn from(active: ActiveThreads) -> Sharing {
+        if matches!(active, ActiveThreads::Alone) { Sharing::Private } else { Sharing::Shared }
     }
 }
 
 /// Runs `region` on the team if `condition` holds and the caller is the main thread, and else on the caller alone.
 #[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
-pub fn parallel(condition: bool, num_threads: Option<i64>, region: impl Fn(Crew) + Sync) {
+pub fn parallel(condition: bool, num_threads: Option<i64>, region: impl Fn(ActiveThreads) + Sync) {
     if let Some(threads) = num_threads
         && !(1..=i64::from(MAX_THREADS)).contains(&threads)
     {
@@ -69,17 +69,17 @@ pub fn parallel(condition: bool, num_threads: Option<i64>, region: impl Fn(Crew)
     if !(condition && Level::get() == Level::MAIN && primitives::can_fork()) {
         let _restore = Restore(Level::get());
         Level::get().serial().set();
-        return region(Crew::Alone);
+        return region(ActiveThreads::Alone);
     }
     match num_threads {
         // SAFETY: `can_fork` said yes.
-        None => unsafe { team::fork(move || region(Crew::whole_team())) },
+        None => unsafe { team::fork(move || region(ActiveThreads::whole_team())) },
         Some(threads) => {
             team::narrow(primitives::team_size().min(threads as u32));
             let narrowed = move || {
                 let _restore = Restore(Level::TEAM);
                 Level::NARROWED.set();
-                region(Crew::Team { threads: team::narrowed() });
+                region(ActiveThreads::Team { threads: team::narrowed() });
             };
             // SAFETY: `can_fork` said yes.
             unsafe { team::fork(narrowed) }

@@ -141,7 +141,7 @@ pub fn can_fork() -> bool {
 #[unsafe(export_name = symbol!(run_work))]
 #[inline(never)]
 pub unsafe fn run_work(work: Work, context: *const ()) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes the `context` that `work` expects.
     if let Err(panic) = std::panic::catch_unwind(|| unsafe { work(context) }) {
         cpu::current(|t| t.shared.retire(t.thread));
         std::panic::resume_unwind(panic);

@@ -8,7 +8,7 @@ use omp_abi::symbol;
 
 /// Keys of the runtime's own blocks of team memory. Users' keys are hashes.
 #[derive(Clone, Copy)]
-pub(crate) enum Block {
+pub(crate) enum TeamSlot {
     ParallelRegion,
     IsOver,
     Narrowed,
@@ -18,7 +18,7 @@ pub(crate) enum Block {
 
 /// The team's block for `key`, uninitialised at first.
 #[inline(always)]
-pub(crate) fn memory<T>(key: Block) -> *mut T {
+pub(crate) fn memory<T>(key: TeamSlot) -> *mut T {
     primitives::team_memory(key as u64, size_of::<T>(), align_of::<T>()).cast()
 }
 
@@ -40,7 +40,7 @@ struct ParallelRegion {
 #[unsafe(export_name = symbol!(run_region))]
 #[inline(never)]
 unsafe fn run_region(is_main: bool, work: Option<Work>, context: *const ()) -> bool {
-    let (posted, role) = (memory::<ParallelRegion>(Block::ParallelRegion), primitives::role());
+    let (posted, role) = (memory::<ParallelRegion>(TeamSlot::ParallelRegion), primitives::role());
     if is_main {
         // SAFETY: the workers read the posted only between the two barriers below.
         unsafe { posted.write(ParallelRegion { work, context }) };
@@ -55,7 +55,7 @@ unsafe fn run_region(is_main: bool, work: Option<Work>, context: *const ()) -> b
         main_wait();
         return true;
     }
-    // SAFETY: the main thread's promise. It is in this call until the next barrier.
+    // SAFETY: the main thread posted a context that fits the work, and keeps it alive until the next barrier.
     unsafe { primitives::run_work(work, context) };
     if role == Role::Worker && primitives::thread_id() == 0 {
         set_over(true);
@@ -71,7 +71,7 @@ fn main_wait() {
     loop {
         sync_or_exit();
         // SAFETY: it was written before that barrier, and no worker passes the next before this has read it.
-        if unsafe { memory::<bool>(Block::IsOver).read() } {
+        if unsafe { memory::<bool>(TeamSlot::IsOver).read() } {
             return;
         }
         sync_or_exit();
@@ -81,7 +81,7 @@ fn main_wait() {
 #[inline(always)]
 fn set_over(is_over: bool) {
     // SAFETY: one thread writes it, while the main thread is not reading it.
-    unsafe { memory::<bool>(Block::IsOver).write(is_over) }
+    unsafe { memory::<bool>(TeamSlot::IsOver).write(is_over) }
 }
 
 /// If a thread has panicked, the rest end here rather than use half its work.
@@ -135,12 +135,12 @@ pub unsafe fn fork<F: Fn() + Sync>(region: F) {
 #[inline(always)]
 pub(crate) fn narrow(threads: u32) {
     // SAFETY: the workers are waiting.
-    unsafe { memory::<u32>(Block::Narrowed).write(threads) }
+    unsafe { memory::<u32>(TeamSlot::Narrowed).write(threads) }
 }
 
 /// What the main thread gave to `narrow`.
 #[inline(always)]
 pub(crate) fn narrowed() -> u32 {
     // SAFETY: only a thread at `Level::NARROWED` asks, so `narrow` came before the region.
-    unsafe { memory::<u32>(Block::Narrowed).read() }
+    unsafe { memory::<u32>(TeamSlot::Narrowed).read() }
 }

@@ -4,9 +4,9 @@
 use super::{
     level::is_initial_device,
     nest::{for_each, product, split, split_in_blocks},
-    parallel::Crew,
+    parallel::ActiveThreads,
     primitives,
-    team::{self, Block},
+    team::{self, TeamSlot},
 };
 use std::{
     panic::Location,
@@ -59,24 +59,24 @@ pub fn block<R>(body: impl FnOnce() -> R) -> R {
 
 /// The iterations that a static schedule gives to one of several: runs of `run`, every `pitch`, from `first`.
 #[derive(Clone, Copy)]
-struct Share {
+struct StaticShare {
     first: usize,
     run: usize,
     pitch: usize,
     count: usize,
 }
 
-impl Share {
+impl StaticShare {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn of(trips: usize, schedule: Schedule, rank: usize, among: usize) -> Share {
+    fn of(trips: usize, schedule: Schedule, rank: usize, among: usize) -> StaticShare {
         let Schedule::Dealt(run) = schedule else {
             let (each, extra) = (trips / among, trips % among);
             let first = rank * each + rank.min(extra);
-            return Share { first, run: usize::MAX, pitch: 0, count: each + usize::from(rank < extra) };
+            return StaticShare { first, run: usize::MAX, pitch: 0, count: each + usize::from(rank < extra) };
         };
         let (first, pitch) = (rank.saturating_mul(run), among.saturating_mul(run));
         let count = trips / pitch * run + (trips % pitch).saturating_sub(first).min(run);
-        Share { first, run, pitch, count }
+        StaticShare { first, run, pitch, count }
     }
 
     /// Its `n`th iteration.
@@ -96,7 +96,7 @@ fn auto<const N: usize>(
 ) {
     let trips = product(nest);
     if is_initial_device() {
-        let Share { first, count, .. } = Share::of(trips, Schedule::Blocks, rank, among);
+        let StaticShare { first, count, .. } = StaticShare::of(trips, Schedule::Blocks, rank, among);
         return for_each(first..first + count, nest, body);
     }
     let mut k = rank;
@@ -126,10 +126,12 @@ pub unsafe fn over_teams_then_threads<const N: usize>(
     mut body: impl FnMut([usize; N]),
 ) {
     let (team, teams) = (primitives::team_id() as usize, primitives::team_count() as usize);
-    let share = Share::of(product(nest), schedules[0], team, teams);
+    let share = StaticShare::of(product(nest), schedules[0], team, teams);
     // SAFETY: the caller ensures that the whole team is here.
     unsafe {
-        over_crew([share.count], schedules[1], Crew::whole_team(), |[n]| body(split(share.nth(n), nest)))
+        over_threads([share.count], schedules[1], ActiveThreads::whole_team(), |[n]| {
+            body(split(share.nth(n), nest))
+        })
     };
 }
 
@@ -140,23 +142,23 @@ pub fn over_teams<const N: usize>(nest: [usize; N], schedule: Schedule, mut body
     if schedule == Schedule::Auto {
         return auto(nest, [team, teams], split, body);
     }
-    let share = Share::of(product(nest), schedule, team, teams);
+    let share = StaticShare::of(product(nest), schedule, team, teams);
     (0..share.count).for_each(|n| body(split(share.nth(n), nest)));
 }
 
 /// `parallel_for`.
 ///
 /// # Safety
-/// The whole crew calls it, once in a region: also the threads that take no iterations.
+/// Every thread of the team calls it, once in a region: also the threads that take no iterations.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub unsafe fn over_crew<const N: usize>(
+pub unsafe fn over_threads<const N: usize>(
     nest: [usize; N],
     schedule: Schedule,
-    crew: Crew,
+    active: ActiveThreads,
     mut body: impl FnMut([usize; N]),
 ) {
     let trips = product(nest);
-    let Crew::Team { threads } = crew else { return for_each(0..trips, nest, body) };
+    let ActiveThreads::Team { threads } = active else { return for_each(0..trips, nest, body) };
     let (rank, among) = (primitives::thread_id() as usize, threads as usize);
     match schedule {
         Schedule::Dynamic(least) | Schedule::Guided(least) => {
@@ -189,7 +191,7 @@ pub unsafe fn over_crew<const N: usize>(
         }
         Schedule::Auto => auto(nest, [rank, among], split, body),
         Schedule::Blocks | Schedule::Dealt(_) => {
-            let share = Share::of(trips, schedule, rank, among);
+            let share = StaticShare::of(trips, schedule, rank, among);
             (0..share.count).for_each(|n| body(split(share.nth(n), nest)));
         }
     }
@@ -204,7 +206,7 @@ fn divides(columns: usize, threads: usize) -> bool {
 /// The team's count of iterations handed out, set to zero.
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn next_chunk<'a>() -> &'a AtomicUsize {
-    let next = team::memory::<AtomicUsize>(Block::NextChunk);
+    let next = team::memory::<AtomicUsize>(TeamSlot::NextChunk);
     if primitives::thread_id() == 0 {
         // SAFETY: a barrier ended the last region that used it, and the others wait for the one below.
         unsafe { next.write(AtomicUsize::new(0)) };

@@ -6,7 +6,7 @@ use super::{Counter, Counters, Space};
 #[derive(Clone, Copy)]
 pub struct Zip<A, B>(pub(super) A, pub(super) B);
 
-// SAFETY: both sides keep the promise, and the borrow checker keeps them apart.
+// SAFETY: neither side's items alias one another, and the borrow checker keeps the two sides apart.
 unsafe impl<A: Space, B: Space> Space for Zip<A, B> {
     type Item = (A::Item, B::Item);
     type Counters = (A::Counters, B::Counters);
@@ -39,7 +39,7 @@ unsafe impl<S: Space> Space for Enumerate<S> {
     }
     #[inline]
     unsafe fn item(&self, k: usize) -> Self::Item {
-        // SAFETY: the caller's promise.
+        // SAFETY: `k` goes to the inner space as it is, so the caller's conditions hold there too.
         (k, unsafe { self.0.item(k) })
     }
     #[inline]
@@ -90,7 +90,7 @@ unsafe impl<'a, T: Copy + 'a, S: Space<Item = &'a T>> Space for Copied<S> {
     }
     #[inline]
     unsafe fn item(&self, k: usize) -> T {
-        // SAFETY: the caller's promise.
+        // SAFETY: `k` goes to the inner space as it is, so the caller's conditions hold there too.
         *unsafe { self.0.item(k) }
     }
     #[inline]

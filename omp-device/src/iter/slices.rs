@@ -25,12 +25,12 @@ impl<'a, T> Reference for &'a T {
     const IS_SHARED: bool = true;
     #[inline]
     unsafe fn one(at: *mut T) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes a valid element that nothing writes for `'a`.
         unsafe { &*at }
     }
     #[inline]
     unsafe fn many(at: *mut T, len: usize) -> &'a [T] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes valid elements that nothing writes for `'a`.
         unsafe { slice::from_raw_parts(at, len) }
     }
 }
@@ -41,12 +41,12 @@ impl<'a, T> Reference for &'a mut T {
     const IS_SHARED: bool = false;
     #[inline]
     unsafe fn one(at: *mut T) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes a valid element that nothing else uses for `'a`.
         unsafe { &mut *at }
     }
     #[inline]
     unsafe fn many(at: *mut T, len: usize) -> &'a mut [T] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes valid elements that nothing else uses for `'a`.
         unsafe { slice::from_raw_parts_mut(at, len) }
     }
 }
@@ -68,7 +68,7 @@ impl<R: Reference> Clone for Items<R> {
 impl<R: Reference> Copy for Items<R> {}
 // SAFETY: other threads get only `R`s from it.
 unsafe impl<R: Reference + Send> Send for Items<R> {}
-// SAFETY: as above.
+// SAFETY: each `R` that a thread makes of it is its own, and may be sent.
 unsafe impl<R: Reference + Send> Sync for Items<R> {}
 
 impl<R: Reference> Items<R> {
@@ -132,7 +132,7 @@ unsafe impl<R: Reference> Space for Items<R> {
     }
     #[inline]
     unsafe fn item(&self, k: usize) -> R {
-        // SAFETY: `k` is in the slice, by the caller's promise.
+        // SAFETY: the caller passes a `k` below the length, and makes each `&mut` only once.
         unsafe { R::one(self.first().add(k)) }
     }
     #[inline]
@@ -165,7 +165,7 @@ unsafe impl<R: Reference> Space for Chunks<R> {
     #[inline]
     unsafe fn item(&self, k: usize) -> R::Slice {
         let start = k.wrapping_mul(self.step);
-        // SAFETY: the run starts in the slice, by the caller's promise, and is cut off at its end.
+        // SAFETY: the caller passes a `k` below the trip count, so the run starts in the slice. It is cut off at its end.
         unsafe { R::many(self.items.first().add(start), self.size.min(self.items.len.wrapping_sub(start))) }
     }
     #[inline]

@@ -2,7 +2,7 @@
 
 use super::{Items, Space};
 use crate::ownership::owned::Owned;
-use crate::ownership::raw::{Base, Extent, Use, Writable};
+use crate::ownership::raw::{AccessSite, Extent, RawIndex, Writable};
 use std::{
     marker::PhantomData,
     ops::{Index, IndexMut},
@@ -35,7 +35,7 @@ impl<T> TilesMut<T> for [T] {
 
 /// A rectangle of a matrix, indexed by `[row, column]` from its own corner.
 pub struct Tile<'a, T> {
-    elements: Rectangle<T>,
+    elements: RawTile<T>,
     borrow: PhantomData<&'a mut T>,
 }
 
@@ -59,7 +59,7 @@ impl<T> Index<[usize; 2]> for Tile<'_, T> {
     #[track_caller]
     fn index(&self, at: [usize; 2]) -> &T {
         // SAFETY: the element is the tile's.
-        unsafe { &*self.elements.locate(at, Use::read("tile")) }
+        unsafe { &*self.elements.locate(at, AccessSite::read("tile")) }
     }
 }
 
@@ -68,43 +68,43 @@ impl<T> IndexMut<[usize; 2]> for Tile<'_, T> {
     #[track_caller]
     fn index_mut(&mut self, at: [usize; 2]) -> &mut T {
         // SAFETY: the element is the tile's.
-        unsafe { &mut *self.elements.locate(at, Use::write("tile")) }
+        unsafe { &mut *self.elements.locate(at, AccessSite::write("tile")) }
     }
 }
 
 // SAFETY: the rectangle is the tile's own.
 unsafe impl<T> Writable for Tile<'_, T> {
-    type Base = Rectangle<T>;
+    type Raw = RawTile<T>;
     #[inline]
-    unsafe fn base(&mut self) -> Rectangle<T> {
+    unsafe fn raw(&mut self) -> RawTile<T> {
         self.elements
     }
 }
 
 /// A tile's elements, without its borrow.
-pub struct Rectangle<T> {
+pub struct RawTile<T> {
     first: *mut T,
     stride: usize,
     pub(crate) origin: [usize; 2],
     pub(crate) shape: [usize; 2],
 }
 
-impl<T> Clone for Rectangle<T> {
+impl<T> Clone for RawTile<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
-impl<T> Copy for Rectangle<T> {}
+impl<T> Copy for RawTile<T> {}
 // SAFETY: it stands for a `&mut [T]`, whose elements different threads may read or write.
-unsafe impl<T: Send + Sync> Send for Rectangle<T> {}
-// SAFETY: as above.
-unsafe impl<T: Send + Sync> Sync for Rectangle<T> {}
+unsafe impl<T: Send + Sync> Send for RawTile<T> {}
+// SAFETY: threads that share it get only what they would from a `&mut [T]` split among them.
+unsafe impl<T: Send + Sync> Sync for RawTile<T> {}
 
 // SAFETY: both coordinates are checked, and a row is no longer than the stride.
-unsafe impl<T> Base<[usize; 2]> for Rectangle<T> {
+unsafe impl<T> RawIndex<[usize; 2]> for RawTile<T> {
     type Output = T;
     #[inline]
-    fn locate(&self, [row, column]: [usize; 2], by: Use) -> *mut T {
+    fn locate(&self, [row, column]: [usize; 2], by: AccessSite) -> *mut T {
         if row >= self.shape[0] {
             by.fail("index out of bounds: `{name}` has {0} rows but the row is {1}", self.shape[0], row);
         }
@@ -115,7 +115,7 @@ unsafe impl<T> Base<[usize; 2]> for Rectangle<T> {
                 column,
             );
         }
-        // SAFETY: just checked.
+        // SAFETY: the row and the column were just checked, so the element is in the matrix.
         unsafe { self.first.add(row * self.stride + column) }
     }
 }
@@ -157,8 +157,8 @@ unsafe impl<'a, T> Space for Tiles<'a, T> {
     unsafe fn item(&self, k: usize) -> Tile<'a, T> {
         let [height, width] = self.matrix;
         let [row, column] = [k / self.across * self.shape[0], k % self.across * self.shape[1]];
-        let elements = Rectangle {
-            // SAFETY: the corner is in the matrix, by the caller's promise.
+        let elements = RawTile {
+            // SAFETY: the caller passes a `k` below the trip count, so the corner is in the matrix.
             first: unsafe { self.items.first.add(row * width + column) },
             stride: width,
             origin: [row, column],
@@ -170,7 +170,7 @@ unsafe impl<'a, T> Space for Tiles<'a, T> {
     fn counters(&self) {}
 }
 
-impl<T> Extent for Rectangle<T> {
+impl<T> Extent for RawTile<T> {
     #[inline]
     fn extent(&self) -> usize {
         self.shape[0]
@@ -190,7 +190,7 @@ pub trait Tiled {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, const D: usize, const S: usize> Tiled for Owned<'_, Rectangle<T>, D, S> {
+impl<T, const D: usize, const S: usize> Tiled for Owned<'_, RawTile<T>, D, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn shape(&self) -> [usize; 2] {
         self.elements().shape

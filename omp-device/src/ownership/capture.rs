@@ -4,7 +4,7 @@
 //! that dereferences to is the type that the body sees.
 
 use super::{
-    raw::{Lent, Part, Span},
+    raw::{Lent, Part, RawSlice},
     section::Section,
 };
 use crate::markers;
@@ -29,7 +29,7 @@ impl<T> Value<'_, T> {
     /// The caller is the kernel that this was made for.
     #[inline]
     pub unsafe fn open(&self, _name: &'static str) -> &T {
-        // SAFETY: `new`'s promise.
+        // SAFETY: `new`'s caller made the bits valid on the device, and this one's ensures that it runs there.
         unsafe { self.0.assume_init_ref() }
     }
 }
@@ -57,17 +57,17 @@ impl Form for Direct {
 pub struct Behind;
 
 impl Form for Behind {
-    type Seen<R> = Holder<R>;
+    type Seen<R> = Indirect<R>;
     #[inline]
-    fn see<R>(reference: R) -> Holder<R> {
-        Holder(reference)
+    fn see<R>(reference: R) -> Indirect<R> {
+        Indirect(reference)
     }
 }
 
 /// Adds one level of dereferencing.
-pub struct Holder<R>(R);
+pub struct Indirect<R>(R);
 
-impl<R> Deref for Holder<R> {
+impl<R> Deref for Indirect<R> {
     type Target = R;
     #[inline]
     fn deref(&self) -> &R {
@@ -75,7 +75,7 @@ impl<R> Deref for Holder<R> {
     }
 }
 
-impl<R> DerefMut for Holder<R> {
+impl<R> DerefMut for Indirect<R> {
     #[inline]
     fn deref_mut(&mut self) -> &mut R {
         &mut self.0
@@ -98,7 +98,7 @@ impl<'a, T: ?Sized, F: Form> Borrowed<'a, T, F> {
     #[inline]
     pub unsafe fn open(&self, _name: &'static str) -> F::Seen<&'a T> {
         markers::read_only(self.0.cast(), self.0.cast());
-        // SAFETY: `new`'s promise.
+        // SAFETY: `new`'s caller made the data valid and unchanging on the device, and this one's ensures that it runs there.
         F::see(unsafe { &*self.0 })
     }
 }
@@ -117,20 +117,20 @@ impl<T: ?Sized, F: Form> Exclusive<'_, T, F> {
         Exclusive(data, PhantomData)
     }
 
-    /// Borrows the data for as long as `turn`.
+    /// Borrows the data for as long as `_guard`.
     ///
     /// # Safety
-    /// The caller is the kernel that this was made for, and no other thread has it open during `turn`.
+    /// The caller is the kernel that this was made for, and no other thread has it open during `_guard`.
     #[inline]
     #[expect(clippy::mut_from_ref, reason = "the caller promises that it is alone")]
-    pub unsafe fn open<'b, G>(&'b self, _name: &'static str, _turn: &'b G) -> F::Seen<&'b mut T> {
-        // SAFETY: the two promises.
+    pub unsafe fn open<'b, G>(&'b self, _name: &'static str, _guard: &'b G) -> F::Seen<&'b mut T> {
+        // SAFETY: `new`'s caller made the data the kernel's alone, and this one's ensures that one thread has it open.
         F::see(unsafe { &mut *self.0 })
     }
 }
 
 /// An array section that the kernel reads.
-pub struct BorrowedSection<'a, T>(pub Lent<'a, Span<T, Part>>);
+pub struct BorrowedSection<'a, T>(pub Lent<'a, RawSlice<T, Part>>);
 
 impl<'a, T> BorrowedSection<'a, T> {
     /// # Safety
@@ -144,19 +144,19 @@ impl<'a, T> BorrowedSection<'a, T> {
 }
 
 /// An array section that one thread at a time may write.
-pub struct ExclusiveSection<'a, T>(pub Lent<'a, Span<T, Part>>);
+pub struct ExclusiveSection<'a, T>(pub Lent<'a, RawSlice<T, Part>>);
 
 impl<T> ExclusiveSection<'_, T> {
     /// # Safety
     /// As for [`Exclusive::open`].
     #[inline]
-    pub unsafe fn open<'b, G>(&'b self, name: &'static str, _turn: &'b G) -> Holder<Section<'b, T>> {
-        // SAFETY: the caller's promise.
-        Holder(unsafe { Section::new(self.0.0, name) })
+    pub unsafe fn open<'b, G>(&'b self, name: &'static str, _guard: &'b G) -> Indirect<Section<'b, T>> {
+        // SAFETY: the launch lent the section for writing, and the caller ensures that one thread has it open.
+        Indirect(unsafe { Section::new(self.0.0, name) })
     }
 }
 
-/// A [`Holder`] that gives only `&`.
+/// A [`Indirect`] that gives only `&`.
 pub struct ReadOnly<R>(R);
 
 impl<R> Deref for ReadOnly<R> {
@@ -172,7 +172,7 @@ pub struct DevicePointer<P>(pub P);
 
 // SAFETY: a raw pointer gives safe code nothing to race on.
 unsafe impl<T: ?Sized> Sync for DevicePointer<*const T> {}
-// SAFETY: as above.
+// SAFETY: using a raw pointer takes `unsafe`, so safe code cannot race on it.
 unsafe impl<T: ?Sized> Sync for DevicePointer<*mut T> {}
 
 impl<P: Copy> DevicePointer<P>

@@ -1,11 +1,11 @@
-//! Which iteration may use which element.
+#![doc = include_str!("README.md")]
 
 pub mod capture;
 pub mod footprint;
 mod lattice;
 pub mod owned;
-pub(crate) mod raw;
+pub mod raw;
 pub mod section;
 pub mod unowned;
 
-pub use raw::{Access, Extent, Lent, Part, Position, ROW_PITCH, Row, Span, Use, Whole, Writable};
+pub use raw::{Access, AccessSite, Extent, Lent, Part, Position, ROW_PITCH, RawSlice, Row, Whole, Writable};

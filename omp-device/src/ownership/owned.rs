@@ -2,7 +2,7 @@
 
 use super::{
     footprint::{Footprint, Intent, Proof},
-    raw::{Access, Base, Extent, InRow, Lent, Reach, Use, Writable},
+    raw::{Access, AccessSite, ElementRange, Extent, InRow, Lent, RawIndex, Writable},
 };
 use std::{
     marker::PhantomData,
@@ -31,27 +31,27 @@ impl<const D: usize> Hint<D, [usize; 2]> {
     }
 }
 
-impl<const D: usize, I: Reach> Reach for Hint<D, I> {
+impl<const D: usize, I: ElementRange> ElementRange for Hint<D, I> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn reach(&self, len: usize) -> Range<i64> {
-        self.index.reach(len)
+    fn element_range(&self, len: usize) -> Range<i64> {
+        self.index.element_range(len)
     }
 }
 
-/// One iteration's right to a base.
+/// A [`RawIndex`] that lets through only what one iteration may use.
 #[derive(Clone, Copy)]
-pub struct Claim<'a, B, const D: usize, const S: usize> {
-    base: B,
+pub struct Checked<'a, B, const D: usize, const S: usize> {
+    raw: B,
     footprint: &'a Footprint<D, S>,
     proof: Proof,
     /// The iteration's number in each parallel loop.
     point: [i64; D],
 }
 
-impl<B: Extent, const D: usize, const S: usize> Extent for Claim<'_, B, D, S> {
+impl<B: Extent, const D: usize, const S: usize> Extent for Checked<'_, B, D, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn extent(&self) -> usize {
-        self.base.extent()
+        self.raw.extent()
     }
 }
 
@@ -64,7 +64,7 @@ const FOREIGN_WRITE_2D: &str = "this iteration may not write row {0}, column {1}
 const FOREIGN_READ_2D: &str = "this iteration reads row {0}, column {1} of `{name}`, which another \
     iteration may write: read from a second array, or make the loop serial";
 
-impl<B, const D: usize, const S: usize> Claim<'_, B, D, S> {
+impl<B, const D: usize, const S: usize> Checked<'_, B, D, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn permits(&self, hint: Option<usize>, mut point: [i64; D], elements: Range<i64>, by: Access) -> bool {
         let footprint = self.footprint;
@@ -96,7 +96,7 @@ impl<B, const D: usize, const S: usize> Claim<'_, B, D, S> {
 }
 
 /// An index that tells whether it has one coordinate or two.
-pub trait Coordinates: Reach {
+pub trait Coordinates: ElementRange {
     /// The row and column, if it has two.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn pair(&self) -> Option<[usize; 2]> {
@@ -104,7 +104,7 @@ pub trait Coordinates: Reach {
     }
 }
 
-impl<I: crate::ownership::raw::Position + Reach> Coordinates for I {}
+impl<I: crate::ownership::raw::Position + ElementRange> Coordinates for I {}
 
 impl Coordinates for [usize; 2] {
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -127,18 +127,18 @@ impl<const D: usize, I: Coordinates> Coordinates for Hint<D, I> {
     }
 }
 
-// SAFETY: the pointer is the inner base's.
-unsafe impl<B, I, const D: usize, const S: usize> Base<Hint<D, I>> for Claim<'_, B, D, S>
+// SAFETY: the pointer is the inner `RawIndex`'s.
+unsafe impl<B, I, const D: usize, const S: usize> RawIndex<Hint<D, I>> for Checked<'_, B, D, S>
 where
-    B: Base<I> + Extent,
+    B: RawIndex<I> + Extent,
     I: Coordinates,
 {
     type Output = B::Output;
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn locate(&self, Hint { subscript, point, index }: Hint<D, I>, by: Use) -> *mut B::Output {
-        let (elements, pair) = (index.reach(self.base.extent()), index.pair());
+    fn locate(&self, Hint { subscript, point, index }: Hint<D, I>, by: AccessSite) -> *mut B::Output {
+        let (elements, pair) = (index.element_range(self.raw.extent()), index.pair());
         let first = elements.start as usize;
-        let pointer = self.base.locate(index, by);
+        let pointer = self.raw.locate(index, by);
         if !self.permits(subscript, point, elements, by.access) {
             match (by.access, pair) {
                 (Access::Read, None) => by.fail(FOREIGN_READ, first, 0),
@@ -154,7 +154,7 @@ where
 /// A written variable in one iteration. It gives `&mut` to the iteration's own elements, and `&` also to those
 /// that no iteration owns.
 pub struct Owned<'a, B, const D: usize, const S: usize> {
-    claim: Claim<'a, B, D, S>,
+    checked: Checked<'a, B, D, S>,
     name: &'static str,
     borrow: PhantomData<&'a mut ()>,
 }
@@ -175,53 +175,53 @@ impl<'a, B: Copy + Extent, const D: usize, const S: usize> Owned<'a, B, D, S> {
             point[axis] = at[axis] as i64;
             axis += 1;
         }
-        Owned { claim: Claim { base: lent.0, footprint, proof, point }, name, borrow: PhantomData }
+        Owned { checked: Checked { raw: lent.0, footprint, proof, point }, name, borrow: PhantomData }
     }
 
     /// The elements that it stands for.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn elements(&self) -> &B {
-        &self.claim.base
+        &self.checked.raw
     }
 }
 
 impl<B: Extent, const D: usize, const S: usize> Extent for Owned<'_, B, D, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn extent(&self) -> usize {
-        self.claim.extent()
+        self.checked.extent()
     }
 }
 
 impl<'a, B, I, const D: usize, const S: usize> Index<I> for Owned<'a, B, D, S>
 where
-    Claim<'a, B, D, S>: Base<I>,
+    Checked<'a, B, D, S>: RawIndex<I>,
 {
-    type Output = <Claim<'a, B, D, S> as Base<I>>::Output;
+    type Output = <Checked<'a, B, D, S> as RawIndex<I>>::Output;
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     fn index(&self, index: I) -> &Self::Output {
         // SAFETY: no other iteration may write these elements.
-        unsafe { &*self.claim.locate(index, Use::read(self.name)) }
+        unsafe { &*self.checked.locate(index, AccessSite::read(self.name)) }
     }
 }
 
 impl<'a, B, I, const D: usize, const S: usize> IndexMut<I> for Owned<'a, B, D, S>
 where
-    Claim<'a, B, D, S>: Base<I>,
+    Checked<'a, B, D, S>: RawIndex<I>,
 {
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     fn index_mut(&mut self, index: I) -> &mut Self::Output {
         // SAFETY: no other iteration may read or write these elements.
-        unsafe { &mut *self.claim.locate(index, Use::write(self.name)) }
+        unsafe { &mut *self.checked.locate(index, AccessSite::write(self.name)) }
     }
 }
 
-// SAFETY: the claim goes on checking each access.
+// SAFETY: it goes on checking each access.
 unsafe impl<'a, B: Copy, const D: usize, const S: usize> Writable for Owned<'a, B, D, S> {
-    type Base = Claim<'a, B, D, S>;
+    type Raw = Checked<'a, B, D, S>;
     #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn base(&mut self) -> Self::Base {
-        self.claim
+    unsafe fn raw(&mut self) -> Self::Raw {
+        self.checked
     }
 }

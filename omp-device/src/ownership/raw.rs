@@ -19,24 +19,24 @@ pub enum Access {
 
 /// One use of a variable in the user's source.
 #[derive(Clone, Copy)]
-pub struct Use {
+pub struct AccessSite {
     pub(crate) name: &'static str,
     pub(crate) access: Access,
     pub(crate) at: &'static Location<'static>,
 }
 
-impl Use {
+impl AccessSite {
     /// A read of `name`, at the caller.
     #[inline]
     #[track_caller]
-    pub fn read(name: &'static str) -> Use {
-        Use { name, access: Access::Read, at: Location::caller() }
+    pub fn read(name: &'static str) -> AccessSite {
+        AccessSite { name, access: Access::Read, at: Location::caller() }
     }
 
     #[inline]
     #[track_caller]
-    pub(crate) fn write(name: &'static str) -> Use {
-        Use { name, access: Access::Write, at: Location::caller() }
+    pub(crate) fn write(name: &'static str) -> AccessSite {
+        AccessSite { name, access: Access::Write, at: Location::caller() }
     }
 
     #[inline]
@@ -45,20 +45,28 @@ impl Use {
     }
 }
 
-/// Finds elements by an index of type `I`.
+/// Indexing that gives a raw pointer, and borrows nothing.
+///
+/// Threads that write one slice cannot each hold a `&mut [T]`: that would be undefined even if they never met. So
+/// each holds a `Copy` value with this trait, and makes a reference only to the elements that it uses.
+///
+/// Implementations stack, and each adds a check. A [`RawSlice`] checks the length and the mapped section. A
+/// [`Checked`](super::owned::Checked) wraps another, and checks that the element is this iteration's. Under a
+/// `parallel_for` in a `teams_distribute` there are two of those, one for each loop. Only a proxy, such as
+/// [`Owned`](super::owned::Owned), turns the pointer into a reference. `README.md` in this folder has the whole argument.
 ///
 /// # Safety
 /// `locate` returns a pointer into the variable or panics, and indices that name different elements give
 /// pointers to different memory.
 #[diagnostic::on_unimplemented(message = "what a parallel loop writes cannot be indexed by `{I}`")]
-pub unsafe trait Base<I>: Copy {
+pub unsafe trait RawIndex<I>: Copy {
     /// An element, or a slice of them.
     type Output: ?Sized;
     /// Checks the index.
-    fn locate(&self, index: I, by: Use) -> *mut Self::Output;
+    fn locate(&self, index: I, by: AccessSite) -> *mut Self::Output;
 }
 
-/// A base with a length.
+/// What has a length.
 pub trait Extent {
     /// The length of the variable, as the serial program sees it.
     fn extent(&self) -> usize;
@@ -81,7 +89,7 @@ pub trait Position: Clone + sealed::Sealed {
     /// `T` or `[T]`.
     type Output<T>: ?Sized;
     /// The elements that it names in a slice of length `len`, after the checks that a slice makes.
-    fn checked(self, len: usize, by: Use) -> Range<usize>;
+    fn checked(self, len: usize, by: AccessSite) -> Range<usize>;
     /// The pointer to those elements, given the first.
     fn pointer<T>(first: *mut T, count: usize) -> *mut Self::Output<T>;
 }
@@ -89,7 +97,7 @@ pub trait Position: Clone + sealed::Sealed {
 impl Position for usize {
     type Output<T> = T;
     #[inline]
-    fn checked(self, len: usize, by: Use) -> Range<usize> {
+    fn checked(self, len: usize, by: AccessSite) -> Range<usize> {
         if self >= len {
             by.fail("index out of bounds: the len is {0} but the index is {1}, in `{name}`", len, self);
         }
@@ -108,7 +116,7 @@ macro_rules! ranges {
         impl Position for $t {
             type Output<T> = [T];
             #[inline]
-            fn checked(self, len: usize, by: Use) -> Range<usize> {
+            fn checked(self, len: usize, by: AccessSite) -> Range<usize> {
                 let ($range, $len) = (self, len);
                 let Range { start, end } = $bounds;
                 if end > len {
@@ -125,9 +133,9 @@ macro_rules! ranges {
             }
         }
 
-        impl Reach for $t {
+        impl ElementRange for $t {
             #[inline]
-            fn reach(&self, len: usize) -> Range<i64> {
+            fn element_range(&self, len: usize) -> Range<i64> {
                 let ($range, $len) = (self.clone(), len);
                 let Range::<usize> { start, end } = $bounds;
                 start as i64..end as i64
@@ -148,21 +156,21 @@ ranges! {
 pub const ROW_PITCH: i64 = 1 << 32;
 
 /// An index, as ownership sees it.
-pub trait Reach {
+pub trait ElementRange {
     /// The numbers of the elements that it names in a variable of length `len`.
-    fn reach(&self, len: usize) -> Range<i64>;
+    fn element_range(&self, len: usize) -> Range<i64>;
 }
 
-impl Reach for usize {
+impl ElementRange for usize {
     #[inline]
-    fn reach(&self, _: usize) -> Range<i64> {
+    fn element_range(&self, _: usize) -> Range<i64> {
         *self as i64..(*self as i64).wrapping_add(1)
     }
 }
 
-impl Reach for [usize; 2] {
+impl ElementRange for [usize; 2] {
     #[inline]
-    fn reach(&self, _: usize) -> Range<i64> {
+    fn element_range(&self, _: usize) -> Range<i64> {
         let number = (self[0] as i64).wrapping_mul(ROW_PITCH).wrapping_add(self[1] as i64);
         number..number.wrapping_add(1)
     }
@@ -175,17 +183,17 @@ impl Reach for [usize; 2] {
 #[derive(Clone, Copy)]
 pub struct InRow(pub(crate) [usize; 2]);
 
-impl Reach for InRow {
+impl ElementRange for InRow {
     #[inline]
-    fn reach(&self, len: usize) -> Range<i64> {
-        self.0.reach(len)
+    fn element_range(&self, len: usize) -> Range<i64> {
+        self.0.element_range(len)
     }
 }
 
 /// Which of a slice's elements are on the device.
 pub trait Window: Copy + Send + Sync {
     /// The offset of `range` from the first of them.
-    fn offset(&self, range: &Range<usize>, by: Use) -> usize;
+    fn offset(&self, range: &Range<usize>, by: AccessSite) -> usize;
     /// Which they are.
     fn range(&self, len: usize) -> Range<usize>;
 }
@@ -196,7 +204,7 @@ pub struct Whole;
 
 impl Window for Whole {
     #[inline]
-    fn offset(&self, range: &Range<usize>, _: Use) -> usize {
+    fn offset(&self, range: &Range<usize>, _: AccessSite) -> usize {
         range.start
     }
     #[inline]
@@ -216,7 +224,7 @@ pub struct Part {
 
 impl Window for Part {
     #[inline]
-    fn offset(&self, range: &Range<usize>, by: Use) -> usize {
+    fn offset(&self, range: &Range<usize>, by: AccessSite) -> usize {
         if range.start == range.end {
             return 0;
         }
@@ -243,27 +251,27 @@ impl Window for Part {
 }
 
 /// A slice, of which `window` is on the device, from `first` on.
-pub struct Span<T, W = Whole> {
+pub struct RawSlice<T, W = Whole> {
     pub(crate) first: *mut T,
     pub(crate) len: usize,
     pub(crate) window: W,
 }
 
-impl<T, W: Copy> Clone for Span<T, W> {
+impl<T, W: Copy> Clone for RawSlice<T, W> {
     fn clone(&self) -> Self {
         *self
     }
 }
-impl<T, W: Copy> Copy for Span<T, W> {}
+impl<T, W: Copy> Copy for RawSlice<T, W> {}
 // SAFETY: it stands for a `&mut [T]`, whose elements different threads may read or write.
-unsafe impl<T: Send + Sync, W: Window> Send for Span<T, W> {}
-// SAFETY: as above.
-unsafe impl<T: Send + Sync, W: Window> Sync for Span<T, W> {}
+unsafe impl<T: Send + Sync, W: Window> Send for RawSlice<T, W> {}
+// SAFETY: threads that share it get only what they would from a `&mut [T]` split among them.
+unsafe impl<T: Send + Sync, W: Window> Sync for RawSlice<T, W> {}
 
-impl<T, W: Window> Span<T, W> {
+impl<T, W: Window> RawSlice<T, W> {
     #[inline]
     pub(crate) fn new(first: *mut T, len: usize, window: W) -> Self {
-        Span { first, len, window }
+        RawSlice { first, len, window }
     }
 
     /// The elements that are on the device.
@@ -273,7 +281,7 @@ impl<T, W: Window> Span<T, W> {
     }
 }
 
-impl<T, W> Extent for Span<T, W> {
+impl<T, W> Extent for RawSlice<T, W> {
     #[inline]
     fn extent(&self) -> usize {
         self.len
@@ -281,10 +289,10 @@ impl<T, W> Extent for Span<T, W> {
 }
 
 // SAFETY: the index is checked against the length and the window.
-unsafe impl<T, W: Window, I: Position> Base<I> for Span<T, W> {
+unsafe impl<T, W: Window, I: Position> RawIndex<I> for RawSlice<T, W> {
     type Output = I::Output<T>;
     #[inline]
-    fn locate(&self, index: I, by: Use) -> *mut Self::Output {
+    fn locate(&self, index: I, by: AccessSite) -> *mut Self::Output {
         let range = index.checked(self.len, by);
         let first = self.first.wrapping_add(self.window.offset(&range, by));
         I::pointer(first, range.end.wrapping_sub(range.start))
@@ -334,7 +342,7 @@ unsafe impl<T> Row for Box<[T]> {
     type Element = T;
     #[inline]
     unsafe fn elements(row: *mut Self) -> *mut [T] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes a valid row. Only its pointer is read, and no element is borrowed.
         unsafe { &raw mut **row }
     }
 }
@@ -344,64 +352,64 @@ unsafe impl<T> Row for &mut [T] {
     type Element = T;
     #[inline]
     unsafe fn elements(row: *mut Self) -> *mut [T] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes a valid row. Only its pointer is read, and no element is borrowed.
         unsafe { &raw mut **row }
     }
 }
 
 // SAFETY: both coordinates are checked, and rows are disjoint.
-unsafe impl<R: Row, W: Window> Base<InRow> for Span<R, W> {
+unsafe impl<R: Row, W: Window> RawIndex<InRow> for RawSlice<R, W> {
     type Output = R::Element;
     #[inline]
-    fn locate(&self, InRow([row, column]): InRow, by: Use) -> *mut R::Element {
-        // SAFETY: the row is in the span, which the loop may write.
+    fn locate(&self, InRow([row, column]): InRow, by: AccessSite) -> *mut R::Element {
+        // SAFETY: the row is in the slice, which the loop may write.
         let row = unsafe { R::elements(self.locate(row, by)) };
-        Span::new(row.cast::<R::Element>(), row.len(), Whole).locate(column, by)
+        RawSlice::new(row.cast::<R::Element>(), row.len(), Whole).locate(column, by)
     }
 }
 
 /// A variable that a `parallel_for` can write by index.
 ///
 /// # Safety
-/// `base` gives just the elements that `&mut self` may use.
+/// `raw` gives just the elements that `&mut self` may use.
 pub unsafe trait Writable {
     /// Its elements.
-    type Base: Copy;
+    type Raw: Copy;
     /// Its elements, with no lifetime.
     ///
     /// # Safety
     /// The result is used only while `self` stays borrowed.
-    unsafe fn base(&mut self) -> Self::Base;
+    unsafe fn raw(&mut self) -> Self::Raw;
 
     /// Its elements, borrowed for a loop. The odd name cannot collide with a user's methods.
     #[inline]
-    fn __omp_lend(&mut self) -> Lent<'_, Self::Base> {
+    fn __omp_lend(&mut self) -> Lent<'_, Self::Raw> {
         // SAFETY: the result keeps `self` borrowed.
-        Lent(unsafe { self.base() }, PhantomData)
+        Lent(unsafe { self.raw() }, PhantomData)
     }
 }
 
-// SAFETY: it is this slice.
+// SAFETY: the raw slice has this slice's own pointer and length.
 unsafe impl<T> Writable for [T] {
-    type Base = Span<T>;
+    type Raw = RawSlice<T>;
     #[inline]
-    unsafe fn base(&mut self) -> Span<T> {
-        Span::new(self.as_mut_ptr(), self.len(), Whole)
+    unsafe fn raw(&mut self) -> RawSlice<T> {
+        RawSlice::new(self.as_mut_ptr(), self.len(), Whole)
     }
 }
 
-/// A base, and the exclusive borrow that it stands for.
+/// A [`RawIndex`], and the exclusive borrow that it stands for.
 #[derive(Clone, Copy)]
 pub struct Lent<'a, B>(pub(crate) B, pub(crate) PhantomData<&'a mut ()>);
 
-impl<T, W: Window> Lent<'_, Span<T, W>> {
+impl<T, W: Window> Lent<'_, RawSlice<T, W>> {
     /// A slice of length `len`, of which `window` is on the device, from `first` on.
     ///
     /// # Safety
     /// On the device that runs the loop, those elements are valid and the loop's alone.
     #[inline]
     pub unsafe fn new(first: *mut T, len: usize, window: W) -> Self {
-        Lent(Span::new(first, len, window), PhantomData)
+        Lent(RawSlice::new(first, len, window), PhantomData)
     }
 
     /// The elements that are on the device.

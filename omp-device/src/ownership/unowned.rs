@@ -1,6 +1,6 @@
 //! What a thread sees of a variable whose elements no iteration owns: atomics and scatters reach it.
 
-use super::raw::{Base, Extent, Lent, Span, Use};
+use super::raw::{AccessSite, Extent, Lent, RawIndex, RawSlice};
 use crate::exec::{
     cpu::{self, Scattered},
     parallel::Sharing,
@@ -74,9 +74,9 @@ impl<'a, B: Copy> Unowned<'a, B> {
     #[track_caller]
     pub unsafe fn scatter<T>(&self, index: usize, value: T)
     where
-        B: Base<usize, Output = T>,
+        B: RawIndex<usize, Output = T>,
     {
-        let by = Use::write(self.name);
+        let by = AccessSite::write(self.name);
         let element = self.lent.0.locate(index, by);
         if !primitives::is_gpu() && size_of::<T>() != 0 {
             let (name, address, writer) = (self.name, element.addr(), self.iteration);
@@ -84,7 +84,7 @@ impl<'a, B: Copy> Unowned<'a, B> {
                 t.shared.scattered(t.thread, Scattered { name, index, address, writer, at: by.at })
             });
         }
-        // SAFETY: the element is in range, and the caller's alone by its promise.
+        // SAFETY: `locate` has checked the range, and the caller ensures that no other iteration uses the element.
         unsafe { *element = value }
     }
 
@@ -94,10 +94,10 @@ impl<'a, B: Copy> Unowned<'a, B> {
     #[track_caller]
     pub unsafe fn gather<T: Copy>(&self, index: usize) -> T
     where
-        B: Base<usize, Output = T>,
+        B: RawIndex<usize, Output = T>,
     {
-        // SAFETY: the element is in range, and no one writes it, by the caller's promise.
-        unsafe { *self.lent.0.locate(index, Use::read(self.name)) }
+        // SAFETY: `locate` has checked the range, and the caller ensures that no other iteration writes the element.
+        unsafe { *self.lent.0.locate(index, AccessSite::read(self.name)) }
     }
 }
 
@@ -108,7 +108,7 @@ impl<B: Extent> Extent for Unowned<'_, B> {
     }
 }
 
-impl<T, W: crate::ownership::raw::Window> Unowned<'_, Span<T, W>> {
+impl<T, W: crate::ownership::raw::Window> Unowned<'_, RawSlice<T, W>> {
     /// The address of element 0 on the device. Of an array section, only the mapped elements may be used.
     #[inline]
     pub fn as_mut_ptr(&self) -> *mut T {

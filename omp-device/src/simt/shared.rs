@@ -49,7 +49,7 @@ impl<T> Shared<T> {
     where
         T: Copy,
     {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that it is initialised, and that a barrier parts this from other writes.
         unsafe { self.0.read() }
     }
 
@@ -57,7 +57,7 @@ impl<T> Shared<T> {
     /// A [`barrier`] lies between this and any other thread's access.
     #[inline(always)]
     pub unsafe fn write(self, value: T) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that a barrier parts this from every other access.
         unsafe { self.0.write(value) }
     }
 }

@@ -33,7 +33,8 @@ struct Widest;
 /// They are valid to read, and `from` [`is_aligned`].
 #[inline(always)]
 pub unsafe fn load<T: Copy, const N: usize>(from: *const T) -> [T; N] {
-    // SAFETY: the caller's promise. The size is a multiple of the alignment, so `Aligned` adds no padding.
+    // SAFETY: the caller ensures that the elements are readable and aligned.
+    // The size is a multiple of the alignment, so `Aligned` adds no padding.
     unsafe {
         match const { alignment::<T, N>() } {
             4 => from.cast::<Aligned<u32, [T; N]>>().read().1,
@@ -49,7 +50,7 @@ pub unsafe fn load<T: Copy, const N: usize>(from: *const T) -> [T; N] {
 /// They are valid to write, and `to` [`is_aligned`].
 #[inline(always)]
 pub unsafe fn store<T: Copy, const N: usize>(to: *mut T, values: [T; N]) {
-    // SAFETY: as in `load`.
+    // SAFETY: the caller ensures that the elements are writable and aligned, and `Aligned` adds no padding.
     unsafe {
         match const { alignment::<T, N>() } {
             4 => to.cast::<Aligned<u32, [T; N]>>().write(Aligned([], values)),

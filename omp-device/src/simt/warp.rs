@@ -42,7 +42,7 @@ pub unsafe fn shuffle<T: bytemuck::Pod>(value: T, from: usize) -> T {
 #[inline]
 #[track_caller]
 pub unsafe fn shuffle_down<T: bytemuck::Pod>(value: T, delta: usize) -> T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the whole warp is here.
     unsafe { shuffle(value, lane().saturating_add(delta)) }
 }
 
@@ -53,7 +53,7 @@ pub unsafe fn shuffle_down<T: bytemuck::Pod>(value: T, delta: usize) -> T {
 #[inline]
 #[track_caller]
 pub unsafe fn shuffle_up<T: bytemuck::Pod>(value: T, delta: usize) -> T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the whole warp is here.
     unsafe { shuffle(value, lane().checked_sub(delta).unwrap_or(lane())) }
 }
 
@@ -64,7 +64,7 @@ pub unsafe fn shuffle_up<T: bytemuck::Pod>(value: T, delta: usize) -> T {
 #[inline]
 #[track_caller]
 pub unsafe fn shuffle_xor<T: bytemuck::Pod>(value: T, mask: usize) -> T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the whole warp is here.
     unsafe { shuffle(value, lane() ^ mask) }
 }
 

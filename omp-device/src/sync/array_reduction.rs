@@ -1,14 +1,14 @@
 //! Reductions into the elements of an array section, as in `reduction(+: bins[..256])`.
 
-use super::reduction::{Like, Operator, Reducer};
+use super::reduction::{Operator, Reducer, TypeOf};
 use crate::{
-    exec::{parallel::Crew, primitives, team},
-    ownership::raw::{Base, Lent, Part, Position, Span, Use},
+    exec::{parallel::ActiveThreads, primitives, team},
+    ownership::raw::{AccessSite, Lent, Part, Position, RawIndex, RawSlice},
 };
 use std::{mem::MaybeUninit, ops::Range};
 
 /// Where a thread folds its operands.
-enum Slots<T> {
+enum Accumulators<T> {
     /// Its own partial results, `pitch` apart.
     Private { first: *mut Option<T>, pitch: usize },
     /// The section itself, when the thread is alone.
@@ -19,8 +19,8 @@ enum Slots<T> {
 pub struct Partials<T, O, F> {
     reducer: Reducer<T, O, F>,
     /// Checks an index, and gives its offset in the section as an address.
-    shape: Span<u8, Part>,
-    slots: Slots<T>,
+    shape: RawSlice<u8, Part>,
+    slots: Accumulators<T>,
     name: &'static str,
 }
 
@@ -28,12 +28,22 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
     /// # Safety
     /// `slots` has one for each element of `shape`'s section, and they are this thread's.
     #[inline]
-    unsafe fn new(reducer: Reducer<T, O, F>, name: &'static str, shape: Shape, slots: Slots<T>) -> Self {
-        if let Slots::Private { first, pitch } = slots {
-            // SAFETY: the caller's promise.
+    unsafe fn new(
+        reducer: Reducer<T, O, F>,
+        name: &'static str,
+        shape: ArraySection,
+        slots: Accumulators<T>,
+    ) -> Self {
+        if let Accumulators::Private { first, pitch } = slots {
+            // SAFETY: the caller gives this thread a slot for each element, `pitch` apart.
             (0..shape.count()).for_each(|n| unsafe { first.add(n * pitch).write(reducer.start().value) });
         }
-        Partials { reducer, shape: Span::new(std::ptr::null_mut(), shape.len, shape.section), slots, name }
+        Partials {
+            reducer,
+            shape: RawSlice::new(std::ptr::null_mut(), shape.len, shape.section),
+            slots,
+            name,
+        }
     }
 
     /// The length of the whole array.
@@ -47,30 +57,32 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
     #[inline]
     #[track_caller]
     pub fn push(&mut self, operand: T, index: usize) {
-        let n = self.shape.locate(index, Use::write(self.name)).addr();
+        let n = self.shape.locate(index, AccessSite::write(self.name)).addr();
         // SAFETY: `locate` has checked that the element is in the section.
         unsafe {
             match self.slots {
-                Slots::Private { first, pitch } => {
+                Accumulators::Private { first, pitch } => {
                     let slot = first.add(n * pitch);
                     *slot = self.reducer.merge(*slot, Some(operand));
                 }
-                Slots::Direct(first) => *first.add(n) = self.reducer.combine(*first.add(n), operand),
+                Accumulators::Direct(first) => *first.add(n) = self.reducer.combine(*first.add(n), operand),
             }
         }
     }
 
-    /// Ends a `parallel_for`: the leader folds the crew's results into the array.
+    /// Ends a `parallel_for`: the leader folds the active threads' results into the array.
     ///
     /// # Safety
-    /// All the crew calls it, with the `array` that it started from.
+    /// Every thread of the team calls it, unless it is `Alone`, with the `array` that it started from.
     #[inline]
-    pub unsafe fn finish_region(self, crew: Crew, array: &LocalArray<'_, T>) {
-        let Slots::Private { first, .. } = self.slots else { return };
+    pub unsafe fn finish_region(self, active: ActiveThreads, array: &LocalArray<'_, T>) {
+        let Accumulators::Private { first, .. } = self.slots else { return };
         for n in 0..array.shape.count() {
             // SAFETY: `new` has written the slot. The array is lent to the region, and only the leader touches it.
             unsafe {
-                if let (Some(total), true) = (self.reducer.across(crew, first.add(n).read()), crew.leads()) {
+                if let (Some(total), true) =
+                    (self.reducer.across(active, first.add(n).read()), active.leads())
+                {
                     let element = array.first().add(n);
                     *element = self.reducer.combine(*element, total);
                 }
@@ -81,11 +93,11 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
     /// Ends a kernel: the team leaves its result for each element in `totals`, for the host to fold.
     ///
     /// # Safety
-    /// All the crew calls it, and `totals` has a section's worth for each team.
+    /// Every thread of the team calls it, unless it is `Alone`, and `totals` has a section's worth for each team.
     #[inline]
-    pub unsafe fn finish_team(self, crew: Crew, totals: *mut Option<T>) {
-        let Slots::Private { first, pitch: threads } = self.slots else { return };
-        let (count, (rank, _)) = (self.shape.mapped().len(), crew.rank_and_size());
+    pub unsafe fn finish_team(self, active: ActiveThreads, totals: *mut Option<T>) {
+        let Accumulators::Private { first, pitch: threads } = self.slots else { return };
+        let (count, (rank, _)) = (self.shape.mapped().len(), active.rank_and_size());
         if threads > 1 {
             team::sync();
         }
@@ -103,14 +115,14 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
 
 /// An array's length, and the elements of it that are reduced.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct ArraySection {
     /// Of the whole array.
     pub len: usize,
     /// Within it.
     pub section: Part,
 }
 
-impl Shape {
+impl ArraySection {
     #[inline]
     fn count(&self) -> usize {
         self.section.end - self.section.start
@@ -119,15 +131,15 @@ impl Shape {
     /// Starts a kernel's reduction.
     ///
     /// # Safety
-    /// Each thread of `crew` calls it once, and `scratch` has a section's worth for each of them in each team.
+    /// Each thread of `active` calls it once, and `scratch` has a section's worth for each of them in each team.
     #[inline]
     pub unsafe fn start<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy>(
         self,
         reducer: Reducer<T, O, F>,
         name: &'static str,
-        (crew, scratch): (Crew, *mut Option<T>),
+        (active, scratch): (ActiveThreads, *mut Option<T>),
     ) -> Partials<T, O, F> {
-        let (rank, threads) = crew.rank_and_size();
+        let (rank, threads) = active.rank_and_size();
         let team = primitives::team_id() as usize * threads * self.count();
         // SAFETY: the threads of a team interleave their slots.
         unsafe {
@@ -135,7 +147,7 @@ impl Shape {
                 reducer,
                 name,
                 self,
-                Slots::Private { first: scratch.add(team + rank), pitch: threads },
+                Accumulators::Private { first: scratch.add(team + rank), pitch: threads },
             )
         }
     }
@@ -143,19 +155,19 @@ impl Shape {
 
 /// Room on a thread's stack for its partial results in a `parallel_for`.
 #[repr(align(16))]
-pub struct Stack(MaybeUninit<[u8; 2048]>);
+pub struct StackPartials(MaybeUninit<[u8; 2048]>);
 
-impl Default for Stack {
+impl Default for StackPartials {
     #[inline]
     fn default() -> Self {
-        Stack(MaybeUninit::uninit())
+        StackPartials(MaybeUninit::uninit())
     }
 }
 
 /// The array that a `parallel_for` reduces into.
 pub struct LocalArray<'a, T> {
-    array: Lent<'a, Span<T>>,
-    shape: Shape,
+    array: Lent<'a, RawSlice<T>>,
+    shape: ArraySection,
     name: &'static str,
 }
 
@@ -163,23 +175,23 @@ impl<'a, T: Copy> LocalArray<'a, T> {
     /// Checks the section.
     #[inline]
     #[track_caller]
-    pub fn new(array: Lent<'a, Span<T>>, name: &'static str, section: impl Position) -> Self {
+    pub fn new(array: Lent<'a, RawSlice<T>>, name: &'static str, section: impl Position) -> Self {
         let len = array.0.len;
-        let Range { start, end } = section.checked(len, Use::write(name));
-        LocalArray { array, shape: Shape { len, section: Part { start, end } }, name }
+        let Range { start, end } = section.checked(len, AccessSite::write(name));
+        LocalArray { array, shape: ArraySection { len, section: Part { start, end } }, name }
     }
 
     /// The type of its elements.
     #[inline]
-    pub fn like(&self) -> Like<T> {
-        Like::default()
+    pub fn type_of(&self) -> TypeOf<T> {
+        TypeOf::default()
     }
 
-    /// Whether a thread's partial results fit its [`Stack`]. If not, the loop must run on one thread.
+    /// Whether a thread's partial results fit its [`StackPartials`]. If not, the loop must run on one thread.
     #[inline]
     pub fn fits(&self) -> bool {
-        align_of::<T>() <= align_of::<Stack>()
-            && self.shape.count() <= size_of::<Stack>() / size_of::<Option<T>>()
+        align_of::<T>() <= align_of::<StackPartials>()
+            && self.shape.count() <= size_of::<StackPartials>() / size_of::<Option<T>>()
     }
 
     #[inline]
@@ -188,19 +200,21 @@ impl<'a, T: Copy> LocalArray<'a, T> {
     }
 
     /// # Safety
-    /// `crew` is `Alone` unless the array [`fits`](Self::fits), and `stack` is kept for the result alone.
+    /// `active` is `Alone` unless the array [`fits`](Self::fits), and `stack` is kept for the result alone.
     #[inline]
     pub unsafe fn start<O: Operator, F: Fn(T, T) -> T + Copy>(
         &self,
         reducer: Reducer<T, O, F>,
-        crew: Crew,
-        stack: &mut Stack,
+        active: ActiveThreads,
+        stack: &mut StackPartials,
     ) -> Partials<T, O, F> {
-        let slots = match crew {
-            Crew::Alone => Slots::Direct(self.first()),
-            Crew::Team { .. } => Slots::Private { first: stack.0.as_mut_ptr().cast(), pitch: 1 },
+        let slots = match active {
+            ActiveThreads::Alone => Accumulators::Direct(self.first()),
+            ActiveThreads::Team { .. } => {
+                Accumulators::Private { first: stack.0.as_mut_ptr().cast(), pitch: 1 }
+            }
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that a thread with company has a stack that fits, and one alone has the array.
         unsafe { Partials::new(reducer, self.name, self.shape, slots) }
     }
 }

@@ -1,7 +1,7 @@
 //! What `#[atomic]` statements become.
 
 use crate::ownership::{
-    raw::{Base, InRow, Use},
+    raw::{AccessSite, InRow, RawIndex},
     unowned::Unowned,
 };
 use crate::{
@@ -49,7 +49,7 @@ macro_rules! as_bits {
     }};
     (@ $place:ident, $cell:ident: $atomic:ident, $bits:ident = $plain:ty, $body:expr) => {{
         type $bits = $plain;
-        // SAFETY: size and alignment match, and `Target::new` was promised that all threads use atomics here.
+        // SAFETY: size and alignment match, and `AtomicPlace::new`'s caller ensures that all threads use atomics here.
         let $cell = unsafe { atomic::$atomic::from_ptr($place.cast()) };
         $body
     }};
@@ -81,24 +81,24 @@ fn for_load(order: Ordering) -> Ordering {
 }
 
 /// The place that an `atomic` statement works on.
-pub struct Target<'a, T> {
+pub struct AtomicPlace<'a, T> {
     place: *mut T,
     sharing: Sharing,
     borrow: PhantomData<&'a mut T>,
 }
 
-impl<'a, T> Target<'a, T> {
+impl<'a, T> AtomicPlace<'a, T> {
     /// # Safety
-    /// `place` is valid for `'a`, and other threads reach it, if at all, only through a shared `Target`.
+    /// `place` is valid for `'a`, and other threads reach it, if at all, only through a shared `AtomicPlace`.
     #[inline]
     pub(crate) unsafe fn new(place: *mut T, sharing: Sharing) -> Self {
-        Target { place, sharing, borrow: PhantomData }
+        AtomicPlace { place, sharing, borrow: PhantomData }
     }
 
     /// A place that no other thread has.
     #[inline]
     pub fn private(place: &'a mut T) -> Self {
-        Target { place, sharing: Sharing::Private, borrow: PhantomData }
+        AtomicPlace { place, sharing: Sharing::Private, borrow: PhantomData }
     }
 
     /// One of its fields.
@@ -106,8 +106,8 @@ impl<'a, T> Target<'a, T> {
     /// # Safety
     /// `field` returns the address of a field of what it is given.
     #[inline]
-    pub unsafe fn field<U>(self, field: impl FnOnce(*mut T) -> *mut U) -> Target<'a, U> {
-        Target { place: field(self.place), sharing: self.sharing, borrow: PhantomData }
+    pub unsafe fn field<U>(self, field: impl FnOnce(*mut T) -> *mut U) -> AtomicPlace<'a, U> {
+        AtomicPlace { place: field(self.place), sharing: self.sharing, borrow: PhantomData }
     }
 }
 
@@ -115,26 +115,26 @@ impl<B: Copy> Unowned<'_, B> {
     /// An element, for an atomic operation.
     #[inline]
     #[track_caller]
-    pub fn __omp_target<I, T>(&self, index: I) -> Target<'_, T>
+    pub fn __omp_target<I, T>(&self, index: I) -> AtomicPlace<'_, T>
     where
-        B: Base<I, Output = T>,
+        B: RawIndex<I, Output = T>,
     {
         // SAFETY: the element is in range, and safe code reaches it only in this way.
-        unsafe { Target::new(self.lent.0.locate(index, Use::write(self.name)), self.sharing) }
+        unsafe { AtomicPlace::new(self.lent.0.locate(index, AccessSite::write(self.name)), self.sharing) }
     }
 
     /// As `__omp_target`, for `x[i][j]`.
     #[inline]
     #[track_caller]
-    pub fn __omp_target_in_row<T>(&self, index: [usize; 2]) -> Target<'_, T>
+    pub fn __omp_target_in_row<T>(&self, index: [usize; 2]) -> AtomicPlace<'_, T>
     where
-        B: Base<InRow, Output = T>,
+        B: RawIndex<InRow, Output = T>,
     {
         self.__omp_target(InRow(index))
     }
 }
 
-impl<T: Word> Target<'_, T> {
+impl<T: Word> AtomicPlace<'_, T> {
     /// Its value.
     #[inline]
     pub fn read(self, order: Ordering) -> T {
@@ -232,7 +232,7 @@ unsafe fn in_hardware<T: Word, U: Copy>(
         ($($plain:ty: $atomic:ident),*) => {$(
             if update != Update::Other && crate::number::is::<T, $plain>() {
                 if let Some(x) = cast::<U, $plain>(operand) {
-                    // SAFETY: the type is the same, and the caller's promise.
+                    // SAFETY: `T` is this type, and the caller ensures that threads reach `place` only with atomics.
                     let cell = unsafe { atomic::$atomic::from_ptr(place.cast()) };
                     let old = match update {
                         Update::Add => cell.fetch_add(x, order),
@@ -254,7 +254,7 @@ unsafe fn in_hardware<T: Word, U: Copy>(
     if matches!(update, Update::Add | Update::Sub) && order == Ordering::Relaxed {
         for_types!(Float in [f32 f64] {
             if let (true, Some(x)) = (crate::number::is::<T, Float>(), cast::<U, Float>(operand)) {
-                // SAFETY: the type is the same, and the caller's promise.
+                // SAFETY: `T` is this type, and the caller ensures that threads reach `place` only with atomics.
                 if let Some(old) = unsafe { Float::add(place.cast(), if update == Update::Add { x } else { -x }) } {
                     return Some((convert(old), combine(convert(old), operand)));
                 }
@@ -279,7 +279,7 @@ impl NativeAdd for f32 {
         // The instruction flushes subnormals. From 2^-100 up, a subnormal is below the operand's rounding
         // error, and no sum but zero is subnormal.
         const SMALLEST: f32 = f32::from_bits((127 - 100) << 23);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as the integer.
         let cell = unsafe { atomic::AtomicU32::from_ptr(place.cast()) };
         (operand.abs() >= SMALLEST).then(|| primitives::atomic_add_f32(cell, operand))
     }
@@ -288,7 +288,7 @@ impl NativeAdd for f32 {
 impl NativeAdd for f64 {
     #[inline]
     unsafe fn add(place: *mut f64, operand: f64) -> Option<f64> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as the integer.
         Some(primitives::atomic_add_f64(unsafe { atomic::AtomicU64::from_ptr(place.cast()) }, operand))
     }
 }

@@ -50,7 +50,7 @@ impl Variables {
 }
 
 /// A thread's turn in a critical block.
-pub struct Turn<'a> {
+pub struct LockGuard<'a> {
     lock: &'a Lock,
     sharing: Sharing,
     /// The lock's state before it.
@@ -59,7 +59,7 @@ pub struct Turn<'a> {
 
 /// Tells a block's closure the type of its parameter.
 #[inline]
-pub fn turn<R, F: FnOnce(&Turn<'_>) -> R>(block: F) -> F {
+pub fn with_guard<R, F: FnOnce(&LockGuard<'_>) -> R>(block: F) -> F {
     block
 }
 
@@ -74,7 +74,7 @@ impl Lock {
         &self,
         sharing: Sharing,
         variables: Variables,
-        block: impl FnOnce(&Turn<'_>) -> R,
+        block: impl FnOnce(&LockGuard<'_>) -> R,
     ) -> R {
         if sharing == Sharing::Private {
             // SAFETY: the caller ensures that no other thread has it.
@@ -97,7 +97,7 @@ impl Lock {
     /// A GPU thread that panics never gives the lock back, so waiters then give up.
     #[inline]
     #[track_caller]
-    fn acquire(&self, variables: Variables) -> Turn<'_> {
+    fn acquire(&self, variables: Variables) -> LockGuard<'_> {
         let thread = u64::from(primitives::team_id()) << 11 | u64::from(primitives::thread_id() + 1);
         let taken = thread << VARIABLE_BITS | variables.0;
         while let Err(state) = self.0.compare_exchange_weak(0, taken, Ordering::Acquire, Ordering::Relaxed) {
@@ -109,25 +109,25 @@ impl Lock {
             }
             primitives::pause(Location::caller());
         }
-        Turn { lock: self, sharing: Sharing::Shared, before: 0 }
+        LockGuard { lock: self, sharing: Sharing::Shared, before: 0 }
     }
 
     /// Adds `variables` to a lock that no other thread can take, and whose state is `before`.
     #[inline]
     #[track_caller]
-    fn extend(&self, sharing: Sharing, before: u64, Variables(bits, names): Variables) -> Turn<'_> {
+    fn extend(&self, sharing: Sharing, before: u64, Variables(bits, names): Variables) -> LockGuard<'_> {
         if before & bits != 0 {
             let template =
                 "`critical({name})` was entered from within a `critical` block that has the same variable";
             primitives::fail(template, names, 0, 0, Location::caller());
         }
-        let turn = Turn { lock: self, sharing, before };
-        turn.store(before | bits);
-        turn
+        let guard = LockGuard { lock: self, sharing, before };
+        guard.store(before | bits);
+        guard
     }
 }
 
-impl Turn<'_> {
+impl LockGuard<'_> {
     #[inline]
     fn store(&self, state: u64) {
         match self.sharing {
@@ -138,7 +138,7 @@ impl Turn<'_> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for LockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.store(self.before);

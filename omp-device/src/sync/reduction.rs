@@ -4,13 +4,13 @@
 
 use crate::{
     exec::{
-        parallel::Crew,
+        parallel::ActiveThreads,
         primitives,
-        team::{self, Block},
+        team::{self, TeamSlot},
     },
     markers,
     number::{cast, for_types},
-    ownership::raw::{Lent, Span},
+    ownership::raw::{Lent, RawSlice},
     simt::warp,
 };
 use omp_abi::MAX_THREADS;
@@ -84,10 +84,10 @@ pub struct Reducer<T, O, F> {
 }
 
 impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
-    /// For a variable with the type of `_like`. A `with` clause's identity only helps to infer that type: no
+    /// For a variable with the type of `_type`. A `with` clause's identity only helps to infer that type: no
     /// result depends on its being one.
     #[inline]
-    pub fn new(_like: Like<T>, _operator: O, _identity: Option<T>, combine: F) -> Self
+    pub fn new(_type: TypeOf<T>, _operator: O, _identity: Option<T>, combine: F) -> Self
     where
         F: Sync,
     {
@@ -120,10 +120,10 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
         Partial { reducer: *self, value: O::identity() }
     }
 
-    /// Folds the crew's values into its leader's. All the crew calls it.
+    /// Folds the active threads' values into the first one's. Every thread of the team calls it, unless it is `Alone`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn across(&self, crew: Crew, mut value: Option<T>) -> Option<T> {
-        if matches!(crew, Crew::Alone) || primitives::team_size() == 1 {
+    pub(crate) fn across(&self, active: ActiveThreads, mut value: Option<T>) -> Option<T> {
+        if matches!(active, ActiveThreads::Alone) || primitives::team_size() == 1 {
             return value;
         }
         // A thread that has panicked would leave a hole in the shuffles. This also keeps a reduction's
@@ -144,7 +144,7 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
         }
         // Warps have at least 32 threads, except on the host, which takes several rounds.
         const SLOTS: u32 = MAX_THREADS / 32;
-        let slots = team::memory::<[Option<T>; SLOTS as usize]>(Block::Partials).cast::<Option<T>>();
+        let slots = team::memory::<[Option<T>; SLOTS as usize]>(TeamSlot::Partials).cast::<Option<T>>();
         let (warp, warps) = (thread / size, threads.div_ceil(size));
         let mut first = 1;
         while first < warps {
@@ -172,18 +172,18 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
 }
 
 /// Carries a type to [`Reducer::new`].
-pub struct Like<T>(PhantomData<T>);
+pub struct TypeOf<T>(PhantomData<T>);
 
 /// The type of a variable.
 #[inline]
-pub fn like<T>(_: &T) -> Like<T> {
-    Like(PhantomData)
+pub fn type_of<T>(_: &T) -> TypeOf<T> {
+    TypeOf(PhantomData)
 }
 
-impl<T> Default for Like<T> {
+impl<T> Default for TypeOf<T> {
     #[inline]
     fn default() -> Self {
-        Like(PhantomData)
+        TypeOf(PhantomData)
     }
 }
 
@@ -212,14 +212,14 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partial<T, O, F> {
         self.reducer
     }
 
-    /// Ends a `parallel_for`: the leader leaves the crew's result in `total`.
+    /// Ends a `parallel_for`: the leader leaves the active threads' result in `total`.
     ///
     /// # Safety
-    /// All the crew calls it, with the one `total`.
+    /// Every thread of the team calls it, unless it is `Alone`, with the one `total`.
     #[inline]
-    pub unsafe fn finish_region(self, crew: Crew, total: &Lent<'_, Span<Option<T>>>) {
-        let value = self.reducer.across(crew, self.value);
-        if crew.leads() {
+    pub unsafe fn finish_region(self, active: ActiveThreads, total: &Lent<'_, RawSlice<Option<T>>>) {
+        let value = self.reducer.across(active, self.value);
+        if active.leads() {
             // SAFETY: it is lent to the region, and only the leader touches it.
             unsafe { total.0.first.write(value) }
         }
@@ -228,11 +228,11 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partial<T, O, F> {
     /// Ends a kernel: the leader leaves the team's result in its slot, for the host to fold.
     ///
     /// # Safety
-    /// All the crew calls it, and `slots` has one for each team.
+    /// Every thread of the team calls it, unless it is `Alone`, and `slots` has one for each team.
     #[inline]
-    pub unsafe fn finish_team(self, crew: Crew, slots: *mut Option<T>) {
-        let total = self.reducer.across(crew, self.value);
-        if crew.leads() {
+    pub unsafe fn finish_team(self, active: ActiveThreads, slots: *mut Option<T>) {
+        let total = self.reducer.across(active, self.value);
+        if active.leads() {
             // SAFETY: the slot is this team's.
             unsafe { slots.add(primitives::team_id() as usize).write(total) }
         }

@@ -36,17 +36,17 @@ fn update_of(combine: &Combine) -> TokenStream {
 }
 
 impl<'m> Expander<'m> {
-    /// The runtime's `Target`, for a place that no other thread has: `&mut` proves it, unless it is a raw pointer's.
+    /// The runtime's `AtomicPlace`, for a place that no other thread has: `&mut` proves it, unless it is a raw pointer's.
     fn private_target(&mut self, target: &Target) -> TokenStream {
         let (written, pointer) = (self.expr(&target.written), self.place(&target.place));
         let check = target.is_dereferenced.then(|| {
             let strategy = emit::dispatch(quote!(Project), &pointer);
             quote_spanned!(target.place.span()=> if false { #strategy.is_exclusive(&#pointer) })
         });
-        quote_spanned!(span_of(&target.written)=> { #check ::omp::__private::Target::private(&mut #written) })
+        quote_spanned!(span_of(&target.written)=> { #check ::omp::__private::AtomicPlace::private(&mut #written) })
     }
 
-    /// The runtime's `Target`, in a proxy.
+    /// The runtime's `AtomicPlace`, in a proxy.
     fn shared_target(&mut self, target: &Target) -> TokenStream {
         let (proxy, span) = (self.place(&target.place), span_of(&target.written));
         let mut element = match &Vec::from_iter(target.indices.iter().map(|index| self.expr(index)))[..] {
@@ -130,9 +130,9 @@ impl<'m> Expander<'m> {
             for &number in numbers {
                 let (place, cell) =
                     (body.variables[number].place.clone(), nth_local("variable", owner, number));
-                let (local, name, turn) =
-                    (place.local(), names.push_mut(place.to_string()), local("turn", owner));
-                opens.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #cell.open(#name, #turn) };));
+                let (local, name, guard) =
+                    (place.local(), names.push_mut(place.to_string()), local("guard", owner));
+                opens.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #cell.open(#name, #guard) };));
                 self.stand_ins.push(StandIn { place, local, access: Access::Dereferenced });
             }
             locks.push((owner, numbers.iter().map(|&number| number as u32), names.join(", "), opens));
@@ -150,11 +150,12 @@ impl<'m> Expander<'m> {
         }
         // Every block takes a team's lock before the kernel's, so that no two can wait for each other.
         for (owner, numbers, names, opens) in locks {
-            let (lock, sharing, turn) = (local("lock", owner), local("sharing", owner), local("turn", owner));
+            let (lock, sharing, guard) =
+                (local("lock", owner), local("sharing", owner), local("guard", owner));
             let arguments = quote!(#sharing, const { ::omp::__private::Variables::new(&[#(#numbers),*], #names) }, __omp_block);
             let run = quote_spanned!(block.span=> #lock.run(#arguments));
             code = quote! {
-                let __omp_block = ::omp::__private::turn(|#turn| { #opens #code });
+                let __omp_block = ::omp::__private::with_guard(|#guard| { #opens #code });
                 unsafe { #run }
             };
         }

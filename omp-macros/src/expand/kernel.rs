@@ -225,19 +225,19 @@ impl<'m> Expander<'m> {
                 (clause.item.place.to_string(), clause.item.place.span(), self.expr(&clause.expr));
             let (item, reducer) = (
                 emit::item(&clause.item.name, span, None),
-                self.reducer(reduction, quote!(__omp_like), quote!(#values.0)),
+                self.reducer(reduction, quote!(__omp_type), quote!(#values.0)),
             );
-            let reducer = quote!(|__omp_like| #reducer);
+            let reducer = quote!(|__omp_type| #reducer);
             let start = if reduction.is_array() {
                 launch.host.extend(self.check_array(reduction));
                 launch.add(&field, quote_spanned!(span=> #handle.reduce_array(#item, (#variable.__omp_view_mut(), #values.1), #reducer)));
-                quote!(unsafe { #field.1.start(#field.0, #name, (__omp_crew, __omp_slots[#n].scratch())) })
+                quote!(unsafe { #field.1.start(#field.0, #name, (__omp_active, __omp_slots[#n].scratch())) })
             } else {
                 launch.add(&field, quote_spanned!(span=> #handle.reduce(#item, &mut #variable, #reducer)));
                 quote!(#field.start())
             };
             launch.device.extend(quote!(let mut #partial = #start;));
-            finish.extend(quote!(unsafe { #partial.finish_team(__omp_crew, __omp_slots[#n].totals()) };));
+            finish.extend(quote!(unsafe { #partial.finish_team(__omp_active, __omp_slots[#n].totals()) };));
             launch.reductions += 1;
         }
         finish
@@ -282,9 +282,9 @@ impl<'m> Expander<'m> {
         }
         launch.pass_copy(local("spaces", id));
         launch.pass_copy(local("invariants", id));
-        let crew = if teams == Teams::Distribute { quote!(Alone) } else { quote!(whole_team()) };
+        let active = if teams == Teams::Distribute { quote!(Alone) } else { quote!(whole_team()) };
         launch.device.extend(quote! {
-            let __omp_crew = ::omp::__private::Crew::#crew;
+            let __omp_active = ::omp::__private::ActiveThreads::#active;
             let #sharing = ::omp::__private::Sharing::Shared;
         });
         for (n, variable) in body.variables.iter().enumerate() {

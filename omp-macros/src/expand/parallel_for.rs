@@ -90,7 +90,7 @@ impl<'m> Expander<'m> {
         if reduction.is_array() {
             let (name, stack, checks) = (place.to_string(), self.fresh("stack"), self.check_array(reduction));
             let (made, elements) = (
-                self.reducer(reduction, quote!(#total.like()), identity),
+                self.reducer(reduction, quote!(#total.type_of()), identity),
                 emit::with_traits(quote!(#variable.__omp_lend())),
             );
             let array =
@@ -100,10 +100,10 @@ impl<'m> Expander<'m> {
                 .extend(quote!(#checks let #total = #section; let #total = #array; let #reducer = #made;));
             phases.conditions.extend(quote!(&& #total.fits()));
             phases.start.extend(quote! {
-                let mut #stack = ::omp::__private::Stack::default();
-                let mut #partial = unsafe { #total.start(#reducer, __omp_crew, &mut #stack) };
+                let mut #stack = ::omp::__private::StackPartials::default();
+                let mut #partial = unsafe { #total.start(#reducer, __omp_active, &mut #stack) };
             });
-            return phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_crew, &#total) };));
+            return phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#total) };));
         }
         let (made, keep) = match self.outer_partial(construct, reduction) {
             Some(outer) => (quote!(let #reducer = #outer.reducer();), quote!(#outer.push(__omp_total))),
@@ -111,7 +111,7 @@ impl<'m> Expander<'m> {
                 // While it is borrowed, rustc refuses any use of the variable that a macro hides.
                 let (borrowed, reference) =
                     (self.fresh("reduced"), quote_spanned!(place.span()=> &mut #variable));
-                let made = self.reducer(reduction, quote!(::omp::__private::like(&#variable)), identity);
+                let made = self.reducer(reduction, quote!(::omp::__private::type_of(&#variable)), identity);
                 (
                     quote!(let #reducer = #made; let #borrowed = #reference;),
                     quote!(*#borrowed = #reducer.combine(*#borrowed, __omp_total)),
@@ -121,7 +121,7 @@ impl<'m> Expander<'m> {
         let slot = emit::with_traits(quote!(::omp::__private::single(&mut #total).__omp_lend()));
         phases.before.extend(quote!(#made let mut #total = ::core::option::Option::None; let #lent = #slot;));
         phases.start.extend(quote!(let mut #partial = #reducer.start();));
-        phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_crew, &#lent) };));
+        phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#lent) };));
         phases.after.extend(quote!(if let ::core::option::Option::Some(__omp_total) = #total { #keep; }));
     }
 
@@ -151,11 +151,11 @@ impl<'m> Expander<'m> {
         let arguments = quote! {
             #values.0 && #are_known #conditions,
             #values.1,
-            #inline |__omp_crew| {
-                let (#spaces, #array, #sharing) = (#spaces, #array, ::omp::__private::Sharing::from(__omp_crew));
+            #inline |__omp_active| {
+                let (#spaces, #array, #sharing) = (#spaces, #array, ::omp::__private::Sharing::from(__omp_active));
                 #start
                 #thread
-                unsafe { ::omp::__private::over_crew(#trips, #schedule, __omp_crew, __omp_work) };
+                unsafe { ::omp::__private::over_threads(#trips, #schedule, __omp_active, __omp_work) };
                 #finish
             }
         };

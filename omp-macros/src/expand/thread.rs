@@ -62,7 +62,7 @@ impl<'m> Expander<'m> {
         (emit::optional(identity), section.map_or(quote!(..), |section| quote!(#section)))
     }
 
-    /// A `Reducer`, given a `Like` of the variable's type.
+    /// A `Reducer`, given a `TypeOf` of the variable's type.
     pub(super) fn reducer(
         &mut self,
         reduction: &Reduction,

@@ -8,7 +8,7 @@ use crate::{
 };
 use omp_device::{
     ownership::{
-        Access, Lent, Part, Span, Whole,
+        Access, Lent, Part, RawSlice, Whole,
         capture::{
             Borrowed, BorrowedSection, DevicePointer, Direct, Exclusive, ExclusiveSection, Form, Value,
         },
@@ -52,12 +52,12 @@ impl<'a> Launch<'a> {
         self.attempt(|_| Ok(item.section(&section, len)?)).unwrap_or(Part { start: 0, end: 0 })
     }
 
-    fn span<T: Map<M>, M, V>(
+    fn lend_section<T: Map<M>, M, V>(
         &mut self,
         item: &'static Item,
         view: Mapped<V>,
         section: impl RangeBounds<usize>,
-    ) -> Lent<'a, Span<T, Part>>
+    ) -> Lent<'a, RawSlice<T, Part>>
     where
         V: Storage<Target = [T]> + 'a,
     {
@@ -139,7 +139,11 @@ impl<'a> Launch<'a> {
     }
 
     /// A slice that many threads write by index.
-    pub fn indexed<T: Map<M>, M>(&mut self, item: &'static Item, view: ViewMut<'a, T>) -> Lent<'a, Span<T>> {
+    pub fn indexed<T: Map<M>, M>(
+        &mut self,
+        item: &'static Item,
+        view: ViewMut<'a, T>,
+    ) -> Lent<'a, RawSlice<T>> {
         let elements = self.whole(item, view);
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Lent::new(elements.cast(), elements.len(), Whole) }
@@ -152,7 +156,7 @@ impl<'a> Launch<'a> {
         view: View<'a, T>,
         section: impl RangeBounds<usize>,
     ) -> BorrowedSection<'a, T> {
-        BorrowedSection(self.span(item, view, section))
+        BorrowedSection(self.lend_section(item, view, section))
     }
 
     /// As `exclusive_slice`, for an array section.
@@ -162,7 +166,7 @@ impl<'a> Launch<'a> {
         view: ViewMut<'a, T>,
         section: impl RangeBounds<usize>,
     ) -> ExclusiveSection<'a, T> {
-        ExclusiveSection(self.span(item, view, section))
+        ExclusiveSection(self.lend_section(item, view, section))
     }
 
     /// As `indexed`, for an array section.
@@ -171,8 +175,8 @@ impl<'a> Launch<'a> {
         item: &'static Item,
         view: ViewMut<'a, T>,
         section: impl RangeBounds<usize>,
-    ) -> Lent<'a, Span<T, Part>> {
-        self.span(item, view, section)
+    ) -> Lent<'a, RawSlice<T, Part>> {
+        self.lend_section(item, view, section)
     }
 
     /// Checks a section that the loop's header has already narrowed to what it iterates.

@@ -14,7 +14,7 @@ use omp_device::{
     number::Integer,
     ownership::{
         Extent, Writable,
-        capture::{Behind, Borrowed, Direct, Exclusive, Form, Holder, Value},
+        capture::{Behind, Borrowed, Direct, Exclusive, Form, Indirect, Value},
     },
 };
 use purpose::*;
@@ -239,7 +239,7 @@ impl As<ByValue> {
 
     /// A `move` closure's own copy.
     #[inline]
-    pub fn take<T: Copy>(self, value: &T) -> Holder<T> {
+    pub fn take<T: Copy>(self, value: &T) -> Indirect<T> {
         Behind::see(*value)
     }
 

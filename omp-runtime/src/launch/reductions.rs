@@ -13,8 +13,8 @@ use omp_abi::Site;
 use omp_device::{
     ownership::Access,
     sync::{
-        array_reduction::Shape,
-        reduction::{Like, Operator, Reducer},
+        array_reduction::ArraySection,
+        reduction::{Operator, Reducer, TypeOf},
     },
 };
 use std::{alloc::Layout, ops::RangeBounds, slice};
@@ -52,13 +52,13 @@ trait Folder {
     unsafe fn fold(&mut self, slots: usize);
 }
 
-struct Target<'a, T, O, F> {
+struct ReducedElements<'a, T, O, F> {
     elements: &'a mut [T],
     reducer: Reducer<T, O, F>,
     partials: Vec<Option<T>>,
 }
 
-impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Folder for Target<'_, T, O, F> {
+impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Folder for ReducedElements<'_, T, O, F> {
     fn reserve(&mut self, slots: usize) -> *mut u8 {
         self.partials.reserve_exact(slots);
         self.partials.as_mut_ptr().cast()
@@ -105,7 +105,8 @@ impl<'a> Launch<'a> {
         const { assert!(!T::IS_DEEP, "a reduction variable must hold no pointers") };
         item.log_as("reduction", size_of_val(elements));
         let team = Layout::array::<Option<T>>(elements.len()).expect("about the size of the array");
-        let (count, folder) = (elements.len(), Box::new(Target { elements, reducer, partials: Vec::new() }));
+        let (count, folder) =
+            (elements.len(), Box::new(ReducedElements { elements, reducer, partials: Vec::new() }));
         self.reductions.push(Reduction { item, kind, team, elements: count, folder, memory: None });
     }
 
@@ -114,14 +115,14 @@ impl<'a> Launch<'a> {
         &mut self,
         item: &'static Item,
         variable: &'a mut T,
-        reducer: impl FnOnce(Like<T>) -> Reducer<T, O, F>,
+        reducer: impl FnOnce(TypeOf<T>) -> Reducer<T, O, F>,
     ) -> Reducer<T, O, F>
     where
         T: Copy + Map<M>,
         O: Operator + 'a,
         F: Fn(T, T) -> T + Copy + 'a,
     {
-        let reducer = reducer(Like::default());
+        let reducer = reducer(TypeOf::default());
         self.add_reduction((item, Kind::Scalar), slice::from_mut(variable), reducer);
         reducer
     }
@@ -131,14 +132,14 @@ impl<'a> Launch<'a> {
         &mut self,
         item: &'static Item,
         (view, section): (ViewMut<'a, T>, impl RangeBounds<usize>),
-        reducer: impl FnOnce(Like<T>) -> Reducer<T, O, F>,
-    ) -> (Reducer<T, O, F>, Shape)
+        reducer: impl FnOnce(TypeOf<T>) -> Reducer<T, O, F>,
+    ) -> (Reducer<T, O, F>, ArraySection)
     where
         T: Copy + Map<M>,
         O: Operator + 'a,
         F: Fn(T, T) -> T + Copy + 'a,
     {
-        let (reducer, len) = (reducer(Like::default()), view.len());
+        let (reducer, len) = (reducer(TypeOf::default()), view.len());
         let section = self.part(item, section, len);
         let (elements, home) = view.slice(section.start..section.end).raw();
         let addresses = elements.addr()..elements.addr() + elements.len() * size_of::<T>();
@@ -154,7 +155,7 @@ impl<'a> Launch<'a> {
             launch.add_reduction((item, Kind::Array), &mut *elements, reducer);
             Ok(())
         });
-        (reducer, Shape { len, section })
+        (reducer, ArraySection { len, section })
     }
 
     /// The threads of a team that have partial results.

@@ -4,7 +4,7 @@ use super::{Mapped, Storage, StorageMut, View, ViewMut, addresses};
 use crate::{Error, map::Pointee, or_panic};
 use omp_abi::Site;
 use omp_device::{
-    ownership::{Access, Position, Row, Use},
+    ownership::{Access, AccessSite, Position, Row},
     primitives,
 };
 use std::{
@@ -62,7 +62,7 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     #[inline]
     #[track_caller]
     pub(super) fn part(&self, index: impl Position) -> *mut [T] {
-        let range = index.checked(self.data.len(), Use::read("Mapped"));
+        let range = index.checked(self.data.len(), AccessSite::read("Mapped"));
         std::ptr::slice_from_raw_parts_mut(
             self.data.as_ptr().cast::<T>().wrapping_add(range.start),
             range.len(),

@@ -11,7 +11,7 @@ use crate::{
 use bytemuck::Pod;
 use omp_abi::Site;
 use omp_device::{
-    ownership::{Access, Position, Use},
+    ownership::{Access, AccessSite, Position},
     primitives,
 };
 use std::{
@@ -32,7 +32,7 @@ macro_rules! contiguous {
         impl Elements for $t {
             #[track_caller]
             fn runs(self, len: usize) -> Vec<Range<usize>> {
-                vec![self.checked(len, Use::read("Mapped"))]
+                vec![self.checked(len, AccessSite::read("Mapped"))]
             }
         }
     )*};
@@ -50,7 +50,7 @@ contiguous!(
 impl<R: Iterator<Item = usize>> Elements for StepBy<R> {
     #[track_caller]
     fn runs(self, len: usize) -> Vec<Range<usize>> {
-        let by = Use::read("Mapped");
+        let by = AccessSite::read("Mapped");
         self.map(|index| index.checked(len, by)).collect()
     }
 }

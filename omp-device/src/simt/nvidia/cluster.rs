@@ -12,6 +12,6 @@ pub use crate::markers::cluster as declare;
 /// Every thread of the cluster calls it.
 #[inline(always)]
 pub unsafe fn barrier() {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that every thread of the cluster arrives.
     unsafe { ptx!("barrier.cluster.arrive; barrier.cluster.wait;") };
 }

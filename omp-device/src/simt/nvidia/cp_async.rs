@@ -13,7 +13,7 @@ use crate::{exec::primitives::is_gpu, ptx, simt::ptx::shared_address};
 #[inline(always)]
 pub unsafe fn copy<T: Copy>(to: *mut T, from: *const T) {
     const { assert!(matches!(size_of::<T>(), 4 | 8 | 16), "cp.async moves 4, 8 or 16 bytes") };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes aligned addresses in the right memories, and leaves both alone until it has waited.
     unsafe {
         if !is_gpu() {
             to.write(from.read());
@@ -33,7 +33,7 @@ pub unsafe fn copy<T: Copy>(to: *mut T, from: *const T) {
 #[inline(always)]
 pub unsafe fn copy_or_zero<T: Copy>(to: *mut T, from: *const T, wanted: bool) {
     const { assert!(matches!(size_of::<T>(), 4 | 8 | 16), "cp.async moves 4, 8 or 16 bytes") };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes aligned addresses that it leaves alone until it has waited, and a `T` that may be zeros.
     unsafe {
         if is_gpu() {
             ptx!(

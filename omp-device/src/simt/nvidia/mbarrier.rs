@@ -15,7 +15,7 @@ pub struct Mbarrier(u64);
 /// One thread calls it, and a barrier of the team or cluster follows before any other use.
 #[inline(always)]
 pub unsafe fn init(barrier: *mut Mbarrier, arrivals: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that no other thread uses the barrier yet.
     unsafe {
         ptx!("mbarrier.init.shared::cta.b64 [{0}], {1};", in shared_address(barrier), in arrivals);
         ptx!("fence.proxy.async.shared::cta;");
@@ -28,7 +28,7 @@ pub unsafe fn init(barrier: *mut Mbarrier, arrivals: u32) {
 /// As for [`arrive`], and that team has not ended.
 #[inline(always)]
 pub unsafe fn arrive_at(barrier: *mut Mbarrier, rank: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the team is alive, and that its barrier still lacks an arrival.
     unsafe {
         ptx!(
             "{{ .reg .u32 at; mapa.shared::cluster.u32 at, {0}, {1}; mbarrier.arrive.shared::cluster.b64 _, [at]; }}",
@@ -43,7 +43,7 @@ pub unsafe fn arrive_at(barrier: *mut Mbarrier, rank: u32) {
 /// The barrier is initialised, and its phase still lacks an arrival.
 #[inline(always)]
 pub unsafe fn arrive(barrier: *mut Mbarrier) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the barrier is initialised, and still lacks an arrival.
     unsafe { ptx!("mbarrier.arrive.shared::cta.b64 _, [{0}];", in shared_address(barrier)) };
 }
 
@@ -53,7 +53,7 @@ pub unsafe fn arrive(barrier: *mut Mbarrier) {
 /// As for [`arrive`].
 #[inline(always)]
 pub unsafe fn arrive_expecting(barrier: *mut Mbarrier, bytes: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the barrier is initialised, and still lacks an arrival.
     unsafe {
         ptx!("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{0}], {1};", in shared_address(barrier), in bytes)
     };
@@ -66,7 +66,7 @@ pub unsafe fn arrive_expecting(barrier: *mut Mbarrier, bytes: u32) {
 /// The barrier is initialised, and is in `phase` or the next.
 #[inline(always)]
 pub unsafe fn wait(barrier: *mut Mbarrier, phase: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the barrier is initialised, and at most one phase ahead.
     unsafe {
         ptx!(
             "{{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [{0}], {1}; @!over bra again; }}",

@@ -16,7 +16,7 @@ use std::panic::Location;
 #[track_caller]
 pub unsafe fn m16n8k4_f64(c: &mut [f64; 4], a: [f64; 2], b: f64) {
     if primitives::is_gpu() {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that all 32 lanes are here, as `.aligned` requires.
         unsafe {
             ptx!(nomem, "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {0}, {1}, {2}, {0};", inout *c, in a, in [b]);
         }

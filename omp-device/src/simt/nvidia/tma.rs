@@ -11,7 +11,7 @@ pub struct TensorMap([u64; 16]);
 
 // SAFETY: it is 128 bytes of integers, with no padding.
 unsafe impl bytemuck::Zeroable for TensorMap {}
-// SAFETY: as above.
+// SAFETY: any 128 bytes are sixteen integers.
 unsafe impl bytemuck::Pod for TensorMap {}
 
 /// Starts copying the tile whose first element is at `row` and `column`. What lies outside the matrix arrives
@@ -24,7 +24,7 @@ unsafe impl bytemuck::Pod for TensorMap {}
 /// memory for one tile, aligned to 1024 bytes, that nothing uses until the barrier's phase is over.
 #[inline(always)]
 pub unsafe fn load<T>(to: *mut T, map: &TensorMap, [row, column]: [u32; 2], barrier: *mut Mbarrier) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes a map that is in the argument, and an aligned tile that is unused until the phase ends.
     unsafe {
         ptx!(
             "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [{0}], [{1}, {2}], [{3}];",
@@ -46,7 +46,7 @@ pub unsafe fn load_for<T>(
     [row, column]: [u32; 2],
     barrier: *mut Mbarrier,
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the map is in the argument, and that each of those teams has the tile free.
     unsafe {
         ptx!(
             "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster \

@@ -20,7 +20,7 @@ impl Descriptor {
         const EIGHT_ROWS: u32 = 8 * 128;
         const SWIZZLE_128: u64 = 1 << 62;
         let field = |bytes: u32| u64::from((bytes & 0x3ffff) >> 4);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes an address in team memory.
         let address = unsafe { shared_address(start) };
         Descriptor(field(address) | field(tile_bytes) << 16 | field(EIGHT_ROWS) << 32 | SWIZZLE_128)
     }
@@ -39,7 +39,8 @@ impl Descriptor {
 /// The whole warpgroup calls it.
 #[inline(always)]
 pub unsafe fn fence<const N: usize>(sums: &mut [f32; N]) {
-    // SAFETY: the caller's promise. Naming the sums keeps the compiler from moving their writes past it.
+    // SAFETY: the caller ensures that the whole warpgroup is here.
+    // Naming the sums keeps the compiler from moving their writes past it.
     unsafe { ptx!("wgmma.fence.sync.aligned; /* {0} */", inout * sums) };
 }
 
@@ -52,7 +53,8 @@ pub unsafe fn fence<const N: usize>(sums: &mut [f32; N]) {
 /// The whole warpgroup calls it, after [`fence`]. Nothing writes the operands until [`wait`] has covered it.
 #[inline(always)]
 pub unsafe fn m64n256k16_bf16(sums: &mut [f32; 128], a: Descriptor, b: Descriptor) {
-    // SAFETY: the caller's promise. The constants: add to C, negate neither, A along k, B along n.
+    // SAFETY: the caller ensures that the whole warpgroup is here, and that the operands stay unchanged.
+    // The constants: add to C, negate neither, A along k, B along n.
     unsafe {
         ptx!(
             "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 {0}, {1}, {2}, 1, 1, 1, 0, 1;",
@@ -67,7 +69,7 @@ pub unsafe fn m64n256k16_bf16(sums: &mut [f32; 128], a: Descriptor, b: Descripto
 /// The whole warpgroup calls it.
 #[inline(always)]
 pub unsafe fn commit() {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller ensures that the whole warpgroup is here.
     unsafe { ptx!("wgmma.commit_group.sync.aligned;") };
 }
 
@@ -77,6 +79,7 @@ pub unsafe fn commit() {
 /// The whole warpgroup calls it.
 #[inline(always)]
 pub unsafe fn wait<const N: usize>(newest: usize, sums: &mut [f32; N]) {
-    // SAFETY: the caller's promise. Naming the sums keeps the compiler from reading them earlier.
+    // SAFETY: the caller ensures that the whole warpgroup is here.
+    // Naming the sums keeps the compiler from reading them earlier.
     unsafe { ptx!("wgmma.wait_group.sync.aligned {0}; /* {1} */", const newest, inout *sums) };
 }
