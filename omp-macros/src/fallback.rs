@@ -5,7 +5,8 @@ use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::quote;
 
 pub fn serial(item: TokenStream, error: &syn::Error) -> TokenStream {
-    let (error, item) = (error.to_compile_error(), without_directives(item));
+    let error = error.to_compile_error();
+    let item = without_directives(item);
     quote!(#error #[allow(unused, clippy::all)] #item)
 }
 

@@ -165,7 +165,8 @@ unsafe impl<R: Reference> Space for Chunks<R> {
     #[inline]
     unsafe fn item(&self, k: usize) -> R::Slice {
         let start = k.wrapping_mul(self.step);
-        // SAFETY: the caller passes a `k` below the trip count, so the run starts in the slice. It is cut off at its end.
+        // SAFETY: the caller passes a `k` below the trip count, so the run starts in the slice. It is cut off at its
+        // end.
         unsafe { R::many(self.items.first().add(start), self.size.min(self.items.len.wrapping_sub(start))) }
     }
     #[inline]

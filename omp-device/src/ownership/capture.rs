@@ -98,7 +98,8 @@ impl<'a, T: ?Sized, F: Form> Borrowed<'a, T, F> {
     #[inline]
     pub unsafe fn open(&self, _name: &'static str) -> F::Seen<&'a T> {
         markers::read_only(self.0.cast(), self.0.cast());
-        // SAFETY: `new`'s caller made the data valid and unchanging on the device, and this one's ensures that it runs there.
+        // SAFETY: `new`'s caller made the data valid and unchanging on the device, and this one's ensures that it
+        // runs there.
         F::see(unsafe { &*self.0 })
     }
 }

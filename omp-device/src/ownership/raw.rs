@@ -53,7 +53,8 @@ impl AccessSite {
 /// Implementations stack, and each adds a check. A [`RawSlice`] checks the length and the mapped section. A
 /// [`Checked`](super::owned::Checked) wraps another, and checks that the element is this iteration's. Under a
 /// `parallel_for` in a `teams_distribute` there are two of those, one for each loop. Only a proxy, such as
-/// [`Owned`](super::owned::Owned), turns the pointer into a reference. `README.md` in this folder has the whole argument.
+/// [`Owned`](super::owned::Owned), turns the pointer into a reference. `README.md` in this folder has the whole
+/// argument.
 ///
 /// # Safety
 /// `locate` returns a pointer into the variable or panics, and indices that name different elements give

@@ -279,7 +279,8 @@ impl NativeAdd for f32 {
         // The instruction flushes subnormals. From 2^-100 up, a subnormal is below the operand's rounding
         // error, and no sum but zero is subnormal.
         const SMALLEST: f32 = f32::from_bits((127 - 100) << 23);
-        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as the integer.
+        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as
+        // the integer.
         let cell = unsafe { atomic::AtomicU32::from_ptr(place.cast()) };
         (operand.abs() >= SMALLEST).then(|| primitives::atomic_add_f32(cell, operand))
     }
@@ -288,7 +289,8 @@ impl NativeAdd for f32 {
 impl NativeAdd for f64 {
     #[inline]
     unsafe fn add(place: *mut f64, operand: f64) -> Option<f64> {
-        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as the integer.
+        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as
+        // the integer.
         Some(primitives::atomic_add_f64(unsafe { atomic::AtomicU64::from_ptr(place.cast()) }, operand))
     }
 }

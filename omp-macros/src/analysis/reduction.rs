@@ -108,7 +108,8 @@ impl Finder<'_> {
         if let Combine::Operator(op @ (BinOp::And(_) | BinOp::Or(_))) = step.combine
             && let Some(guard) = earlier.pop()
         {
-            let (left, right) = (Box::new(guard.operand), Box::new(step.operand));
+            let left = Box::new(guard.operand);
+            let right = Box::new(step.operand);
             step.operand = Expr::Binary(syn::ExprBinary { attrs: Vec::new(), left, op, right });
         }
         earlier.push(step);
@@ -135,7 +136,8 @@ impl Finder<'_> {
 
 impl<'a> Visit<'a> for Finder<'a> {
     fn visit_expr(&mut self, expr: &'a Expr) {
-        let (outer, misuses) = ((self.nested, self.is_moved), self.found.misuses.len());
+        let outer = (self.nested, self.is_moved);
+        let misuses = self.found.misuses.len();
         let place = &self.clause.item.place;
         self.is_moved |= is_move(expr);
         if let Some(statement) = self.statement(expr) {

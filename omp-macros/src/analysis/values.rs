@@ -77,7 +77,8 @@ impl Values {
                 }
             }
         }
-        let (mut hoist, mut expr) = (Hoist(self, true), expr.clone());
+        let mut hoist = Hoist(self, true);
+        let mut expr = expr.clone();
         hoist.visit_expr_mut(&mut expr);
         hoist.1.then_some(expr)
     }

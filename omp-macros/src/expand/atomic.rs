@@ -36,9 +36,11 @@ fn update_of(combine: &Combine) -> TokenStream {
 }
 
 impl<'m> Expander<'m> {
-    /// The runtime's `AtomicPlace`, for a place that no other thread has: `&mut` proves it, unless it is a raw pointer's.
+    /// The runtime's `AtomicPlace`, for a place that no other thread has: `&mut` proves it, unless it is a raw
+    /// pointer's.
     fn private_target(&mut self, target: &Target) -> TokenStream {
-        let (written, pointer) = (self.expr(&target.written), self.place(&target.place));
+        let written = self.expr(&target.written);
+        let pointer = self.place(&target.place);
         let check = target.is_dereferenced.then(|| {
             let strategy = emit::dispatch(quote!(Project), &pointer);
             quote_spanned!(target.place.span()=> if false { #strategy.is_exclusive(&#pointer) })
@@ -48,7 +50,8 @@ impl<'m> Expander<'m> {
 
     /// The runtime's `AtomicPlace`, in a proxy.
     fn shared_target(&mut self, target: &Target) -> TokenStream {
-        let (proxy, span) = (self.place(&target.place), span_of(&target.written));
+        let proxy = self.place(&target.place);
+        let span = span_of(&target.written);
         let mut element = match &Vec::from_iter(target.indices.iter().map(|index| self.expr(index)))[..] {
             [] => quote_spanned!(span=> #proxy.__omp_target(0_usize)),
             [index] => quote_spanned!(span=> #proxy.__omp_target(#index)),
@@ -72,8 +75,9 @@ impl<'m> Expander<'m> {
         let is_shared = !self.edits_of(id).is_empty();
         let target =
             if is_shared { self.shared_target(&atomic.target) } else { self.private_target(&atomic.target) };
-        let (order, old, span) =
-            (format_ident!("{}", atomic.order), format_ident!("{OLD}"), span_of(&atomic.target.written));
+        let order = format_ident!("{}", atomic.order);
+        let old = format_ident!("{OLD}");
+        let span = span_of(&atomic.target.written);
         let order = quote!(::core::sync::atomic::Ordering::#order);
         let call = |method: &str, arguments: TokenStream| {
             let method = syn::Ident::new(method, span);
@@ -91,7 +95,8 @@ impl<'m> Expander<'m> {
                 (quote!(let #old = #read;), None)
             }
             Operation::Write(value) => {
-                let (value, write) = (self.expr(value), call("write", quote!(__omp_value, #order)));
+                let value = self.expr(value);
+                let write = call("write", quote!(__omp_value, #order));
                 (quote!(let (#old, __omp_new) = { let __omp_value = #value; #write };), None)
             }
             Operation::Update(combine, operand) => {
@@ -102,8 +107,11 @@ impl<'m> Expander<'m> {
                 (update(&quote!(()), quote!(Other), quote!(|#old, ()| #value)), None)
             }
             Operation::Compare { condition, value, rest, otherwise } => {
-                let (condition, value, rest) = (self.expr(condition), self.expr(value), self.expr(rest));
-                let (changed, kept) = (emit::optional(Some(value)), emit::optional(None::<TokenStream>));
+                let condition = self.expr(condition);
+                let value = self.expr(value);
+                let rest = self.expr(rest);
+                let changed = emit::optional(Some(value));
+                let kept = emit::optional(None::<TokenStream>);
                 let modify = call("modify", quote!(#order, |#old| if #condition { #changed } else { #kept }));
                 let otherwise = otherwise.iter().map(|otherwise| self.expr(otherwise));
                 (
@@ -127,11 +135,12 @@ impl<'m> Expander<'m> {
                 unreachable!("only those have locks")
             };
             let (mut opens, mut names) = (TokenStream::new(), Vec::new());
+            let guard = local("guard", owner);
             for &number in numbers {
-                let (place, cell) =
-                    (body.variables[number].place.clone(), nth_local("variable", owner, number));
-                let (local, name, guard) =
-                    (place.local(), names.push_mut(place.to_string()), local("guard", owner));
+                let place = body.variables[number].place.clone();
+                let cell = nth_local("variable", owner, number);
+                let local = place.local();
+                let name = names.push_mut(place.to_string());
                 opens.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #cell.open(#name, #guard) };));
                 self.stand_ins.push(StandIn { place, local, access: Access::Dereferenced });
             }
@@ -150,8 +159,9 @@ impl<'m> Expander<'m> {
         }
         // Every block takes a team's lock before the kernel's, so that no two can wait for each other.
         for (owner, numbers, names, opens) in locks {
-            let (lock, sharing, guard) =
-                (local("lock", owner), local("sharing", owner), local("guard", owner));
+            let lock = local("lock", owner);
+            let sharing = local("sharing", owner);
+            let guard = local("guard", owner);
             let arguments = quote!(#sharing, const { ::omp::__private::Variables::new(&[#(#numbers),*], #names) }, __omp_block);
             let run = quote_spanned!(block.span=> #lock.run(#arguments));
             code = quote! {

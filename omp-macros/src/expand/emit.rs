@@ -35,7 +35,9 @@ pub fn inline() -> TokenStream {
 
 pub fn site(span: Span) -> TokenStream {
     let span = span.unwrap();
-    let (file, line, column) = (span.file(), span.line() as u32, span.column() as u32);
+    let file = span.file();
+    let line = span.line() as u32;
+    let column = span.column() as u32;
     quote!(::omp::__private::Site { file: #file, line: #line, column: #column })
 }
 
@@ -121,7 +123,8 @@ pub fn checked(region: &Construct, span: Span, result: TokenStream) -> TokenStre
     if !region.clauses.fallible {
         return quote_spanned!(span=> ::omp::__private::or_panic(#result));
     }
-    let (label, exit) = (label(region), local("exit", region.id));
+    let label = label(region);
+    let exit = local("exit", region.id);
     quote!(match #result {
         ::core::result::Result::Ok(__omp_value) => __omp_value,
         ::core::result::Result::Err(__omp_error) => break #label (::core::result::Result::Err(#exit.fail(__omp_error))),
@@ -133,7 +136,8 @@ pub fn around(region: &Construct, statements: &TokenStream, value: &TokenStream)
     if !region.clauses.fallible {
         return quote!(#statements #value);
     }
-    let (label, exit) = (label(region), local("exit", region.id));
+    let label = label(region);
+    let exit = local("exit", region.id);
     quote! {
         let #exit = ::omp::__private::Exit;
         #label: {

@@ -39,21 +39,25 @@ impl FootprintCode<'_> {
 
     /// Builds the footprint, from the loop's spaces and invariants.
     pub fn build(&self) -> TokenStream {
-        let (spaces, count) = (local("spaces", self.construct.id), self.construct.nest.axes.len());
+        let spaces = local("spaces", self.construct.id);
+        let count = self.construct.nest.axes.len();
         let axes = (0..count)
             .map(syn::Index::from)
             .map(|axis| quote!(axis(::omp::__private::Space::trips(&#spaces.#axis))));
         let inner = self.footprint.inner.iter().map(|&number| {
             let [start, end, step] = bounds(self.loops(), number).terms();
-            let (start, end, step) = (self.linear(start), self.linear(end), self.value(step));
+            let start = self.linear(start);
+            let end = self.linear(end);
+            let step = self.value(step);
             quote!(inner(#start, #end, #step))
         });
-        let (dimensions, is_kernel) = (axes.chain(inner), self.body.region.is_some());
+        let dimensions = axes.chain(inner);
+        let is_kernel = self.body.region.is_some();
         let subscripts = self.footprint.entries.iter().map(|Entry { subscript, intent, .. }| {
             let make =
                 if matches!(subscript, Subscript::Range(..)) { quote!(range) } else { quote!(element) };
-            let (terms, intent) =
-                (subscript.terms().into_iter().map(|term| self.linear(term)), format_ident!("{intent:?}"));
+            let terms = subscript.terms().into_iter().map(|term| self.linear(term));
+            let intent = format_ident!("{intent:?}");
             let needed = BTreeSet::from_iter(
                 terms_behind(subscript, self.loops()).into_iter().flat_map(Term::invariants),
             );
@@ -130,7 +134,8 @@ impl FootprintCode<'_> {
     fn linear(&self, term: &Term) -> TokenStream {
         match term {
             Term::Counter { axis, path, .. } => {
-                let (spaces, field) = (local("spaces", self.construct.id), syn::Index::from(*axis));
+                let spaces = local("spaces", self.construct.id);
+                let field = syn::Index::from(*axis);
                 let path = path.iter().map(|&n| syn::Index::from(n));
                 quote!(::omp::__private::Linear::counter(#axis, ::omp::__private::Space::counters(&#spaces.#field) #(.#path)*))
             }
@@ -139,11 +144,13 @@ impl FootprintCode<'_> {
                 quote!(::omp::__private::Linear::coordinate(#dimension))
             }
             Term::Sum(a, b) if !term.is_fixed() => {
-                let (a, b) = (self.linear(a), self.linear(b));
+                let a = self.linear(a);
+                let b = self.linear(b);
                 quote!((#a + #b))
             }
             Term::Product(a, b) if !term.is_fixed() => {
-                let (a, b) = (self.linear(a), self.value(b));
+                let a = self.linear(a);
+                let b = self.value(b);
                 quote!(#a.times(#b))
             }
             fixed => {

@@ -106,7 +106,8 @@ fn can_move(signature: &Signature, body: &Block, owner: Owner) -> bool {
                 && word != "Fn"
                 && !own.contains(word))
     };
-    let (in_signature, in_body) = (words(signature.to_token_stream()), words(body.to_token_stream()));
+    let in_signature = words(signature.to_token_stream());
+    let in_body = words(body.to_token_stream());
     let is_plain = |input: &FnArg| matches!(input, FnArg::Typed(typed) if matches!(*typed.pat, Pat::Ident(_)) && typed.attrs.is_empty());
     owner == Owner::Unknown
         && signature.inputs.iter().all(is_plain)
@@ -153,8 +154,8 @@ impl<'m> Expander<'m> {
         let rebound =
             rebound.map(|Slice { name, binding_is_mut, .. }| quote!(let #binding_is_mut #name = #name;));
         let statements = quote!(#(#views)* #entry #opens #(#rebound)* let __omp_value = { #value }; #closes);
-        let (allowed, whole) =
-            (emit::allowed_lints(), emit::around(region, &statements, &quote!(__omp_value)));
+        let allowed = emit::allowed_lints();
+        let whole = emit::around(region, &statements, &quote!(__omp_value));
         body.stmts = vec![syn::Stmt::Expr(syn::Expr::Verbatim(quote!(#allowed { #whole })), None)];
         widen(signature, &slices, region, is_moved);
     }
@@ -171,10 +172,8 @@ impl<'m> Expander<'m> {
             variable: named.map_or(0, |place| place.variable),
             fields: Vec::new(),
         };
-        let (guard, clause) = (
-            self.fresh("guard"),
-            map_clause(region, &Mapping::of(self.model.tree, Some(region), region, &place)),
-        );
+        let guard = self.fresh("guard");
+        let clause = map_clause(region, &Mapping::of(self.model.tree, Some(region), region, &place));
         let strategy = quote!(::omp::__private::As::<::omp::__private::Slice>::default());
         let checked = |result| emit::checked(region, region.span, result);
         let open = if *is_mut {
@@ -223,10 +222,8 @@ fn inner_function(
         GenericParam::Const(parameter) => Some(&parameter.ident),
         GenericParam::Lifetime(_) => None,
     });
-    let (name, body) = (
-        format_ident!("{}", outer.ident, span = Span::call_site()),
-        emit::around(region, &TokenStream::new(), body),
-    );
+    let name = format_ident!("{}", outer.ident, span = Span::call_site());
+    let body = emit::around(region, &TokenStream::new(), body);
     inner.ident = name.clone();
     let mut call = quote!(#name::<#(#generics),*>(#(#arguments),*));
     if outer.unsafety.is_some() {

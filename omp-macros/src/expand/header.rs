@@ -27,8 +27,8 @@ pub(super) fn source_local(construct: &Construct, axis: usize, number: usize) ->
 
 /// The array of the loops' trip counts.
 pub(super) fn trips(construct: &Construct) -> TokenStream {
-    let (spaces, axes) =
-        (local("spaces", construct.id), (0..construct.nest.axes.len()).map(syn::Index::from));
+    let spaces = local("spaces", construct.id);
+    let axes = (0..construct.nest.axes.len()).map(syn::Index::from);
     quote!([#(::omp::__private::Space::trips(&#spaces.#axes)),*])
 }
 
@@ -119,15 +119,18 @@ impl<'m> Builder<'_, 'm> {
             }
             Space::Items(source) => self.source(*source).into_token_stream(),
             Space::Pieces { source, method, arguments } => {
-                let (source, arguments) = (self.source(*source), self.evaluate_all(arguments));
+                let source = self.source(*source);
+                let arguments = self.evaluate_all(arguments);
                 quote_spanned!(method.span()=> #source.#method(#(#arguments),*))
             }
             Space::Zip(span, first, second) => {
-                let (first, second) = (self.space(first), self.space(second));
+                let first = self.space(first);
+                let second = self.space(second);
                 quote_spanned!(*span=> ::omp::__private::Space::zip(#first, #second))
             }
             Space::Adapter { inner, method, arguments } => {
-                let (inner, arguments) = (self.space(inner), self.evaluate_all(arguments));
+                let inner = self.space(inner);
+                let arguments = self.evaluate_all(arguments);
                 quote_spanned!(method.span()=> ::omp::__private::Space::#method(#inner #(, #arguments)*))
             }
         }
@@ -136,7 +139,9 @@ impl<'m> Builder<'_, 'm> {
 
 impl<'m> Expander<'m> {
     pub(super) fn headers(&mut self, construct: &'m Construct, open: Open<'_, 'm>) -> Headers {
-        let (mut declarations, mut steps, axes) = (TokenStream::new(), Vec::new(), &construct.nest.axes);
+        let mut declarations = TokenStream::new();
+        let mut steps = Vec::new();
+        let axes = &construct.nest.axes;
         for (axis, each) in axes.iter().enumerate() {
             let (values, sources) = Default::default();
             let mut builder = Builder {
@@ -148,7 +153,8 @@ impl<'m> Expander<'m> {
                 values,
                 sources,
             };
-            let (mut space, Builder { values, sources, .. }) = (builder.space(&each.space), builder);
+            let mut space = builder.space(&each.space);
+            let Builder { values, sources, .. } = builder;
             if axes.len() > 1 {
                 space = quote_spanned!(self.pattern(&each.pattern).0.span()=> ::omp::__private::repeatable(#space));
             }

@@ -45,7 +45,8 @@ impl<'m> Expander<'m> {
     pub(super) fn invariants(&mut self, construct: &Construct, body: &Body) -> Invariants {
         let entries = body.footprints().flat_map(|footprint| &footprint.entries);
         let terms = entries.flat_map(|entry| terms_behind(&entry.subscript, &body.uses.loops));
-        let (array, spaces) = (local("invariants", construct.id), local("spaces", construct.id));
+        let array = local("invariants", construct.id);
+        let spaces = local("spaces", construct.id);
         let (mut values, mut is_known, mut guesses, mut slots) =
             (BTreeMap::new(), BTreeMap::new(), Vec::new(), Vec::new());
         let last = syn::Index::from(construct.nest.axes.len().saturating_sub(1));
@@ -98,7 +99,8 @@ impl<'m> Expander<'m> {
     /// `expr` itself is evaluated afterwards, and so must not overflow in a narrower type.
     fn checked_integer(&mut self, expr: &Expr, is_exact: bool) -> Option<TokenStream> {
         let mut operation = |method: &str, a: &Expr, b: &Expr| {
-            let (a, b) = (self.checked_integer(a, is_exact)?, self.checked_integer(b, is_exact)?);
+            let a = self.checked_integer(a, is_exact)?;
+            let b = self.checked_integer(b, is_exact)?;
             let method = format_ident!("{method}");
             Some(quote!(::omp::__private::checked::#method(#a, #b)?))
         };
@@ -157,7 +159,8 @@ impl<'m> Expander<'m> {
                 _ => return None,
             };
         };
-        let (check, place) = (check.into_iter(), self.expr(place));
+        let check = check.into_iter();
+        let place = self.expr(place);
         let strategy = emit::dispatch(quote!(Inspect), &place);
         Some(quote!({ #(#check;)* #strategy.#method(&#place #argument)? }))
     }

@@ -76,9 +76,11 @@ impl<'m> Launch<'m> {
         body: TokenStream,
     ) -> (TokenStream, TokenStream) {
         let Launch { construct, region, handle, before, host, fields, device, reductions, .. } = self;
-        let (own, inherited) = (&construct.clauses, &region.clauses);
-        let (entered, site, mode) =
-            (local("region", region.id), emit::site(construct.span), format_ident!("{mode}"));
+        let own = &construct.clauses;
+        let inherited = &region.clauses;
+        let entered = local("region", region.id);
+        let site = emit::site(construct.span);
+        let mode = format_ident!("{mode}");
         let bounds = own.launch_bounds.as_ref().or(inherited.launch_bounds.as_ref());
         let bound = emit::optional(bounds.map(|(threads, _)| quote!((#threads) as i64)));
         let bounds = bounds.map(|(threads, teams)| {
@@ -117,7 +119,10 @@ impl<'m> Expander<'m> {
     /// Captures a variable that no thread writes.
     fn capture_read(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
         let Captured { place, role, mapping, .. } = variable;
-        let (seen, span, item, handle) = (self.place(place), place.span(), mapping.item(), &launch.handle);
+        let seen = self.place(place);
+        let span = place.span();
+        let item = mapping.item();
+        let handle = &launch.handle;
         let is_reference =
             place.fields.is_empty() && self.model.tree.variable(place).sort == Sort::SharedReference;
         let mut access = Access::Dereferenced;
@@ -138,7 +143,8 @@ impl<'m> Expander<'m> {
             }
         };
         launch.add(field, value);
-        let (local, name) = (place.local(), place.to_string());
+        let local = place.local();
+        let name = place.to_string();
         launch.device.extend(quote!(#[allow(unused_variables)] let #local = unsafe { #field.open(#name) };));
         launch.stand_ins.push(StandIn { place: place.clone(), local, access });
     }
@@ -146,7 +152,10 @@ impl<'m> Expander<'m> {
     /// Captures a variable that one thread at a time writes.
     fn capture_exclusive(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
         let Captured { place, mapping, uses, .. } = variable;
-        let (seen, span, item, handle) = (self.place(place), place.span(), mapping.item(), &launch.handle);
+        let seen = self.place(place);
+        let span = place.span();
+        let item = mapping.item();
+        let handle = &launch.handle;
         let value = if let Some(section) = mapping.section() {
             launch.host.extend(emit::check_method(&seen, None, span));
             quote_spanned!(span=> #handle.exclusive_section(#item, #seen.__omp_view_mut(), #section))
@@ -168,12 +177,14 @@ impl<'m> Expander<'m> {
         body: &Body,
         invariants: &Invariants,
     ) {
-        let (variable @ Captured { place, role, mapping, .. }, construct) =
-            (&body.variables[number], launch.construct);
+        let variable @ Captured { place, role, mapping, .. } = &body.variables[number];
+        let construct = launch.construct;
         let [field, item, proof] =
             ["variable", "item", "proof"].map(|it| nth_local(it, construct.id, number));
-        let (seen, span, described, handle) =
-            (self.place(place), place.span(), mapping.item(), launch.handle.clone());
+        let seen = self.place(place);
+        let span = place.span();
+        let described = mapping.item();
+        let handle = launch.handle.clone();
         let view = match variable.is_single_atomic() {
             true => quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).into()),
             false => quote_spanned!(span=> #seen.__omp_view_mut()),
@@ -215,18 +226,19 @@ impl<'m> Expander<'m> {
 
     /// Returns the code that ends the reductions.
     fn add_reductions(&mut self, launch: &mut Launch, body: &Body) -> TokenStream {
-        let (handle, mut finish) = (launch.handle.clone(), TokenStream::new());
+        let handle = launch.handle.clone();
+        let mut finish = TokenStream::new();
         for (n, reduction) in body.active_reductions().enumerate() {
             let [partial, field, values] =
                 ["partial", "reducer", "values"].map(|it| nth_local(it, launch.construct.id, n));
-            let (clause, (identity, section)) = (reduction.clause, self.reduction_values(reduction));
+            let clause = reduction.clause;
+            let (identity, section) = self.reduction_values(reduction);
             launch.before.extend(quote!(let #values = (#identity, #section);));
-            let (name, span, variable) =
-                (clause.item.place.to_string(), clause.item.place.span(), self.expr(&clause.expr));
-            let (item, reducer) = (
-                emit::item(&clause.item.name, span, None),
-                self.reducer(reduction, quote!(__omp_type), quote!(#values.0)),
-            );
+            let name = clause.item.place.to_string();
+            let span = clause.item.place.span();
+            let variable = self.expr(&clause.expr);
+            let item = emit::item(&clause.item.name, span, None);
+            let reducer = self.reducer(reduction, quote!(__omp_type), quote!(#values.0));
             let reducer = quote!(|__omp_type| #reducer);
             let start = if reduction.is_array() {
                 launch.host.extend(self.check_array(reduction));
@@ -254,23 +266,28 @@ impl<'m> Expander<'m> {
         // A combined construct has evaluated the first two as its region's.
         let own = &counts[if matches!(construct.kind, Kind::Combined(_)) { 2 } else { 0 }..];
         let fields = own.iter().filter_map(|(name, count)| {
-            let (name, count) = (format_ident!("{name}"), self.wide(count.as_ref()?));
+            let name = format_ident!("{name}");
+            let count = self.wide(count.as_ref()?);
             Some(quote!(#name: ::core::option::Option::Some(#count)))
         });
-        let (limits, outer) = (local("kernel_limits", construct.id), local("limits", region.id));
+        let limits = local("kernel_limits", construct.id);
+        let outer = local("limits", region.id);
         quote!(let #limits = ::omp::__private::Limits { #(#fields,)* ..#outer };)
     }
 
     /// A teams construct.
     pub(super) fn kernel(&mut self, construct: &'m Construct, teams: Teams, body: &'m Body) -> TokenStream {
-        let (region, id, trips) = (body.region.expect("a kernel has one"), construct.id, trips(construct));
+        let region = body.region.expect("a kernel has one");
+        let id = construct.id;
+        let trips = trips(construct);
         let [limits, chunks, sharing, lock] =
             ["kernel_limits", "chunks", "sharing", "lock"].map(|it| local(it, id));
         let mut launch = Launch::new(construct, region);
-        let (handle, total) =
-            (launch.handle.clone(), quote_spanned!(construct.span=> ::omp::__private::total(#trips)));
+        let handle = launch.handle.clone();
+        let total = quote_spanned!(construct.span=> ::omp::__private::total(#trips));
         launch.before.extend(self.limits(construct, region));
-        let (headers, invariants) = (self.map_sources(&launch), self.invariants(construct, body));
+        let headers = self.map_sources(&launch);
+        let invariants = self.invariants(construct, body);
         launch.before.extend(headers.declarations.clone());
         launch.host.extend(invariants.statement.clone());
         for (axis, each) in construct.nest.axes.iter().enumerate() {
@@ -369,7 +386,8 @@ impl<'m> Expander<'m> {
                 continue;
             }
             self.capture_exclusive(&mut launch, &field, variable);
-            let (local, name) = (place.local(), place.to_string());
+            let local = place.local();
+            let name = place.to_string();
             launch.device.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #field.open(#name, &()) };));
             let access = if variable.mapping.section.is_some() {
                 Access::Dereferenced
@@ -379,15 +397,17 @@ impl<'m> Expander<'m> {
             launch.stand_ins.push(StandIn { place: place.clone(), local, access });
         }
         self.stand_ins = launch.stand_ins.clone();
-        let (statements, inline) = (self.statements(&region.statements), emit::inline());
+        let statements = self.statements(&region.statements);
+        let inline = emit::inline();
         let annotation = output
             .filter(|it| !matches!(it, ReturnType::Type(_, ty) if matches!(**ty, syn::Type::ImplTrait(_))));
         let mut body = quote!(::omp::__private::block(#inline || #annotation { #statements }));
         let mut value = None;
         if output.map_or_else(|| self.has_value(&region.statements), |output| *output != ReturnType::Default)
         {
-            let (result, field, handle) =
-                (self.fresh("result"), self.fresh("variable"), launch.handle.clone());
+            let result = self.fresh("result");
+            let field = self.fresh("variable");
+            let handle = launch.handle.clone();
             let item = emit::item("the region's value", region.span, None);
             launch.before.extend(quote!(let mut #result = ::core::mem::MaybeUninit::uninit();));
             launch.add(&field, quote_spanned!(region.span=> #handle.result(#item, &mut #result)));

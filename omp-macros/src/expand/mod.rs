@@ -105,7 +105,8 @@ fn run_stages(
     }
     let mut errors = Errors::default();
     let tree = parse::function(signature, body, target.as_ref(), &mut errors);
-    let (model, region) = (Model::of(&tree), target.as_ref().and(tree.constructs().next()));
+    let model = Model::of(&tree);
+    let region = target.as_ref().and(tree.constructs().next());
     validate::check(&model, region, &mut errors);
     errors.or(())?;
 
@@ -150,7 +151,8 @@ impl Expander<'_> {
 
     /// Runs `inside`, and then forgets the stand-ins and the edits that it added.
     fn scoped<R>(&mut self, inside: impl FnOnce(&mut Self) -> R) -> R {
-        let (stand_ins, edits) = (self.stand_ins.clone(), self.edits.len());
+        let stand_ins = self.stand_ins.clone();
+        let edits = self.edits.len();
         let result = inside(self);
         self.stand_ins = stand_ins;
         self.edits.truncate(edits);

@@ -30,8 +30,9 @@ impl<'m> Expander<'m> {
     fn lend(&mut self, construct: &'m Construct, body: &Body, invariants: &Invariants) -> TokenStream {
         let mut code = TokenStream::new();
         for (n, variable) in body.variables.iter().enumerate() {
-            let (seen, span, lent) =
-                (self.place(&variable.place), variable.place.span(), nth_local("variable", construct.id, n));
+            let seen = self.place(&variable.place);
+            let span = variable.place.span();
+            let lent = nth_local("variable", construct.id, n);
             let value = match variable.role {
                 Role::Critical => {
                     let strategy = emit::dispatch(quote!(Reference), &seen);
@@ -49,10 +50,8 @@ impl<'m> Expander<'m> {
             let value = emit::with_traits(value);
             code.extend(quote!(let #lent = #value;));
             if let Role::Owned(footprint) = &variable.role {
-                let (built, name) = (
-                    FootprintCode { construct, body, footprint, invariants }.build(),
-                    variable.place.to_string(),
-                );
+                let built = FootprintCode { construct, body, footprint, invariants }.build();
+                let name = variable.place.to_string();
                 let proof = nth_local("proof", construct.id, n);
                 code.extend(quote_spanned!(construct.span=> let #proof = #built.prove_or_panic(#name);));
             }
@@ -85,14 +84,15 @@ impl<'m> Expander<'m> {
     ) {
         let [partial, reducer, total, lent] =
             ["partial", "reducer", "total", "lent"].map(|it| nth_local(it, construct.id, number));
-        let (place, variable) = (&reduction.clause.item.place, self.expr(&reduction.clause.expr));
+        let place = &reduction.clause.item.place;
+        let variable = self.expr(&reduction.clause.expr);
         let (identity, section) = self.reduction_values(reduction);
         if reduction.is_array() {
-            let (name, stack, checks) = (place.to_string(), self.fresh("stack"), self.check_array(reduction));
-            let (made, elements) = (
-                self.reducer(reduction, quote!(#total.type_of()), identity),
-                emit::with_traits(quote!(#variable.__omp_lend())),
-            );
+            let name = place.to_string();
+            let stack = self.fresh("stack");
+            let checks = self.check_array(reduction);
+            let made = self.reducer(reduction, quote!(#total.type_of()), identity);
+            let elements = emit::with_traits(quote!(#variable.__omp_lend()));
             let array =
                 quote_spanned!(place.span()=> ::omp::__private::LocalArray::new(#elements, #name, #total));
             phases
@@ -109,8 +109,8 @@ impl<'m> Expander<'m> {
             Some(outer) => (quote!(let #reducer = #outer.reducer();), quote!(#outer.push(__omp_total))),
             None => {
                 // While it is borrowed, rustc refuses any use of the variable that a macro hides.
-                let (borrowed, reference) =
-                    (self.fresh("reduced"), quote_spanned!(place.span()=> &mut #variable));
+                let borrowed = self.fresh("reduced");
+                let reference = quote_spanned!(place.span()=> &mut #variable);
                 let made = self.reducer(reduction, quote!(::omp::__private::type_of(&#variable)), identity);
                 (
                     quote!(let #reducer = #made; let #borrowed = #reference;),
@@ -126,7 +126,9 @@ impl<'m> Expander<'m> {
     }
 
     pub(super) fn parallel_for(&mut self, construct: &'m Construct, body: &'m Body) -> TokenStream {
-        let (clauses, inline, trips) = (&construct.clauses, emit::inline(), trips(construct));
+        let clauses = &construct.clauses;
+        let inline = emit::inline();
+        let trips = trips(construct);
         let [values, spaces, array, sharing] =
             ["clauses", "spaces", "invariants", "sharing"].map(|it| local(it, construct.id));
         let condition = clauses.condition.as_ref().map(|condition| self.expr(condition));
@@ -146,8 +148,9 @@ impl<'m> Expander<'m> {
 
         let thread = self.thread(construct, body, &invariants, emit::optional(None::<TokenStream>));
         let schedule = emit::schedule(clauses.schedule.as_ref(), body.is_ordered(), quote!(#values.2));
-        let (evaluate, are_known, declarations) =
-            (&invariants.statement, invariants.are_all_known(), &headers.declarations);
+        let evaluate = &invariants.statement;
+        let are_known = invariants.are_all_known();
+        let declarations = &headers.declarations;
         let arguments = quote! {
             #values.0 && #are_known #conditions,
             #values.1,

@@ -25,7 +25,8 @@ pub(super) fn locals(region: &Construct) -> Vec<(Ident, TokenStream)> {
 
 /// The runtime's `MapClause`.
 pub(super) fn map_clause(region: &Construct, mapping: &Mapping) -> TokenStream {
-    let (entered, item) = (local("region", region.id), mapping.item());
+    let entered = local("region", region.id);
+    let item = mapping.item();
     let start = if region.kind == Kind::TargetData { quote!(Eager) } else { quote!(Lazy) };
     let section = mapping.section().map_or(quote!(::omp::__private::section(..)), |section| quote!(#section));
     quote!(::omp::__private::MapClause { region: #entered, start: ::omp::__private::Start::#start, item: #item, section: #section })
@@ -43,14 +44,15 @@ impl<'m> Expander<'m> {
             Some(condition) => quote!(bool::then(#condition, || #device)),
             None => emit::optional(Some(device)),
         };
-        let (site, timing) =
-            (emit::site(region.span), if clauses.nowait { quote!(Nowait) } else { quote!(Wait) });
+        let site = emit::site(region.span);
+        let timing = if clauses.nowait { quote!(Nowait) } else { quote!(Wait) };
         let entered =
             quote!(::omp::__private::Region::enter(#site, #device, ::omp::__private::Timing::#timing));
         let entered = emit::checked(region, region.span, entered);
         let [teams, threads] = [&clauses.num_teams, &clauses.thread_limit]
             .map(|it| emit::optional(it.as_ref().map(|it| self.wide(it))));
-        let (handle, limits) = (local("region", region.id), local("limits", region.id));
+        let handle = local("region", region.id);
+        let limits = local("limits", region.id);
         let mut code = quote! {
             let #handle = #entered;
             let #limits = ::omp::__private::Limits { num_teams: #teams, thread_limit: #threads, ..::core::default::Default::default() };
@@ -64,7 +66,8 @@ impl<'m> Expander<'m> {
                 _ => quote!(let _ = &#seen;),
             });
             if let Some(range) = &map.item.section {
-                let (section, range) = (nth_local("section", region.id, n), self.expr(range));
+                let section = nth_local("section", region.id, n);
+                let range = self.expr(range);
                 code.extend(quote!(let #section = ::omp::__private::section(#range);));
             }
         }
@@ -82,16 +85,17 @@ impl<'m> Expander<'m> {
 
     /// The statements that start and end a variable's mapping, and what stands for the variable meanwhile.
     fn keep(&mut self, region: &Construct, kept: &Kept) -> (TokenStream, TokenStream, Option<StandIn>) {
-        let (guard, clause) = (self.fresh("guard"), map_clause(region, &kept.mapping));
-        let (seen, span) = (self.place(&kept.place), kept.place.span());
+        let guard = self.fresh("guard");
+        let clause = map_clause(region, &kept.mapping);
+        let seen = self.place(&kept.place);
+        let span = kept.place.span();
         let closed = emit::checked(region, region.span, quote!(#guard.close()));
-        let (strategy, lent) = (self.fresh("strategy"), self.fresh("lent"));
+        let strategy = self.fresh("strategy");
+        let lent = self.fresh("lent");
         let open = |call: TokenStream| emit::checked(region, region.span, quote!(unsafe { #call }));
         if !kept.is_written {
-            let (chosen, frozen) = (
-                emit::dispatch(quote!(Freeze), &seen),
-                open(quote_spanned!(span=> #strategy.freeze(#clause, #lent))),
-            );
+            let chosen = emit::dispatch(quote!(Freeze), &seen);
+            let frozen = open(quote_spanned!(span=> #strategy.freeze(#clause, #lent)));
             return (
                 quote!(let (#strategy, #lent) = (#chosen, &#seen); let #guard = #frozen;),
                 quote!(#closed;),
@@ -104,7 +108,8 @@ impl<'m> Expander<'m> {
             false => (quote!(Behind), emit::with_traits(quote_spanned!(span=> #seen.__omp_unique()))),
         };
         let chosen = emit::dispatch(quote!(Lease<::omp::__private::#reason, ::omp::__private::#form>), &seen);
-        let (local, number) = (self.fresh(&kept.place.to_string().replace('.', "_")), self.names);
+        let local = self.fresh(&kept.place.to_string().replace('.', "_"));
+        let number = self.names;
         let leased =
             open(quote_spanned!(span=> #strategy.lease(#clause, (::omp::__private::Id::<#number>, #lent))));
         let start = quote! {
@@ -120,7 +125,8 @@ impl<'m> Expander<'m> {
     }
 
     pub(super) fn target_data(&mut self, region: &'m Construct, kept: &[Kept]) -> TokenStream {
-        let (entry, handle) = (self.enter_region(region), local("region", region.id));
+        let entry = self.enter_region(region);
+        let handle = local("region", region.id);
         let (starts, mut ends, stand_ins): (Vec<_>, Vec<_>, Vec<_>) =
             kept.iter().map(|kept| self.keep(region, kept)).collect();
         ends.reverse();

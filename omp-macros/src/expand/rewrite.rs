@@ -119,7 +119,8 @@ impl<'m> Expander<'m> {
 
     /// How the code here names `place`. The tokens lie where it did, so that panics and errors point there.
     pub(super) fn place(&self, place: &Place) -> TokenStream {
-        let (Place { root, fields, .. }, span) = (place, place.span());
+        let Place { root, fields, .. } = place;
+        let span = place.span();
         let Some(StandIn { place: whole, local, access }) = self.stand_in(place) else {
             return quote!(#root #(.#fields)*);
         };
@@ -147,7 +148,8 @@ impl<'m> Expander<'m> {
 
     /// `place`, where its value is passed on.
     fn passed(&self, place: &Place) -> TokenStream {
-        let (seen, is_lent) = (self.place(place), self.access_to(place) == Some(Access::Lent));
+        let seen = self.place(place);
+        let is_lent = self.access_to(place) == Some(Access::Lent);
         if is_lent { quote_spanned!(place.span()=> &mut *#seen) } else { seen }
     }
 
@@ -164,7 +166,9 @@ impl<'m> Expander<'m> {
             if self.stand_in(&place).is_none() {
                 continue;
             }
-            let (local, seen, span) = (self.fresh("moved"), self.place(&place), place.span());
+            let local = self.fresh("moved");
+            let seen = self.place(&place);
+            let span = place.span();
             self.has_moved |= taken == Taken::ByValue;
             let (value, access) = match taken {
                 Taken::ByValue => (self.passed(&place), Access::Itself),
@@ -184,7 +188,8 @@ impl<'m> Expander<'m> {
         match node {
             Node::Construct(construct) => {
                 let was_in_construct = std::mem::replace(&mut self.is_in_construct, true);
-                let (allowed, code) = (emit::allowed_lints(), self.scoped(|this| this.construct(construct)));
+                let allowed = emit::allowed_lints();
+                let code = self.scoped(|this| this.construct(construct));
                 self.is_in_construct = was_in_construct;
                 quote!({ #allowed { #code } })
             }
@@ -192,7 +197,8 @@ impl<'m> Expander<'m> {
             Node::Macro(call) => self.macro_call(call),
             Node::Unroll(count) => quote!(::omp::__private::unroll::<{ #count }>()),
             Node::TeamShared(span) => {
-                let (mut hasher, at) = (DefaultHasher::new(), span.unwrap());
+                let mut hasher = DefaultHasher::new();
+                let at = span.unwrap();
                 (at.file(), at.line(), at.column(), id).hash(&mut hasher);
                 let key = hasher.finish();
                 quote_spanned!(*span=> ::omp::Shared::declare::<#key>())
@@ -227,7 +233,8 @@ impl<'m> Expander<'m> {
             _ if parts.iter().zip(&call.expressions).all(is_same) => {}
             Grammar::Inert => {}
             Grammar::Matches(pattern) => {
-                let (value, guard) = (&parts[0], parts.get(1).into_iter());
+                let value = &parts[0];
+                let guard = parts.get(1).into_iter();
                 written.tokens = quote!(#value, #pattern #(if #guard)*);
             }
             Grammar::Words => {
@@ -268,7 +275,8 @@ impl<'m> Expander<'m> {
             (Edit::Push { statement, partial, is_operator }, _) => {
                 let index = statement.index.as_ref().map(|index| self.expr(index));
                 let pushes = statement.steps.iter().map(|step| {
-                    let (operand, index) = (self.expr(&step.operand), index.iter());
+                    let operand = self.expr(&step.operand);
+                    let index = index.iter();
                     // A function takes the type itself, from which `e.into()` may be inferred.
                     let operand = if *is_operator {
                         quote!(::omp::__private::operand(#operand))
@@ -281,7 +289,8 @@ impl<'m> Expander<'m> {
             }
             // By its path, as a method of the user's with this name must not get the proxy.
             (Edit::Measure, Expr::MethodCall(syn::ExprMethodCall { receiver, method, .. })) => {
-                let (proxy, span) = (self.expr(receiver), span_of(receiver));
+                let proxy = self.expr(receiver);
+                let span = span_of(receiver);
                 match &*method.to_string() {
                     "len" => quote_spanned!(span=> ::omp::__private::Extent::extent(&#proxy)),
                     "is_empty" => quote_spanned!(span=> (::omp::__private::Extent::extent(&#proxy) == 0)),
@@ -332,7 +341,8 @@ fn apply(edit: &Edit, expr: &mut Expr) {
             }
             match base {
                 Expr::Index(inner) if *is_paired => {
-                    let (row, column) = (&inner.index, &outer.index);
+                    let row = &inner.index;
+                    let column = &outer.index;
                     let pair = hinted(&quote!([#row, #column]));
                     (outer.expr, *outer.index) =
                         (inner.expr.clone(), Expr::Verbatim(quote!(#pair.__omp_in_row())));

@@ -26,7 +26,8 @@ impl<'m> Expander<'m> {
         if outer.any(|outer| outer.place == variable.place && matches!(outer.role, Role::Owned(_))) {
             return TokenStream::new();
         }
-        let (seen, uses) = (self.place(&variable.place), &variable.uses);
+        let seen = self.place(&variable.place);
+        let uses = &variable.uses;
         let index = uses
             .iter()
             .find(|used| matches!(used.form, Form::Indexed(_) | Form::Atomic { is_indexed: true, .. }));
@@ -44,7 +45,8 @@ impl<'m> Expander<'m> {
 
     /// As `check_container`, for the array of a reduction.
     pub(super) fn check_array(&mut self, reduction: &Reduction) -> TokenStream {
-        let (array, span) = (self.expr(&reduction.clause.expr), reduction.clause.item.place.span());
+        let array = self.expr(&reduction.clause.expr);
+        let span = reduction.clause.item.place.span();
         let len = syn::Ident::new("len", span);
         let mut checks = emit::check_index(&array, span);
         checks.extend(reduction.found.lengths.first().map(|_| emit::check_method(&array, Some(&len), span)));
@@ -88,16 +90,19 @@ impl<'m> Expander<'m> {
         invariants: &Invariants,
         writer: TokenStream,
     ) -> TokenStream {
-        let (id, nest) = (construct.id, &construct.nest);
+        let id = construct.id;
+        let nest = &construct.nest;
         let (mut footprints, mut proxies) = (TokenStream::new(), TokenStream::new());
         for (n, Captured { place, role, uses, .. }) in body.variables.iter().enumerate() {
-            let (lent, name, sharing) =
-                (nth_local("variable", id, n), place.to_string(), local("sharing", id));
+            let lent = nth_local("variable", id, n);
+            let name = place.to_string();
+            let sharing = local("sharing", id);
             let proxy = match role {
                 Role::Owned(footprint) => {
                     let code = FootprintCode { construct, body, footprint, invariants };
-                    let (built, footprint, proof) =
-                        (code.build(), nth_local("footprint", id, n), nth_local("proof", id, n));
+                    let built = code.build();
+                    let footprint = nth_local("footprint", id, n);
+                    let proof = nth_local("proof", id, n);
                     footprints.extend(quote!(let #footprint = #built;));
                     self.edits.extend(code.edits(&name));
                     quote!(Owned::new(&#lent, #name, (&#footprint, #proof), __omp_at))
@@ -118,8 +123,8 @@ impl<'m> Expander<'m> {
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
         for (n, Reduction { clause, found }) in body.active_reductions().enumerate() {
-            let (partial, is_operator) =
-                (nth_local("partial", id, n), matches!(clause.operator, Operator::Symbol(_)));
+            let partial = nth_local("partial", id, n);
+            let is_operator = matches!(clause.operator, Operator::Symbol(_));
             self.edits
                 .extend(found.lengths.iter().map(|call| (*call, Edit::Replace(quote!(#partial.len())))));
             let push = |statement| Edit::Push { statement, partial: partial.clone(), is_operator };
@@ -134,12 +139,15 @@ impl<'m> Expander<'m> {
 
         let spaces = local("spaces", id);
         let items = nest.axes.iter().enumerate().map(|(n, axis)| {
-            let ((pattern, counters), field) = (self.pattern(&axis.pattern), syn::Index::from(n));
+            let (pattern, counters) = self.pattern(&axis.pattern);
+            let field = syn::Index::from(n);
             quote!(let #pattern = unsafe { ::omp::__private::Space::item(&#spaces.#field, __omp_at[#n]) }; #counters)
         });
-        let (items, statements) = (TokenStream::from_iter(items), self.statements(&nest.body));
+        let items = TokenStream::from_iter(items);
+        let statements = self.statements(&nest.body);
         let code = quote!({ #proxies #items let () = { #statements }; ::omp::__private::EndOfIteration });
-        let (trips, inline) = (trips(construct), emit::inline());
+        let trips = trips(construct);
+        let inline = emit::inline();
         match nest.axes.is_empty() {
             true => quote!(::omp::__private::block(#inline || #code);),
             false => {

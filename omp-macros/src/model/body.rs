@@ -37,7 +37,9 @@ pub struct Reduction<'t> {
 
 impl<'t> Body<'t> {
     pub(super) fn of(model: &Model<'t>, construct: &'t Construct, region: Option<&'t Construct>) -> Body<'t> {
-        let (tree, nest, reductions) = (model.tree, &construct.nest, &construct.clauses.reductions);
+        let tree = model.tree;
+        let nest = &construct.nest;
+        let reductions = &construct.clauses.reductions;
         let outer = || model.bodies_around(construct).flat_map(|body| &body.variables);
         let all = uses(tree, construct.id, &nest.axes, &nest.body);
         let is_own = |used: &&Use| {

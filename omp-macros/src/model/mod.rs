@@ -131,8 +131,9 @@ impl<'t> Captured<'t> {
         mapping: impl Fn(&Place) -> Mapping<'t>,
     ) -> Vec<Captured<'t>> {
         let captured = |place: Place| {
-            let (uses, variable, mapping) =
-                (within(found.iter().copied(), &place), tree.variable(&place), mapping(&place));
+            let uses = within(found.iter().copied(), &place);
+            let variable = tree.variable(&place);
+            let mapping = mapping(&place);
             let is_function = uses.iter().any(|used| used.form == Form::Called && used.place == place)
                 || (variable.sort == Sort::Function && place.fields.is_empty());
             Captured {

@@ -46,7 +46,8 @@ impl<'t> Kept<'t> {
 
 /// What the clauses of a `target_data` name, field by field where its code uses only fields.
 pub(super) fn named<'t>(tree: &'t Tree, scope: &'t Construct) -> Vec<Kept<'t>> {
-    let (found, mut kept) = (uses(tree, scope.id, &[], &scope.statements).found, Vec::new());
+    let found = uses(tree, scope.id, &[], &scope.statements).found;
+    let mut kept = Vec::new();
     for map in &scope.clauses.maps {
         let named = &map.item.place;
         let places = outermost(within(&found, named).into_iter().map(|used| &used.place));

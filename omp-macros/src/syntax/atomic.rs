@@ -67,7 +67,8 @@ fn clauses(directive: &Directive) -> Result<(Form, &'static str)> {
         "seq_cst",
     ];
     let parser = |input: ParseStream| {
-        let (mut form, mut order) = (Form::Inferred, "Relaxed");
+        let mut form = Form::Inferred;
+        let mut order = "Relaxed";
         while !input.is_empty() {
             match keyword(input, "a form or a memory order", &WORDS)?.0 {
                 0 => form = Form::Read,
@@ -144,7 +145,8 @@ impl Atomic {
     }
 
     pub(super) fn of_statement(directive: &Directive, statement: &Expr) -> Result<Atomic> {
-        let ((form, order), span) = (clauses(directive)?, directive.span);
+        let (form, order) = clauses(directive)?;
+        let span = directive.span;
         match (form, statement) {
             (Form::Read, Expr::Assign(it)) => {
                 Atomic::new(order, (&it.right, Operation::Read), Some(((*it.left).clone(), Moment::Before)))
@@ -271,7 +273,8 @@ fn with_old(expr: &Expr, target: &Expr) -> Option<Box<Expr>> {
             }
         }
     }
-    let (mut expr, mut replace) = (Box::new(expr.clone()), Replace(target, false));
+    let mut expr = Box::new(expr.clone());
+    let mut replace = Replace(target, false);
     replace.visit_expr_mut(&mut expr);
     replace.1.then_some(expr)
 }

@@ -166,8 +166,9 @@ impl Parse for Operator {
         }
         let arguments;
         parenthesized!(arguments in input);
-        let (function, _, identity) =
-            (arguments.parse()?, arguments.parse::<Token![,]>()?, arguments.parse()?);
+        let function = arguments.parse()?;
+        let _ = arguments.parse::<Token![,]>()?;
+        let identity = arguments.parse()?;
         Ok(Operator::With { function, identity })
     }
 }
@@ -198,7 +199,8 @@ impl Clauses {
     }
 
     fn add(&mut self, kind: Kind, name: &Ident, arguments: Option<proc_macro2::Group>) -> Result<()> {
-        let (clause, valid) = (name.to_string(), kind.clauses());
+        let clause = name.to_string();
+        let valid = kind.clauses();
         if !valid.contains(&&*clause) {
             let message = format!("`{}` has no clause `{name}`: it takes {}", kind.name(), listed(&valid));
             return Err(Error::new(name.span(), message));
@@ -250,7 +252,8 @@ impl Clauses {
                 ));
             }
             "reduction" => {
-                let (operator, _) = (input.parse::<Operator>()?, input.parse::<Token![:]>()?);
+                let operator = input.parse::<Operator>()?;
+                let _ = input.parse::<Token![:]>()?;
                 for written in list::<Expr>(input)? {
                     let (item, expr) = match bare(&written) {
                         Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => {
@@ -316,7 +319,8 @@ impl Clauses {
         }
         for expr in list::<Expr>(input)? {
             let map = Map { item: ListItem::of(&expr)?, direction, always, present };
-            let (name, place) = (&map.item.name, &map.item.place);
+            let name = &map.item.name;
+            let place = &map.item.place;
             let overlaps = |other: &&mut Map| other.item.place.overlaps(place);
             match self.maps.iter_mut().find(overlaps) {
                 None => self.maps.push(map),

@@ -97,7 +97,8 @@ pub struct Directive {
 
 impl Directive {
     fn of(attribute: &Attribute) -> Option<Result<Directive>> {
-        let (kind, span) = (Kind::of(attribute)?, attribute.path().segments.last()?.ident.span());
+        let kind = Kind::of(attribute)?;
+        let span = attribute.path().segments.last()?.ident.span();
         Some(match &attribute.meta {
             Meta::Path(_) => Ok(Directive { kind, span, arguments: TokenStream::new() }),
             Meta::List(list) => Ok(Directive { kind, span, arguments: list.tokens.clone() }),

@@ -175,7 +175,8 @@ impl Header {
     }
 
     fn method(&mut self, call: &ExprMethodCall) -> Result<Option<Space>> {
-        let (name, span) = (call.method.to_string(), call.method.span());
+        let name = call.method.to_string();
+        let span = call.method.span();
         let borrow = if name.ends_with("_mut") { Borrow::Mutable } else { Borrow::Shared };
         let method = Ident::new(&name.trim_end_matches("_mut").replace("cloned", "copied"), span);
         let arguments = Vec::from_iter(call.args.iter().cloned());

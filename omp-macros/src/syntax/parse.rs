@@ -97,7 +97,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn scoped(&mut self, inside: impl FnOnce(&mut Self)) {
-        let (depth, context) = (self.scope.len(), self.context);
+        let depth = self.scope.len();
+        let context = self.context;
         self.context.scopes += 1;
         inside(self);
         self.scope.truncate(depth);
@@ -472,7 +473,8 @@ impl VisitMut for Parser<'_> {
 /// The tree of a function, and its errors.
 #[cfg(test)]
 pub fn source(source: &str) -> (Tree, Errors) {
-    let (mut item, mut errors) = (syn::parse_str::<syn::ItemFn>(source).unwrap(), Errors::default());
+    let mut item = syn::parse_str::<syn::ItemFn>(source).unwrap();
+    let mut errors = Errors::default();
     let target = Directive::take(&mut item.attrs, |_| true).map(Result::unwrap);
     (function(&item.sig, &mut item.block, target.as_ref(), &mut errors), errors)
 }

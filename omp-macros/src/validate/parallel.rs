@@ -72,7 +72,8 @@ fn headers(model: &Model, construct: &Construct, body: &Body, errors: &mut Error
 
 fn jumps(construct: &Construct, body: &Body, errors: &mut Errors) {
     for jump in &body.jumps {
-        let (word, name) = (jump.word(), construct.kind.name());
+        let word = jump.word();
+        let name = construct.kind.name();
         let message = match &jump.way {
             _ if construct.nest.axes.is_empty() => {
                 format!("`{word}` cannot leave a `{name}` block: use `if`, or a labelled block inside it")
@@ -91,7 +92,8 @@ fn jumps(construct: &Construct, body: &Body, errors: &mut Errors) {
 }
 
 fn reduction(reduction: &Reduction, errors: &mut Errors) {
-    let (clause, name) = (reduction.clause, text(&reduction.clause.expr));
+    let clause = reduction.clause;
+    let name = text(&reduction.clause.expr);
     let target = if reduction.is_array() || clause.item.section.is_some() {
         format!("{name}[k]")
     } else {
@@ -128,7 +130,8 @@ fn reduction(reduction: &Reduction, errors: &mut Errors) {
 
 /// Checks a variable that is written.
 fn variable(variable: &Captured, errors: &mut Errors) {
-    let (place, write) = (&variable.place, variable.surest_write());
+    let place = &variable.place;
+    let write = variable.surest_write();
     if variable.mapping.declared() == Declared::Input {
         errors.at(write.span(), read_only(place));
     }
@@ -167,7 +170,8 @@ fn variable(variable: &Captured, errors: &mut Errors) {
 }
 
 fn race(variable: &Captured, errors: &mut Errors) {
-    let (place, write) = (&variable.place, variable.surest_write());
+    let place = &variable.place;
+    let write = variable.surest_write();
     if let Some((whole, part)) = variable.whole_beside_written_part() {
         let message = format!(
             "`{place}` is used whole here, while other threads write `{part}`: take the fields that this needs into \

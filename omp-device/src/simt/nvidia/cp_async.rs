@@ -33,7 +33,8 @@ pub unsafe fn copy<T: Copy>(to: *mut T, from: *const T) {
 #[inline(always)]
 pub unsafe fn copy_or_zero<T: Copy>(to: *mut T, from: *const T, wanted: bool) {
     const { assert!(matches!(size_of::<T>(), 4 | 8 | 16), "cp.async moves 4, 8 or 16 bytes") };
-    // SAFETY: the caller passes aligned addresses that it leaves alone until it has waited, and a `T` that may be zeros.
+    // SAFETY: the caller passes aligned addresses that it leaves alone until it has waited, and a `T` that may be
+    // zeros.
     unsafe {
         if is_gpu() {
             ptx!(
