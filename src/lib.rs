@@ -20,7 +20,7 @@
 //! ```
 //!
 //! Start with [`target`] and [`teams_distribute_parallel_for`]; [`Mapped`] keeps data on the device. The
-//! repository's `docs/` folder has the guide and the reference.
+//! [manual] has a [guide](manual::guide), and a [reference](manual::reference) that explains every clause.
 
 extern crate self as omp;
 
@@ -79,22 +79,29 @@ pub mod prelude {
     };
 }
 
-/// Compiles and runs the Rust in the manual.
-#[cfg(doctest)]
-mod manual {
+/// The manual. Start with the [guide](manual::guide).
+#[cfg(any(doc, doctest))]
+pub mod manual {
     macro_rules! pages {
         ($($name:ident: $path:literal)*) => {$(
             #[doc = include_str!($path)]
-            mod $name {}
+            // The pages link to one another's files, and here each is a module.
+            #[doc = r#"<script>for (const a of document.querySelectorAll(".docblock a[href*='.md']")) a.href = a.getAttribute("href").replace(/^(?:\.\.\/|docs\/)?([\w-]+)\.md/, (_, page) => `../${page.toLowerCase().replaceAll("-", "_")}/index.html`)</script>"#]
+            pub mod $name {}
         )*};
     }
     pages! {
         readme: "../README.md"
+        compiler: "../docs/compiler.md"
         data: "../docs/data.md"
         debugging: "../docs/debugging.md"
+        gemm: "../docs/gemm.md"
         guide: "../docs/guide.md"
         other_gpus: "../docs/other-gpus.md"
+        performance: "../docs/performance.md"
         porting: "../docs/porting.md"
+        reference: "../docs/reference.md"
         rust_on_the_device: "../docs/rust-on-the-device.md"
+        setup: "../docs/setup.md"
     }
 }
