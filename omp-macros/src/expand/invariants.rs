@@ -76,7 +76,7 @@ impl<'m> Expander<'m> {
                     }
                     None => match self.checked_integer(expr, false) {
                         Some(value) => {
-                            quote!(::omp::__private::block(|| ::core::option::Option::Some(#value)))
+                            quote!(::omp::__private::block(|| { let __omp_value = #value; ::core::option::Option::Some(__omp_value) }))
                         }
                         None => quote!(::core::option::Option::<i64>::None),
                     },
