@@ -55,6 +55,12 @@ impl Compiled {
     }
 
     fn load(image: &'static image::Kernel<'static>) -> Result<Compiled, Box<dyn Error>> {
+        // The code calls the C library for `fma` and the like, and a Rust program need not have that part loaded.
+        #[cfg(target_os = "linux")]
+        // SAFETY: the name ends in a NUL, and the library is the system's own.
+        unsafe {
+            libc::dlopen(c"libm.so.6".as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL)
+        };
         // The system's loader reads only files.
         let path = std::env::temp_dir().join(format!("omp-{}-{:x}.so", std::process::id(), image.id));
         fs::File::create_new(&path)?.write_all(image.code)?;
