@@ -73,11 +73,6 @@ impl Type {
         }
     }
 
-    /// Whether it is a float, or a vector of them.
-    pub fn is_float(self) -> bool {
-        matches!(self.scalar().kind(), TypeKind::Float | TypeKind::Double)
-    }
-
     /// A vector's element, or the type itself.
     pub fn scalar(self) -> Type {
         if let TypeKind::Vector(element, _) = self.kind() { element } else { self }

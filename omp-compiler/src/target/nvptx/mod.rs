@@ -5,7 +5,7 @@ mod ptxas;
 use super::{Target, nvptx_machine};
 use crate::{
     diagnostic::{Context, Diagnostic},
-    llvm::{Builder, FastMath, Module, Opcode, Output},
+    llvm::{Builder, FastMath, Kind, Memory, Module, Opcode, Output, TypeKind, Value},
     passes::lower::{
         describe::Description,
         team_memory::{self, Footprint},
@@ -35,16 +35,52 @@ impl Target for Nvptx {
     }
 }
 
-/// The back end makes `min` or `max` of a float comparison that picks one of its own operands. Those order `-0.0` below
-/// `0.0` and return a NaN of their own, where the program picked certain bits. It does not look through a `freeze`.
+/// Both LLVM and ptxas make `min` or `max` of a float comparison that picks one of its own operands. Those order `-0.0`
+/// below `0.0` and return a NaN of their own, where the program picked certain bits. So the choice is given a copy.
 fn keep_selects(module: &Module<'_>) {
     let sloppy = FastMath::new("nsz");
-    for select in module.instructions().into_iter().filter(|it| it.is(Opcode::Select)) {
-        let comparison = select.operand(0);
-        if comparison.is(Opcode::FCmp) && select.ty().is_float() && !select.is_relaxed(sloppy) {
-            select.set_operand(0, Builder::before(module, select).freeze(comparison));
+    let source = |mut value: Value| {
+        while value.is(Opcode::Freeze) || value.is(Opcode::BitCast) {
+            value = value.operand(0);
+        }
+        value
+    };
+    for select in
+        module.instructions().into_iter().filter(|it| it.is(Opcode::Select) && !it.is_relaxed(sloppy))
+    {
+        let comparison = source(select.operand(0));
+        if !comparison.is(Opcode::FCmp) {
+            continue;
+        }
+        for arm in [1, 2] {
+            let value = select.operand(arm);
+            let is_compared =
+                comparison.operands().into_iter().any(|operand| source(operand) == source(value));
+            if is_compared && matches!(value.kind(), Kind::Instruction | Kind::Argument) {
+                select.set_operand(arm, opaque_copy(module, &Builder::before(module, select), value));
+            }
         }
     }
+}
+
+/// A permutation that leaves every byte in its place. ptxas drops it, but only after it has looked for a minimum.
+fn opaque_copy(module: &Module<'_>, builder: &Builder<'_>, value: Value) -> Value {
+    let ty = value.ty();
+    if let TypeKind::Vector(_, lanes) = ty.kind() {
+        let copy = |lane| opaque_copy(module, builder, builder.lane(value, lane));
+        return (0..lanes).fold(value, |vector, lane| builder.with_lane(vector, lane, copy(lane)));
+    }
+    let (template, constraints) = match module.size_of(ty) {
+        4 => ("prmt.b32 $0, $1, 0, 0x3210;", "=r,r"),
+        8 => {
+            ("{ .reg .b32 l, h; mov.b64 {l, h}, $1; prmt.b32 h, h, 0, 0x3210; mov.b64 $0, {l, h}; }", "=l,l")
+        }
+        _ => return value,
+    };
+    let bits = builder.cast(Opcode::BitCast, value, module.context.int(8 * module.size_of(ty) as u32));
+    let copy = builder.asm(template, constraints, bits.ty(), &[bits]);
+    copy.limit_memory(Memory::None);
+    builder.cast(Opcode::BitCast, copy, ty)
 }
 
 #[cfg(test)]
@@ -55,7 +91,7 @@ mod tests {
     fn a_comparison_becomes_a_minimum_only_if_the_sign_of_zero_may_change() {
         let ptx = |ty: &str, test: &str, flags: &str| {
             let module = testing::parse(&format!(
-                "define {ty} @f({ty} %x) {{
+                "define {ty} @f({ty} noundef %x) {{
                    %c = fcmp {flags} {test} {ty} %x, 0.0  %r = select {flags} i1 %c, {ty} %x, {ty} 0.0  ret {ty} %r
                  }}"
             ));
@@ -63,7 +99,7 @@ mod tests {
             testing::ptx(&module)
         };
         for (ty, test) in [("float", "olt"), ("float", "ole"), ("double", "ogt"), ("double", "uge")] {
-            assert_holds!(ptx(ty, test, ""), "selp", not "min.", not "max.");
+            assert_holds!(ptx(ty, test, ""), "selp", "prmt", not "min.", not "max.");
         }
         assert_holds!(ptx("float", "olt", "nsz nnan"), "min.f32");
     }
