@@ -5,7 +5,12 @@ mod toolchains;
 mod user;
 
 use project::{Project, checkout, target};
-use std::{collections::BTreeMap, fs, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 const KERNELS: usize = 12;
 
@@ -117,20 +122,30 @@ fn a_cdylib_holds_its_kernels() {
         "[lib]\ncrate-type = [\"cdylib\", \"rlib\"]\n[dependencies]",
     );
     check(&project.run("run", &[]));
+    let path = files(&target().join("debug"))
+        .into_iter()
+        .find(|file| file.ends_with("libshared_library.so"))
+        .unwrap();
     // SAFETY: the library is the fixture, and that is the function's signature.
     let is_embedded = unsafe {
-        let library = libloading::Library::new(target().join("debug/deps/libshared_library.so")).unwrap();
+        let library = libloading::Library::new(path).unwrap();
         library.get::<extern "C" fn() -> bool>("is_embedded").unwrap()()
     };
     assert!(is_embedded);
 }
 
 /// When each kernel in the cache was compiled.
-fn cache() -> BTreeMap<std::path::PathBuf, SystemTime> {
-    let builds = fs::read_dir(target().join("debug/build")).unwrap().flatten();
-    let files =
-        builds.flat_map(|build| fs::read_dir(build.path().join("out/omp-driver/cache"))).flatten().flatten();
-    files.map(|file| (file.path(), file.metadata().unwrap().modified().unwrap())).collect()
+fn cache() -> BTreeMap<PathBuf, SystemTime> {
+    let cached = files(&target().join("debug/build"))
+        .into_iter()
+        .filter(|file| file.parent().unwrap().ends_with("omp-driver/cache"));
+    cached.map(|file| (file.clone(), file.metadata().unwrap().modified().unwrap())).collect()
+}
+
+/// Every file under a folder. Where cargo puts which depends on its version.
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
 #[test]
