@@ -1,7 +1,7 @@
 //! Blocks and instructions.
 
 use super::{
-    FastMath, Kind, Opcode, Ordering, Predicate, Type, Value, list,
+    FastMath, IfNan, Kind, Opcode, Ordering, Predicate, Type, Value, list,
     numbers::NUMBERS,
     sys::{Ref, llvm},
 };
@@ -137,6 +137,23 @@ impl Value {
     /// If this compares integers.
     pub fn predicate(self) -> Option<Predicate> {
         self.is(Opcode::ICmp).then(|| Predicate::new(llvm!(GetICmpPredicate(self.0))))?
+    }
+
+    /// If this compares floats for less or greater.
+    pub fn if_nan(self) -> Option<IfNan> {
+        self.is(Opcode::FCmp).then(|| IfNan::new(llvm!(GetFCmpPredicate(self.0))))?
+    }
+
+    /// Whether an instruction is harmless to run where the program would not have, whatever its operands.
+    pub fn is_speculatable(self) -> bool {
+        use Opcode::*;
+        match self.opcode() {
+            Some(Load | Store | AtomicRmw | CmpXchg | Fence | CallBr | UDiv | SDiv | URem | SRem) => false,
+            Some(Call) => self
+                .callee()
+                .is_some_and(|callee| callee.kind() == Kind::Function && callee.has_flag("speculatable")),
+            _ => true,
+        }
     }
 
     /// Whether this is an `or` of numbers that share no bit, and so a sum.

@@ -20,7 +20,7 @@ pub use debug::{Frame, Location};
 pub use global::{Attribute, Position};
 pub use instruction::Block;
 pub use module::{Context, Module};
-pub use numbers::{Convention, FastMath, Kind, Linkage, Memory, Opcode, Ordering, Predicate};
+pub use numbers::{Convention, FastMath, IfNan, Kind, Linkage, Memory, Opcode, Ordering, Predicate};
 pub use target::{Machine, Output, load, version};
 pub use types::{Space, Type, TypeKind};
 pub use value::Value;

@@ -125,10 +125,14 @@ numbered! {
     Sub = "sub i32 %i, %i",
     Mul = "mul i32 %i, %i",
     UDiv = "udiv i32 %i, %i",
+    SDiv = "sdiv i32 %i, %i",
+    URem = "urem i32 %i, %i",
+    SRem = "srem i32 %i, %i",
     FRem = "frem float %x, %x",
     Shl = "shl i32 %i, %i",
     And = "and i32 %i, %i",
     Or = "or i32 %i, %i",
+    Xor = "xor i32 %i, %i",
     Alloca = "alloca i8",
     Load = "load i8, ptr %p",
     Store = "store i32 %i, ptr %p",
@@ -161,6 +165,13 @@ numbered! {
     Predicate by |sample| of_instruction(&format!("icmp {sample} i32 %i, %i"), |it| llvm!(GetICmpPredicate(it)));
     Eq = "eq", Ne = "ne", Ugt = "ugt", Uge = "uge", Ult = "ult", Ule = "ule",
     Sgt = "sgt", Sge = "sge", Slt = "slt", Sle = "sle",
+}
+
+numbered! {
+    /// What a comparison of floats for less or greater says if one is a NaN.
+    IfNan by |sample| of_instruction(&format!("fcmp {sample} float %x, %x"), |it| llvm!(GetFCmpPredicate(it)));
+    False = "olt" | "ole" | "ogt" | "oge",
+    True = "ult" | "ule" | "ugt" | "uge",
 }
 
 numbered! {
@@ -297,12 +308,12 @@ mod tests {
     #[test]
     fn what_has_no_sample_is_not_taken_for_something_else() {
         let module = testing::parse(
-            "define void @f(ptr %p, i32 %i) { %x = xor i32 %i, 5  store <2 x i8> <i8 1, i8 2>, ptr %p  ret void }",
+            "define void @f(ptr %p, i32 %i) { %x = lshr i32 %i, 5  store <2 x i8> <i8 1, i8 2>, ptr %p  ret void }",
         );
-        let [xor, store, _] = module.instructions()[..] else { unreachable!() };
-        assert_eq!((xor.opcode(), store.opcode()), (None, Some(Opcode::Store)));
+        let [shift, store, _] = module.instructions()[..] else { unreachable!() };
+        assert_eq!((shift.opcode(), store.opcode()), (None, Some(Opcode::Store)));
         assert_eq!(
-            [xor, xor.operand(1), store.operand(0)].map(|it| it.kind()),
+            [shift, shift.operand(1), store.operand(0)].map(|it| it.kind()),
             [Kind::Instruction, Kind::Int, Kind::Other]
         );
     }

@@ -234,6 +234,7 @@ functions! {
     GetCalledFunctionType(Ref) -> Ref;
     GetNumArgOperands(Ref) -> c_uint;
     GetICmpPredicate(Ref) -> c_uint;
+    GetFCmpPredicate(Ref) -> c_uint;
     GetIsDisjoint(Ref) -> Bool;
     CountIncoming(Ref) -> c_uint;
     GetIncomingBlock(Ref, c_uint) -> Ref;

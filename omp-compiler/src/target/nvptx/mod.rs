@@ -5,7 +5,7 @@ mod ptxas;
 use super::{Target, nvptx_machine};
 use crate::{
     diagnostic::{Context, Diagnostic},
-    llvm::{Builder, FastMath, Kind, Memory, Module, Opcode, Output, TypeKind, Value},
+    llvm::{Builder, FastMath, IfNan, Kind, Memory, Module, Opcode, Output, TypeKind, Value},
     passes::lower::{
         describe::Description,
         team_memory::{self, Footprint},
@@ -49,32 +49,36 @@ fn keep_selects(module: &Module<'_>) {
         module.instructions().into_iter().filter(|it| it.is(Opcode::Select) && !it.is_relaxed(sloppy))
     {
         let comparison = source(select.operand(0));
-        if !comparison.is(Opcode::FCmp) {
-            continue;
-        }
-        for arm in [1, 2] {
+        let Some(if_nan) = comparison.if_nan() else { continue };
+        let is_variable = |value: Value| matches!(value.kind(), Kind::Instruction | Kind::Argument);
+        for (arm, picks_nan) in [(1, if_nan == IfNan::True), (2, if_nan == IfNan::False)] {
             let value = select.operand(arm);
-            let is_compared =
-                comparison.operands().into_iter().any(|operand| source(operand) == source(value));
-            if is_compared && matches!(value.kind(), Kind::Instruction | Kind::Argument) {
-                select.set_operand(arm, opaque_copy(module, &Builder::before(module, select), value));
+            if is_variable(value)
+                && comparison.operands().into_iter().any(|operand| source(operand) == source(value))
+            {
+                // ptxas does it only against a constant, and goes wrong only with a NaN.
+                let fools_ptxas = picks_nan && !is_variable(select.operand(3 - arm));
+                select.set_operand(
+                    arm,
+                    opaque_copy(module, &Builder::before(module, select), value, fools_ptxas),
+                );
             }
         }
     }
 }
 
-/// A permutation that leaves every byte in its place. ptxas drops it, but only after it has looked for a minimum.
-fn opaque_copy(module: &Module<'_>, builder: &Builder<'_>, value: Value) -> Value {
+/// LLVM cannot see through any assembly. For ptxas it takes a permutation that leaves every byte in its place, which
+/// costs an instruction.
+fn opaque_copy(module: &Module<'_>, builder: &Builder<'_>, value: Value, fools_ptxas: bool) -> Value {
     let ty = value.ty();
     if let TypeKind::Vector(_, lanes) = ty.kind() {
-        let copy = |lane| opaque_copy(module, builder, builder.lane(value, lane));
+        let copy = |lane| opaque_copy(module, builder, builder.lane(value, lane), fools_ptxas);
         return (0..lanes).fold(value, |vector, lane| builder.with_lane(vector, lane, copy(lane)));
     }
     let (template, constraints) = match module.size_of(ty) {
-        4 => ("prmt.b32 $0, $1, 0, 0x3210;", "=r,r"),
-        8 => {
-            ("{ .reg .b32 l, h; mov.b64 {l, h}, $1; prmt.b32 h, h, 0, 0x3210; mov.b64 $0, {l, h}; }", "=l,l")
-        }
+        4 if fools_ptxas => ("prmt.b32 $0, $1, 0, 0x3210;", "=r,r"),
+        4 => ("mov.b32 $0, $1;", "=r,r"),
+        8 => ("mov.b64 $0, $1;", "=l,l"),
         _ => return value,
     };
     let bits = builder.cast(Opcode::BitCast, value, module.context.int(8 * module.size_of(ty) as u32));
@@ -99,8 +103,9 @@ mod tests {
             testing::ptx(&module)
         };
         for (ty, test) in [("float", "olt"), ("float", "ole"), ("double", "ogt"), ("double", "uge")] {
-            assert_holds!(ptx(ty, test, ""), "selp", "prmt", not "min.", not "max.");
+            assert_holds!(ptx(ty, test, ""), "selp", not "min.", not "max.");
         }
+        assert_holds!(ptx("float", "ult", ""), "prmt");
         assert_holds!(ptx("float", "olt", "nsz nnan"), "min.f32");
     }
 }
