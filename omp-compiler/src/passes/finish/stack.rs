@@ -51,7 +51,7 @@ fn refuse_huge_frame(module: &Module<'_>, function: Value) -> Result<(), Diagnos
         return Ok(());
     };
     // Line tables name no variables. But a local's first use is on the line of its `let`.
-    let spans = largest.users().into_iter().filter_map(user_span);
+    let spans = largest.users().into_iter().filter(|user| !user.is_lifetime_marker()).filter_map(user_span);
     let span = spans.min_by_key(|span| (span.line, span.column));
     let name = span
         .as_ref()

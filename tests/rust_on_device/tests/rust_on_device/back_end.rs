@@ -73,9 +73,9 @@ fn team_memory_has_any_alignment() {
         #[teams_parallel(num_teams(1), num_threads(1))]
         {
             #[team_shared]
-            let block: Shared<[Aligned; 1]>;
+            let block: Shared<Aligned>;
             // SAFETY: there is one thread.
-            unsafe { out.scatter(2, std::hint::black_box(block.at(0)).addr() % 8192) };
+            unsafe { out.scatter(2, std::hint::black_box(block.as_mut_ptr()).addr() % 8192) };
         }
     }
     let mut out = [1; 3];

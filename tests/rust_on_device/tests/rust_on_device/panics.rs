@@ -1,7 +1,7 @@
 //! Panics reach the host with their message and their place.
 
 use crate::on_gpu;
-use rust_on_device::try_apply;
+use rust_on_device::{apply, try_apply};
 use std::hint::black_box;
 
 /// What `f` returns on the device, or the error's text.
