@@ -1,48 +1,12 @@
 // Plain CUDA baseline. Prints `name value unit`; `#` starts a comment.
 // nvcc -O3 -arch=sm_90 cuda_peer.cu
-#include "peer_common.h"
+#include "cuda_common.h"
 #include <cstring>
 
 using cplx = std::complex<double>;
 
-static void check(cudaError_t e, int line) {
-  if (e == cudaSuccess) return;
-  std::printf("# line %d: %s\n", line, cudaGetErrorString(e));
-  std::exit(2);
-}
-#define CK(call) check(call, __LINE__)
-
-static cudaStream_t queue;
 static int sm_count;
-constexpr int kBlock = 256;
-static unsigned blocks(size_t threads) { return unsigned((threads + kBlock - 1) / kBlock); }
-static void wait_for_gpu() {
-  CK(cudaGetLastError());
-  CK(cudaStreamSynchronize(queue));
-}
-template <class T> static void upload(T *to, const T *from, size_t n) {
-  CK(cudaMemcpyAsync(to, from, n * sizeof(T), cudaMemcpyHostToDevice, queue));
-}
-template <class T> static void download(T *to, const T *from, size_t n) {
-  CK(cudaMemcpyAsync(to, from, n * sizeof(T), cudaMemcpyDeviceToHost, queue));
-}
 
-// Device memory, from cudaMalloc or from the stream-ordered pool.
-template <class T> struct Buffer {
-  T *p;
-  bool pooled;
-  explicit Buffer(size_t n, bool pooled = false) : pooled(pooled) {
-    CK(pooled ? cudaMallocAsync(&p, n * sizeof(T), queue) : cudaMalloc(&p, n * sizeof(T)));
-  }
-  Buffer(const Buffer &) = delete;
-  ~Buffer() { CK(pooled ? cudaFreeAsync(p, queue) : cudaFree(p)); }
-};
-template <class T> struct Pinned {
-  T *p;
-  explicit Pinned(size_t n) { CK(cudaMallocHost(&p, n * sizeof(T))); }
-  Pinned(const Pinned &) = delete;
-  ~Pinned() { CK(cudaFreeHost(p)); }
-};
 // Tests that allocate run twice: pooled (the tuned form), then with cudaMalloc.
 static std::string label(const char *name, bool pooled) { return std::string(name) + (pooled ? "" : "_cudamalloc"); }
 
@@ -68,13 +32,13 @@ __global__ void add_small(const float *a, const float *b, float *c) {
 }
 
 static void latency() {
-  report("empty_region", 1e6 * median_s(200, 5000, [] {
+  if (wants("empty_region")) report("empty_region", 1e6 * median_s(200, 5000, [] {
     empty_kernel<<<1, 1, 0, queue>>>();
     wait_for_gpu();
   }), "us");
 
   constexpr int kBurst = 10000;
-  report("async_launch", 1e6 / kBurst * median_s(1, 9, [] {
+  if (wants("async_launch")) report("async_launch", 1e6 / kBurst * median_s(1, 9, [] {
     for (int i = 0; i < kBurst; ++i) empty_kernel<<<1, 1, 0, queue>>>();
     wait_for_gpu();
   }), "us");
@@ -87,7 +51,7 @@ static void latency() {
   };
   fill_host(a.data(), kSmall, 1);
   fill_host(b.data(), kSmall, 2);
-  {
+  if (wants("present3_region")) {
     Buffer<float> da(kSmall), db(kSmall), dc(kSmall);
     upload(da.p, a.data(), kSmall);
     upload(db.p, b.data(), kSmall);
@@ -100,6 +64,7 @@ static void latency() {
     verify(right(), "present3_region");
   }
   for (bool pooled : {true, false}) {
+    if (!wants(label("fresh3_region", pooled))) continue;
     fill_host(a.data(), kSmall, 3 + pooled);
     report(label("fresh3_region", pooled), 1e6 * median_s(100, 5000, [&] {
       Buffer<float> da(kSmall, pooled), db(kSmall, pooled), dc(kSmall, pooled);
@@ -247,7 +212,7 @@ __global__ void add_kernel(const float *a, const float *b, float *c, size_t n) {
 }
 
 static int first_copies_sample(size_t n) {
-  CK(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking));
+  open_gpu();
   std::vector<float> a(n), b(n), c(n);
   fill_host(a.data(), n, 1);
   fill_host(b.data(), n, 2);
@@ -274,6 +239,7 @@ static void first_copies(const char *program) {
   setenv("PEER", program, 1);
   for (int mebibytes : {4, 32, 128}) {
     std::string size = std::to_string(mebibytes), name = "first_copies_" + size;
+    if (!wants(name)) continue;
     std::vector<double> times(5);
     for (double &seconds : times) {
       FILE *child = popen(("FIRST_COPIES=" + size + " \"$PEER\"").c_str(), "r");
@@ -365,14 +331,15 @@ static void team_kernels() {
   }, softmax_is_right);
 }
 
-int main(int, char **arguments) {
+int main(int count, char **arguments) {
+  choose_rows("offload", count, arguments);
   if (const char *mebibytes = std::getenv("FIRST_COPIES")) return first_copies_sample(std::atol(mebibytes) << 18);
   first_copies(arguments[0]);
   cudaDeviceProp device;
   CK(cudaGetDeviceProperties(&device, 0));
   sm_count = device.multiProcessorCount;
   std::printf("# %s, %d SMs, CUDA %d\n", device.name, sm_count, CUDART_VERSION);
-  CK(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking));
+  open_gpu();
   cudaMemPool_t pool;
   uint64_t keep_everything = UINT64_MAX;
   CK(cudaDeviceGetDefaultMemPool(&pool, 0));
@@ -380,14 +347,11 @@ int main(int, char **arguments) {
 
   size_t n = size_t(1) << 27;
   latency();
-  {
-    auto host = pageable<double>(n);
-    stream(n, host.get());
-    transfers(n, host.get());
-  }
-  saxpy(n / 2);
-  naive_gemm<float>("naive_gemm_f32", 4096);
-  naive_gemm<double2>("naive_gemm_c64", 2048);
-  team_kernels();
+  if (wants_any(kStreamRows)) stream(n, pageable<double>(n).get());
+  if (wants_any(kTransferRows)) transfers(n, pageable<double>(n).get());
+  if (wants("saxpy_e2e")) saxpy(n / 2);
+  if (wants("naive_gemm_f32")) naive_gemm<float>("naive_gemm_f32", 4096);
+  if (wants("naive_gemm_c64")) naive_gemm<double2>("naive_gemm_c64", 2048);
+  if (wants_any({"transpose", "softmax"})) team_kernels();
   return finish();
 }

@@ -17,6 +17,7 @@ template <class T, class F> __global__ void sum_kernel(F f, const T *starts, T *
 }
 
 template <class T, class F> static void row(const std::string &name, F f) {
+  if (!wants(name)) return;
   std::vector<T> starts(kThreads), sums(kThreads);
   for (int i = 0; i < kThreads; ++i) starts[i] = T(1.1 + rnd(1, i));
   T *in, *out;
@@ -55,7 +56,8 @@ template <class T> static void rows(const std::string &type) {
   row<T>("math_powf_" + type, Powf());
 }
 
-int main() {
+int main(int count, char **arguments) {
+  choose_rows("math", count, arguments);
   rows<float>("f32");
   rows<double>("f64");
   return finish();

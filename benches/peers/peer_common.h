@@ -1,6 +1,7 @@
-// Data, timing and checking shared by both peers, so that they measure alike.
+// Data, timing and checking shared by all the peers, so that they measure alike.
 #pragma once
 #include <algorithm>
+#include <cctype>
 #include <chrono>
 #include <cmath>
 #include <complex>
@@ -47,6 +48,27 @@ template <class F> double median_s(int warmups, int reps, F &&f) {
   std::sort(t.begin(), t.end());
   return (t[(t.size() - 1) / 2] + t[t.size() / 2]) / 2;
 }
+
+// The command line's words are parts of the names of the rows to run. The name of the Rust benchmark
+// that this peer stands beside chooses all its rows, and so does an empty command line.
+inline std::vector<std::string> words;
+inline void choose_rows(const std::string &benchmark, int count, char **arguments) {
+  for (int i = 1; i < count; ++i) {
+    std::string word;
+    for (unsigned char c : std::string(arguments[i]))
+      if (!std::isspace(c)) word += char(std::tolower(c));
+    words.push_back(word == benchmark ? "" : word);
+  }
+}
+inline bool wants(const std::string &row) {
+  auto is_part = [&](const std::string &word) { return row.find(word) != std::string::npos; };
+  return words.empty() || std::any_of(words.begin(), words.end(), is_part);
+}
+// For rows that are measured together.
+inline bool wants_any(const std::vector<std::string> &rows) { return std::any_of(rows.begin(), rows.end(), wants); }
+inline const std::vector<std::string> kStreamRows = {"stream_copy", "stream_mul", "stream_add", "stream_triad", "stream_dot"};
+inline const std::vector<std::string> kTransferRows = {"update_to_pageable", "update_from_pageable", "map_to_pageable",
+                                                       "map_from_pageable", "update_to_pinned", "update_from_pinned"};
 
 inline void report(const std::string &name, double value, const char *unit) {
   std::printf("%s %.3f %s\n", name.c_str(), value, unit);
