@@ -52,7 +52,8 @@ pub use omp_device::{
     },
 };
 pub use omp_runtime::{
-    Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, count, cuda,
+    Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, count,
+    interop as cuda,
     map::{HostOnly, Map},
     mapped::{Buf, BufMut, Elements, Mapped, Owning, Storage, StorageMut, View, ViewMut},
     num_devices,

@@ -30,17 +30,19 @@ pub use omp_device::{
     },
 };
 pub use omp_runtime::{
-    launch::{
-        Clause, Item, Launch, Limits, Region, Source, Timing, body,
+    construct::{
+        Clause, Item, Limits, Region, Timing,
         checks::{Inherited, plainly_indexed},
         dispatch::{As, Dispatch, Slice, probe, purpose::*, resident},
-        narrowed, speculate,
+        target::{Launch, Source, body, narrowed, speculate},
+        target_data::{
+            Exit, Id, MapClause, Parameter, Section, Start, announce, parameter, section, show_table,
+        },
     },
     map::{Composite, Links, assert_thread_safe, is_deep},
     mapped::Resident,
     or_panic,
     plugin::Work,
-    scope::{Exit, Id, MapClause, Parameter, Section, Start, announce, parameter, section, show_table},
     storage,
 };
 
@@ -48,7 +50,7 @@ pub use omp_runtime::{
 pub mod traits {
     pub use omp_device::ownership::{Writable as _, capture::Unique as _};
     pub use omp_runtime::{
-        launch::{IntoSource as _, checks::Indexed as _},
+        construct::{checks::Indexed as _, target::IntoSource as _},
         mapped::{Lend as _, LendMut as _},
     };
 }

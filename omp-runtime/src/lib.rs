@@ -8,27 +8,26 @@
 //! | [`plugin`] | Drives one kind of device |
 //! | `device` | Chooses a device, and names its memory and copies |
 //! | [`map`] | Says where a type's pointers are |
-//! | `table` | Knows where each byte is current, and which `nowait` regions use it |
-//! | [`mapped`] | Gives users that table as a type |
-//! | [`launch`], [`scope`] | What directives expand to |
-//! | [`cuda`] | Works beside other CUDA code |
+//! | `mapping` | Knows where each byte is current, and which `nowait` regions use it |
+//! | [`mapped`] | Gives users that knowledge as a type |
+//! | [`construct`] | What directives expand to |
+//! | [`interop`] | Works beside other CUDA code |
 
-pub mod cuda;
+pub mod construct;
 mod device;
 mod diagnostics;
 mod error;
-pub mod launch;
+pub mod interop;
 pub mod map;
 pub mod mapped;
+mod mapping;
 pub mod plugin;
-pub mod scope;
 mod settings;
-mod table;
 
 pub use device::{Device, DeviceBuffer, DeviceKind, IntoDevice, num_devices, set_default_device};
 pub use diagnostics::counters::{Counters, count};
 pub use error::{Error, ErrorKind, or_panic};
-pub use table::{
+pub use mapping::{
     Mapping,
     task::{taskwait, try_taskwait},
 };

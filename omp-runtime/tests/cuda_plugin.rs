@@ -8,7 +8,10 @@ use omp_abi::{Header, Mode, Site};
 use omp_device::kernel::{Directive, Kernel};
 use omp_runtime::{
     Device, Error, IntoDevice,
-    launch::{Launch, Limits, Region, Timing, body},
+    construct::{
+        Limits, Region, Timing,
+        target::{Launch, body},
+    },
     mapped::Mapped,
     num_devices,
     plugin::{Fault, Grid, Plugin, Queue, Work, cuda::Cuda},

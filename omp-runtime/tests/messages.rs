@@ -3,12 +3,12 @@
 use omp_abi::Site;
 use omp_runtime::{
     Device,
-    launch::{
+    construct::target_data::{Id, MapClause, Start, section},
+    construct::{
         Clause, Item, Region, Timing,
         dispatch::{As, Slice},
     },
     mapped::View,
-    scope::{Id, MapClause, Start, section},
     set_default_device,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};

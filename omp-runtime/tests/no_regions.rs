@@ -2,7 +2,7 @@
 
 mod driver;
 
-use omp_runtime::{Device, DeviceKind, cuda::PtxKernel, mapped::Mapped, num_devices};
+use omp_runtime::{Device, DeviceKind, interop::PtxKernel, mapped::Mapped, num_devices};
 
 fn foreign_ptx_runs() {
     const PTX: &str = ".version 8.0\n.target sm_70\n.address_size 64\n.visible .entry store_seven(.param .u64 to)\n\

@@ -4,7 +4,10 @@ use omp_abi::{Mode, Site};
 use omp_device::{kernel::Directive, ownership::capture::Direct, primitives};
 use omp_runtime::{
     Device,
-    launch::{Clause, Item, Launch, Limits, Region, Timing, body},
+    construct::{
+        Clause, Item, Limits, Region, Timing,
+        target::{Launch, body},
+    },
     map::Map,
     mapped::{Buf, BufMut, Mapped},
     plugin::Work,

@@ -17,9 +17,9 @@ use crate::{
     Error,
     device::Device,
     map::{Block, Composite, Grip, Links, Map, Pointee},
+    mapping::{EntryKind, EntryOrigin, Label},
     or_panic,
     plugin::Address,
-    table::{EntryKind, EntryOrigin, Label},
 };
 use bytemuck::Pod;
 use omp_abi::Site;

@@ -4,7 +4,7 @@ use super::Buf;
 use crate::{
     device::{Device, Failure},
     map::{Block, Map},
-    table::EntryRef,
+    mapping::EntryRef,
 };
 
 impl Device {

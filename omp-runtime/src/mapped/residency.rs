@@ -4,8 +4,8 @@ use crate::{
     device::{Device, Failure},
     lock,
     map::{Block, Shape},
+    mapping::{Entry, EntryOrigin, EntryRef, Need, Registration},
     plugin::Fault,
-    table::{Entry, EntryOrigin, EntryRef, Need, Registration},
 };
 use omp_device::ownership::Access;
 use std::{

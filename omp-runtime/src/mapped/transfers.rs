@@ -5,8 +5,8 @@ use crate::{
     Error,
     device::{Cause, Device, Failure, Stream},
     diagnostics::counters::Direction,
+    mapping::{Entry, EntryRef},
     or_panic,
-    table::{Entry, EntryRef},
 };
 use bytemuck::Pod;
 use omp_abi::Site;

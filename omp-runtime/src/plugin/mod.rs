@@ -6,8 +6,8 @@ mod fan_out;
 pub(crate) mod gpu;
 #[cfg(feature = "hip")]
 pub mod hip;
-pub mod host;
-pub mod sim;
+
+pub use cpu::{host, sim};
 
 use crate::lock;
 use omp_abi::{Header, Panic};

@@ -1,12 +1,14 @@
-//! What `host` and `sim` share: running a kernel's threads on the CPU.
+//! The devices that run a kernel's threads on the CPU, `host` and `sim`, and what they share.
 
 pub(super) mod fibers;
+pub mod host;
 pub(super) mod intrinsics;
 pub(super) mod memory;
 #[cfg(target_os = "linux")]
 mod overflow;
 mod panics;
 mod schedule;
+pub mod sim;
 
 pub(super) use schedule::Scrutiny;
 

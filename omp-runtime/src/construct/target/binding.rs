@@ -5,8 +5,8 @@ use crate::{
     device::{Allocation, Cause, Device, Failure, Stream},
     map::Block,
     mapped::Residency,
+    mapping::{self, EntryKind, EntryRef, Label, Mapping},
     plugin::Address,
-    table::{self, EntryKind, EntryRef, Label, Mapping},
 };
 use omp_abi::Site;
 use omp_device::ownership::Access;
@@ -29,7 +29,7 @@ impl Temporary {
         layout: Layout,
     ) -> Result<Temporary, Failure> {
         let (memory, bytes) = (Allocation::new(device, layout, label)?, layout.size());
-        table::log_new(device, label, bytes, host, memory.address);
+        mapping::log_new(device, label, bytes, host, memory.address);
         Ok(Temporary { memory, device, label, host_address: host, bytes })
     }
 
@@ -41,7 +41,7 @@ impl Temporary {
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        table::log_removed(self.device, self.label, self.bytes);
+        mapping::log_removed(self.device, self.label, self.bytes);
     }
 }
 

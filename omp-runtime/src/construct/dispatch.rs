@@ -4,7 +4,7 @@
 //! `Probe<Purpose, T>`. Method lookup strips them one by one, so it takes the row of the table below that has the
 //! most references and fits. The result is a strategy, [`As`], whose methods do the work.
 
-use super::{Item, Launch};
+use super::{Item, target::Launch};
 use crate::{
     map::Map,
     mapped::{Buf, BufMut, Mapped, Resident, Storage},

@@ -8,8 +8,8 @@ use crate::{
     Error,
     map::{Block, Map, Pointee},
     mapped::{BufMut, Lease, LeasedVec, Mapped, Residency, View},
+    mapping::EntryKind,
     or_panic,
-    table::EntryKind,
 };
 use omp_device::ownership::Access;
 use std::{cell::Cell, marker::PhantomData, mem, ptr::NonNull, thread};

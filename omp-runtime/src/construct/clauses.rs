@@ -7,9 +7,9 @@ use crate::{
         log::{self, Info},
         profile,
     },
+    mapping::Label,
     plugin::{Fault, Grid, Queue, Request, Work},
     settings,
-    table::Label,
 };
 use omp_abi::Site;
 use omp_device::{

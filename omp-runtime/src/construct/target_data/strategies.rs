@@ -1,4 +1,4 @@
-//! What a scope does with a variable, for each strategy that [`dispatch`](crate::launch::dispatch) can choose.
+//! What a scope does with a variable, for each strategy that [`dispatch`](crate::construct::dispatch) can choose.
 //!
 //! Every function here returns a guard, and is unsafe for the same reason: the table knows the borrowed data until
 //! the guard is closed or dropped, so the guard must not be forgotten.
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Error,
-    launch::dispatch::{AlreadyMapped, As, Memory, Slice, Untouched, Vector},
+    construct::dispatch::{AlreadyMapped, As, Memory, Slice, Untouched, Vector},
     map::{Block, Map, Pointee},
     mapped::{Buf, BufMut, Element, Mapped, Storage, View},
 };

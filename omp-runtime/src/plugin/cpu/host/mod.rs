@@ -3,7 +3,7 @@
 mod os_team;
 mod solo;
 
-use super::{
+use crate::plugin::{
     Address, Event, Fault, Finished, Grid, Plugin, Properties, Queue, Request, Work,
     cpu::{Launch, Style, WARP_SIZE, fibers},
     fan_out::{cores, fan_out, pool},

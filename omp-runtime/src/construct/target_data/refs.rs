@@ -3,10 +3,10 @@
 use super::{MapClause, Start};
 use crate::{
     Error,
-    launch::{Clause, Region},
+    construct::{Clause, Region},
     map::Block,
     mapped::Residency,
-    table::{EntryKind, EntryRef},
+    mapping::{EntryKind, EntryRef},
 };
 use omp_device::ownership::Access;
 use std::ptr::NonNull;

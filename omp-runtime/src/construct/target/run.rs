@@ -13,11 +13,11 @@ use crate::{
         names::KernelName,
         profile::{Activity, Span},
     },
-    plugin::{Fault, Grid, Work, gpu::program},
-    table::{
+    mapping::{
         self, Dependences, Label,
         task::{Inputs, Task},
     },
+    plugin::{Fault, Grid, Work, gpu::program},
 };
 use omp_abi::Header;
 use omp_device::{
@@ -84,7 +84,7 @@ impl Launch<'_> {
         self.attempt(step);
         if Info::Table.is_on() {
             let moment = format_args!("the kernel at {} ends", self.site);
-            table::log_rows(self.region.device, self.temporaries(), moment);
+            mapping::log_rows(self.region.device, self.temporaries(), moment);
         }
         self.error.take().map_or(Ok(()), Err)
     }
@@ -193,7 +193,7 @@ impl Launch<'_> {
         self.commit(outcome, grid)
     }
 
-    fn holds(&self) -> impl Iterator<Item = (&Binding, &table::EntryRef)> {
+    fn holds(&self) -> impl Iterator<Item = (&Binding, &mapping::EntryRef)> {
         self.bindings.iter().filter_map(|binding| Some((binding, binding.hold()?)))
     }
 

@@ -9,8 +9,8 @@ mod memory;
 mod queue;
 mod scrutiny;
 
-pub use super::cpu::Style;
-use super::{Address, Fault, Plugin, Properties, Queue, lock};
+pub use super::Style;
+use crate::plugin::{Address, Fault, Plugin, Properties, Queue, lock};
 use memory::Memory;
 use omp_abi::MAX_THREADS;
 use std::{

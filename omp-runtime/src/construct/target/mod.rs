@@ -6,30 +6,27 @@
 
 mod binding;
 mod captures;
-pub mod checks;
 mod deep;
-pub mod dispatch;
 mod foreign;
 mod reductions;
-mod region;
 mod run;
 mod sources;
 mod speculate;
 
 pub use reductions::Slots;
-pub use region::{Clause, Item, Limits, Region, Timing};
 pub use run::{Packet, body};
 pub use sources::{IntoSource, Source, narrowed};
 pub use speculate::speculate;
 
+use super::{Clause, Item, Limits, Region, Timing};
 use crate::{
     Error,
     device::Failure,
     diagnostics::log::{self, Info},
     map::Block,
     mapped::Residency,
+    mapping::Mapping,
     plugin::Address,
-    table::Mapping,
 };
 use binding::Binding;
 use deep::Graph;

@@ -3,8 +3,8 @@
 use super::{current_gpu, parameters};
 use crate::{
     Device, Error,
+    construct::{Clause, Item, Region, Timing, target::Launch},
     diagnostics::names::KernelName,
-    launch::{Clause, Item, Launch, Region, Timing},
     lock,
     mapped::{Buf, BufMut},
     plugin::{Grid, cuda::foreign::ForeignKernel},
@@ -21,7 +21,7 @@ use std::{
 ///
 /// ```no_run
 /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # use omp_runtime::cuda::PtxKernel;
+/// # use omp_runtime::interop::PtxKernel;
 /// // #[kernel] pub unsafe fn add(a: &[f32], scale: f32, c: *mut f32)
 /// let add = PtxKernel::load(&std::fs::read_to_string("add.ptx")?, "add")?;
 /// let (a, mut c) = (vec![1.0_f32; 256], vec![0.0_f32; 256]);

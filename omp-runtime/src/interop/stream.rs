@@ -6,11 +6,11 @@ use crate::{
     device::Stream,
     diagnostics::names::KernelName,
     mapped::{Mapped, Storage, StorageMut},
-    plugin::cuda::foreign::follow_stream,
-    table::{
+    mapping::{
         EntryKind,
         task::{Inputs, Task},
     },
+    plugin::cuda::foreign::follow_stream,
 };
 use bytemuck::Pod;
 use omp_abi::Site;

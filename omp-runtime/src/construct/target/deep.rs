@@ -10,8 +10,8 @@ use crate::{
     device::{Cause, Device, DeviceKind, Failure, Stream},
     map::{Block, Grip, Link},
     mapped::Residency,
+    mapping::Mapping,
     plugin::Address,
-    table::Mapping,
 };
 use omp_abi::Site;
 use omp_device::ownership::Access;

@@ -13,10 +13,10 @@ pub use strategies::Id;
 
 use crate::{
     Error,
+    construct::{Item, Region},
     diagnostics::log::{self, Info},
-    launch::{Item, Region},
     map::Block,
-    table::{self, EntryKind, EntryOrigin},
+    mapping::{self, EntryKind, EntryOrigin},
 };
 use omp_device::ownership::Part;
 use std::ops::{Bound, RangeBounds};
@@ -74,6 +74,6 @@ pub fn announce(region: Region) {
 /// Logs the table once a `target_data` has mapped its variables, and again when it has ended.
 pub fn show_table(region: Region, moment: &str) {
     if Info::Table.is_on() {
-        table::log_rows(region.device, Vec::new(), format_args!("the scope at {} {moment}", region.site));
+        mapping::log_rows(region.device, Vec::new(), format_args!("the scope at {} {moment}", region.site));
     }
 }
