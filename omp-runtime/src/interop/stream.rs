@@ -51,9 +51,9 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
             return Ok(enqueue(std::ptr::dangling_mut()));
         }
         let entry = self.addressable(device, at)?;
-        let hold = self.current_on(entry, device, access, at)?;
+        let reference = self.current_on(entry, device, access, at)?;
         let name = KernelName::foreign("on another library's stream", at);
-        let result = cuda.with_current(|| enqueue(hold.translate(addresses.start) as *mut T));
+        let result = cuda.with_current(|| enqueue(reference.translate(addresses.start) as *mut T));
         let result = result.map_err(|fault| device.failure(name, fault))?;
 
         let lane = device.next_lane();
@@ -63,13 +63,13 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         let event = event.map_err(|fault| device.failure(name, fault));
         let event = event.inspect_err(|_| {
             if access == Access::Write {
-                hold.spoiled(&addresses)
+                reference.write_failed(&addresses)
             }
         })?;
         let mut borrower = None;
         Task::start((device, lane), event, name, Inputs::default(), |task| {
-            hold.defer(&addresses, access, task);
-            borrower = (entry.nature != EntryKind::Owned).then(|| task.clone());
+            reference.defer(&addresses, access, task);
+            borrower = (entry.kind != EntryKind::Owned).then(|| task.clone());
         });
         drop(stream);
         borrower.inspect(|task| task.wait());

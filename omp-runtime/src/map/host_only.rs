@@ -1,6 +1,6 @@
 //! A field that stays behind.
 
-use super::{Block, Composite, Grip, Links, Map, Shape};
+use super::{Composite, HostSlice, Links, Map, PointerKind, Shape};
 use omp_device::{cpu, primitives};
 use std::{
     fmt,
@@ -82,7 +82,7 @@ impl<T: fmt::Debug> fmt::Debug for HostOnly<T> {
 unsafe impl<T> Map<Composite<()>> for HostOnly<T> {
     const IS_DEEP: bool = true;
     fn links(&self, links: &mut Links) {
-        let nothing = Block { address: (&raw const *self.0).addr(), count: 0, shape: Shape::BYTE };
-        links.push(self, nothing, Grip::Owning, |_, _| {});
+        let nothing = HostSlice { address: (&raw const *self.0).addr(), count: 0, shape: Shape::BYTE };
+        links.push(self, nothing, PointerKind::Owning, |_, _| {});
     }
 }

@@ -84,15 +84,15 @@ impl Shape {
 
 /// Elements on the host.
 #[derive(Clone, Copy)]
-pub(crate) struct Block {
+pub(crate) struct HostSlice {
     pub(crate) address: usize,
     pub(crate) count: usize,
     pub(crate) shape: &'static Shape,
 }
 
-impl Block {
-    pub(crate) fn of<T: Map<M>, M>(elements: *const [T]) -> Block {
-        Block { address: elements.expose_provenance(), count: elements.len(), shape: Shape::of::<T, M>() }
+impl HostSlice {
+    pub(crate) fn of<T: Map<M>, M>(elements: *const [T]) -> HostSlice {
+        HostSlice { address: elements.expose_provenance(), count: elements.len(), shape: Shape::of::<T, M>() }
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -131,7 +131,7 @@ impl Block {
 
 /// What a pointer allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Grip {
+pub(crate) enum PointerKind {
     /// `&`
     Shared,
     /// `&mut`
@@ -145,10 +145,10 @@ pub(crate) enum Grip {
 pub(crate) struct Link {
     /// The addresses of the whole `Vec`, reference or other holder. They are never copied back.
     pub(crate) slot: Range<usize>,
-    pub(crate) target: Block,
-    pub(crate) grip: Grip,
+    pub(crate) target: HostSlice,
+    pub(crate) kind: PointerKind,
     /// That of a `Mapped`.
-    pub(crate) home: Option<NonNull<Residency>>,
+    pub(crate) residency: Option<NonNull<Residency>>,
     /// Makes a copy of the holder point to a device address.
     pub(crate) retarget: unsafe fn(slot: *mut u8, Address),
 }
@@ -161,12 +161,12 @@ impl Links {
     pub(crate) fn push<H>(
         &mut self,
         holder: &H,
-        target: Block,
-        grip: Grip,
+        target: HostSlice,
+        kind: PointerKind,
         retarget: unsafe fn(*mut u8, Address),
     ) -> &mut Link {
         let start = std::ptr::from_ref(holder).addr();
-        self.0.push(Link { slot: start..start + size_of::<H>(), target, grip, home: None, retarget });
+        self.0.push(Link { slot: start..start + size_of::<H>(), target, kind, residency: None, retarget });
         self.0.last_mut().expect("just pushed")
     }
 }

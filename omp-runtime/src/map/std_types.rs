@@ -1,6 +1,6 @@
 //! [`Map`] for the standard library's types that are not `Pod`.
 
-use super::{Block, Composite, Grip, Links, Map, Pointee, Shape};
+use super::{Composite, HostSlice, Links, Map, Pointee, PointerKind, Shape};
 use crate::plugin::Address;
 use std::{cmp::Ordering, ops::Range, ptr};
 
@@ -82,14 +82,14 @@ unsafe fn retarget_pointer<P: Pointee + ?Sized>(slot: *mut u8, address: Address)
 }
 
 macro_rules! pointers {
-    ($($holder:ty: $grip:ident),*) => {$(
+    ($($holder:ty: $kind:ident),*) => {$(
         // SAFETY: its one pointer is given.
         unsafe impl<P: Pointee<Element: Map<M>> + ?Sized, M> Map<Composite<(M,)>> for $holder {
             const IS_DEEP: bool = true;
             fn links(&self, links: &mut Links) {
                 // SAFETY: it is laid out as a raw pointer. Reading it as one keeps the right to write.
                 let target = unsafe { ptr::from_ref(self).cast::<*mut P>().read() };
-                links.push(self, Block::of(P::elements(target)), Grip::$grip, retarget_pointer::<P>);
+                links.push(self, HostSlice::of(P::elements(target)), PointerKind::$kind, retarget_pointer::<P>);
             }
         }
     )*};
@@ -107,15 +107,15 @@ unsafe impl<T: Map<M>, M> Map<Composite<(M,)>> for Vec<T> {
         }
         links.push(
             self,
-            Block::of(ptr::slice_from_raw_parts(self.as_ptr(), self.len())),
-            Grip::Owning,
+            HostSlice::of(ptr::slice_from_raw_parts(self.as_ptr(), self.len())),
+            PointerKind::Owning,
             retarget::<T>,
         );
     }
 }
 
-fn text(address: *const u8, count: usize) -> Block {
-    Block { address: address.expose_provenance(), count, shape: Shape::BYTE }
+fn text(address: *const u8, count: usize) -> HostSlice {
+    HostSlice { address: address.expose_provenance(), count, shape: Shape::BYTE }
 }
 
 // SAFETY: its one pointer is given.
@@ -133,7 +133,7 @@ unsafe impl Map<Composite<()>> for String {
                 ))
             }
         }
-        links.push(self, text(self.as_ptr(), self.len()), Grip::Owning, retarget);
+        links.push(self, text(self.as_ptr(), self.len()), PointerKind::Owning, retarget);
     }
 }
 
@@ -141,6 +141,6 @@ unsafe impl Map<Composite<()>> for String {
 unsafe impl Map<Composite<()>> for &str {
     const IS_DEEP: bool = true;
     fn links(&self, links: &mut Links) {
-        links.push(self, text(self.as_ptr(), self.len()), Grip::Shared, retarget_pointer::<[u8]>);
+        links.push(self, text(self.as_ptr(), self.len()), PointerKind::Shared, retarget_pointer::<[u8]>);
     }
 }

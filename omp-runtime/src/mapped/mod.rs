@@ -10,13 +10,13 @@ mod transfers;
 
 pub use buf::{Buf, BufMut, Lend, LendMut, Resident};
 pub(crate) use residency::Residency;
-pub use storage::{Divisible, Lease, LeasedVec, OwnedValue, Owning, Storage, StorageMut};
+pub use storage::{Divisible, OwnedValue, Owning, ScopeBorrow, Storage, StorageMut, TakenVec};
 pub use transfers::Elements;
 
 use crate::{
     Error,
     device::Device,
-    map::{Block, Composite, Grip, Links, Map, Pointee},
+    map::{Composite, HostSlice, Links, Map, Pointee, PointerKind},
     mapping::{EntryKind, EntryOrigin, Label},
     or_panic,
     plugin::Address,
@@ -77,7 +77,7 @@ impl<V: Owning> Mapped<V> {
     #[track_caller]
     fn unnamed() -> EntryOrigin {
         EntryOrigin {
-            nature: EntryKind::Owned,
+            kind: EntryKind::Owned,
             label: Label { name: "Mapped", site: Site::caller() },
             is_named: false,
         }
@@ -91,12 +91,16 @@ impl<V: Owning> Mapped<V> {
     }
 
     /// `part` picks the elements that may go to a device.
-    pub(crate) fn owning_part<M>(value: V, origin: EntryOrigin, part: impl FnOnce(Block) -> Block) -> Self
+    pub(crate) fn owning_part<M>(
+        value: V,
+        origin: EntryOrigin,
+        part: impl FnOnce(HostSlice) -> HostSlice,
+    ) -> Self
     where
         Element<V>: Map<M>,
     {
         let (owner, data, residency) = OwnedValue::new(value, origin.label.site, |target| {
-            let root = Block::of(Pointee::elements(target));
+            let root = HostSlice::of(Pointee::elements(target));
             (root, Residency::new(part(root), origin))
         });
         Mapped {
@@ -110,7 +114,7 @@ impl<V: Owning> Mapped<V> {
     fn entered(self) -> Self {
         if let (Some(residency), Ok(device)) = (self.residency(), Device::try_current()) {
             // SAFETY: the value is this one's.
-            _ = unsafe { residency.provide(&[self.addresses()], device, (Site::caller(), None), drop) };
+            _ = unsafe { residency.make_current(&[self.addresses()], device, (Site::caller(), None), drop) };
         }
         self
     }
@@ -198,12 +202,13 @@ where
                     (NonNull::new_unchecked(Pointee::moved(mapped.data.as_ptr(), address)), None);
             }
         }
-        let grip = match V::IS_UNIQUE {
-            true if std::mem::needs_drop::<V::Owner>() => Grip::Owning,
-            true => Grip::Unique,
-            false => Grip::Shared,
+        let kind = match V::IS_UNIQUE {
+            true if std::mem::needs_drop::<V::Owner>() => PointerKind::Owning,
+            true => PointerKind::Unique,
+            false => PointerKind::Shared,
         };
-        links.push(self, Block::of(Pointee::elements(self.data.as_ptr())), grip, retarget::<V>).home =
-            self.residency;
+        links
+            .push(self, HostSlice::of(Pointee::elements(self.data.as_ptr())), kind, retarget::<V>)
+            .residency = self.residency;
     }
 }

@@ -3,7 +3,7 @@
 use super::Buf;
 use crate::{
     device::{Device, Failure},
-    map::{Block, Map},
+    map::{HostSlice, Map},
     mapping::EntryRef,
 };
 
@@ -12,25 +12,26 @@ impl Device {
     /// `omp_target_is_present`. On the host device everything is present.
     pub fn is_present<T: Map<M>, M>(self, data: &(impl Buf<T> + ?Sized)) -> bool {
         // SAFETY: `data` is borrowed.
-        self.is_host() || unsafe { self.has(Block::of(data.view().raw().0)) }
+        self.is_host() || unsafe { self.has(HostSlice::of(data.view().raw().0)) }
     }
 
     /// Finds `leaf`, which the caller has borrowed with a plain `&`, in the table.
-    pub(crate) fn hold_plain(self, leaf: Block) -> Option<Result<EntryRef, Failure>> {
+    pub(crate) fn find_plain(self, leaf: HostSlice) -> Option<Result<EntryRef, Failure>> {
         let addresses = leaf.addresses();
         let entries = self.table().containing(&addresses);
-        let mut holds = entries.iter().filter_map(|entry| entry.hold_plain(self, &addresses));
+        let mut references = entries.iter().filter_map(|entry| entry.acquire_plain(self, &addresses));
         // A slice that was cast from bytes may need more alignment than their copy happens to have.
-        let is_aligned =
-            |hold: &EntryRef| hold.translate(leaf.address).is_multiple_of(leaf.shape.layout.align());
-        holds.find(|hold| hold.as_ref().map_or(true, is_aligned))
+        let is_aligned = |reference: &EntryRef| {
+            reference.translate(leaf.address).is_multiple_of(leaf.shape.layout.align())
+        };
+        references.find(|reference| reference.as_ref().map_or(true, is_aligned))
     }
 
     /// Whether all the pointer-free data under `root` is current here.
     ///
     /// # Safety
     /// The caller has borrowed `root`.
-    unsafe fn has(self, root: Block) -> bool {
+    unsafe fn has(self, root: HostSlice) -> bool {
         let mut blocks = vec![root];
         while let Some(block) = blocks.pop() {
             let addresses = block.addresses();

@@ -3,7 +3,7 @@
 use crate::{
     device::{Device, Failure},
     lock,
-    map::{Block, Shape},
+    map::{HostSlice, Shape},
     mapping::{Entry, EntryOrigin, EntryRef, Need, Registration},
     plugin::Fault,
 };
@@ -41,15 +41,15 @@ pub(crate) struct Leaves {
 /// # Safety
 /// The caller has borrowed `root`.
 unsafe fn for_each_leaf(
-    root: Block,
-    mut visit: impl FnMut(Block) -> Result<(), Failure>,
+    root: HostSlice,
+    mut visit: impl FnMut(HostSlice) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let mut blocks = vec![root];
     while let Some(block) = blocks.pop() {
         if block.is_deep() {
             // SAFETY: it is reachable from `root`, and blocks with pointers are never stale.
             let links = unsafe { block.links() };
-            blocks.extend(links.filter(|link| link.home.is_none()).map(|link| link.target));
+            blocks.extend(links.filter(|link| link.residency.is_none()).map(|link| link.target));
         } else if block.bytes() != 0 {
             visit(block)?;
         }
@@ -58,7 +58,7 @@ unsafe fn for_each_leaf(
 }
 
 impl Residency {
-    pub(crate) fn new(root: Block, origin: EntryOrigin) -> Residency {
+    pub(crate) fn new(root: HostSlice, origin: EntryOrigin) -> Residency {
         if root.is_deep() {
             let (entries, is_empty) = (Mutex::default(), AtomicBool::new(true));
             return Residency::Deep(Leaves { shape: root.shape, origin, entries, is_empty });
@@ -73,7 +73,7 @@ impl Residency {
     }
 
     /// The entry for a pointer-free block that has bytes. `None` if it reaches outside the section.
-    pub(crate) fn entry(&self, leaf: Block) -> Option<Cow<'_, Arc<Entry>>> {
+    pub(crate) fn entry(&self, leaf: HostSlice) -> Option<Cow<'_, Arc<Entry>>> {
         let Residency::Deep(leaves) = self else { return self.flat(&leaf.addresses()).map(Cow::Borrowed) };
         let mut entries = lock(&leaves.entries);
         leaves.is_empty.store(false, Ordering::Release);
@@ -91,9 +91,9 @@ impl Residency {
         }
     }
 
-    fn block(leaves: &Leaves, addresses: &Range<usize>) -> Block {
+    fn block(leaves: &Leaves, addresses: &Range<usize>) -> HostSlice {
         let count = addresses.len().checked_div(leaves.shape.layout.size()).unwrap_or(0);
-        Block { address: addresses.start, count, shape: leaves.shape }
+        HostSlice { address: addresses.start, count, shape: leaves.shape }
     }
 
     /// Makes whole elements current on the host, and for a write nowhere else.
@@ -117,7 +117,7 @@ impl Residency {
             }
         };
         let mut entries = lock(&leaves.entries);
-        let mut visit = |leaf: Block| {
+        let mut visit = |leaf: HostSlice| {
             let key = (leaf.address, leaf.bytes());
             let Some(entry) = entries.get(&key) else { return Ok(()) };
             entry.use_on_host(&[leaf.addresses()], access, need)?;
@@ -148,7 +148,7 @@ impl Residency {
             Residency::Flat(None) | Residency::Foreign => Ok(()),
             Residency::Flat(Some(entry)) => visit(entry, pieces),
             Residency::Deep(leaves) => {
-                let mut visit = |leaf: Block| {
+                let mut visit = |leaf: HostSlice| {
                     self.entry(leaf).map_or(Ok(()), |entry| visit(&entry, slice::from_ref(&leaf.addresses())))
                 };
                 // SAFETY: the caller has borrowed the pieces.
@@ -163,7 +163,7 @@ impl Residency {
     ///
     /// # Safety
     /// The caller has borrowed them.
-    pub(crate) unsafe fn provide(
+    pub(crate) unsafe fn make_current(
         &self,
         pieces: &[Range<usize>],
         device: Device,
@@ -176,10 +176,10 @@ impl Residency {
                 return self.use_on_host(pieces, Access::Read, need);
             }
             self.for_each_entry(pieces, |entry, pieces| {
-                let hold = entry.hold(device, None)?;
-                pieces.iter().try_for_each(|piece| hold.wait_for_tasks(piece, Access::Read))?;
-                hold.provide(pieces, need)?;
-                keep(hold);
+                let reference = entry.acquire(device, None)?;
+                pieces.iter().try_for_each(|piece| reference.wait_for_tasks(piece, Access::Read))?;
+                reference.make_current(pieces, need)?;
+                keep(reference);
                 Ok(())
             })
         }

@@ -3,7 +3,7 @@
 use super::Residency;
 use crate::{
     Error,
-    map::{Block, Pointee},
+    map::{HostSlice, Pointee},
     or_panic,
 };
 use omp_abi::Site;
@@ -83,7 +83,7 @@ macro_rules! storage {
 storage!([<T>] Vec<T> [], [T], |this| this.as_mut_slice());
 storage!([<T>] Box<[T]> [], [T], |this| &raw mut **this);
 storage!([<T, const N: usize>] [T; N] [], [T], |this| this.as_mut_slice());
-storage!([<T>] LeasedVec<T> [], [T], |this| this.0.as_mut_slice());
+storage!([<T>] TakenVec<T> [], [T], |this| this.0.as_mut_slice());
 
 macro_rules! scalars {
     ($($t:ty)*) => {$( storage!([] $t []); )*};
@@ -110,27 +110,27 @@ unsafe impl<T> Storage for &mut [T] {
 // SAFETY: the borrow is exclusive.
 unsafe impl<T> StorageMut for &mut [T] {}
 
-/// Data that a scope has borrowed with `&mut`. Each lease of a function has its own `ID`, so two cannot be
+/// Data that a scope has borrowed with `&mut`. Each such borrow of a function has its own `ID`, so two cannot be
 /// swapped: the variables that they stand for would not be.
-pub struct Lease<'a, T: ?Sized, const ID: usize>(PhantomData<&'a mut T>);
+pub struct ScopeBorrow<'a, T: ?Sized, const ID: usize>(PhantomData<&'a mut T>);
 
 // SAFETY: it is a borrow.
-unsafe impl<T: ?Sized + Pointee, const ID: usize> Storage for Lease<'_, T, ID> {
+unsafe impl<T: ?Sized + Pointee, const ID: usize> Storage for ScopeBorrow<'_, T, ID> {
     type Target = T;
     type Owner = PhantomData<Self>;
 }
 // SAFETY: the borrow is exclusive.
-unsafe impl<T: ?Sized + Pointee, const ID: usize> StorageMut for Lease<'_, T, ID> {}
+unsafe impl<T: ?Sized + Pointee, const ID: usize> StorageMut for ScopeBorrow<'_, T, ID> {}
 
 /// A `Vec` that a scope has taken from its variable, and will put back. Two can be swapped.
-pub struct LeasedVec<T>(pub(crate) Vec<T>);
+pub struct TakenVec<T>(pub(crate) Vec<T>);
 
 /// An owned value, at a fixed address, and its residency.
 pub struct OwnedValue<V> {
     /// From a `Box`, which would claim to be the only pointer to it. `None` once it has been given back.
     value: Option<NonNull<V>>,
     residency: Option<NonNull<Residency>>,
-    root: Block,
+    root: HostSlice,
     site: Site,
     owned: PhantomData<V>,
 }
@@ -140,7 +140,7 @@ impl<V: Owning> OwnedValue<V> {
     pub(super) fn new(
         value: V,
         site: Site,
-        describe: impl FnOnce(*mut V::Target) -> (Block, Residency),
+        describe: impl FnOnce(*mut V::Target) -> (HostSlice, Residency),
     ) -> (OwnedValue<V>, *mut V::Target, NonNull<Residency>) {
         let mut value = NonNull::from(Box::leak(Box::new(value)));
         // SAFETY: it is the only pointer to the box that was just leaked.

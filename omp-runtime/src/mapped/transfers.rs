@@ -70,7 +70,8 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     pub fn update_to(&self, elements: impl Elements) {
         let (pieces, Some(residency)) = (self.pieces(elements), self.residency()) else { return };
         // SAFETY: they are borrowed with `self`.
-        let copied = unsafe { residency.provide(&pieces, Device::current(), (Site::caller(), None), drop) };
+        let copied =
+            unsafe { residency.make_current(&pieces, Device::current(), (Site::caller(), None), drop) };
         or_panic(copied.map_err(Error::from));
     }
 
@@ -116,10 +117,10 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
         access: Access,
         at: Site,
     ) -> Result<EntryRef, Failure> {
-        let hold = entry.hold(device, None)?;
-        hold.wait_for_tasks(&self.addresses(), access)?;
-        hold.provide(&[self.addresses()], (at, None))?;
-        Ok(hold)
+        let reference = entry.acquire(device, None)?;
+        reference.wait_for_tasks(&self.addresses(), access)?;
+        reference.make_current(&[self.addresses()], (at, None))?;
+        Ok(reference)
     }
 
     #[track_caller]
@@ -129,11 +130,11 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
             return self.data.as_ptr().cast();
         }
         let entry = or_panic(self.addressable(device, Site::caller()));
-        let hold = or_panic(self.current_on(entry, device, access, Site::caller()).map_err(Error::from));
+        let reference = or_panic(self.current_on(entry, device, access, Site::caller()).map_err(Error::from));
         if access == Access::Write {
-            hold.wrote(&self.addresses());
+            reference.wrote(&self.addresses());
         }
-        hold.translate(self.addresses().start) as *mut T
+        reference.translate(self.addresses().start) as *mut T
     }
 }
 
@@ -176,16 +177,16 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
         at: Site,
         write: impl FnOnce(&mut Stream, usize, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (hold, addresses, cause) =
-            (entry.hold(device, None)?, self.addresses(), Cause::new(entry.label(), at, None));
-        hold.wait_for_tasks(&addresses, Access::Write)?;
+        let (reference, addresses, cause) =
+            (entry.acquire(device, None)?, self.addresses(), Cause::new(entry.label(), at, None));
+        reference.wait_for_tasks(&addresses, Access::Write)?;
         let mut stream = Stream::new(device)?;
-        let written = write(&mut stream, hold.translate(addresses.start), cause)
+        let written = write(&mut stream, reference.translate(addresses.start), cause)
             .and_then(|()| stream.finish(Direction::Within, cause));
         if written.is_ok() {
-            hold.wrote(&addresses)
+            reference.wrote(&addresses)
         } else {
-            hold.spoiled(&addresses)
+            reference.write_failed(&addresses)
         }
         written
     }
@@ -239,10 +240,12 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
             return self.for_overwriting().copy_from_slice(source);
         };
         let (at, origin) = (Site::caller(), source.addresses());
-        let copied = source.current_on(from, device, Access::Read, at).and_then(|hold| {
+        let copied = source.current_on(from, device, Access::Read, at).and_then(|reference| {
             self.overwrite_on((to, device), at, |stream, address, cause| {
                 // SAFETY: both ranges are held, and the borrows keep them apart.
-                unsafe { stream.copy(address, (device, hold.translate(origin.start)), origin.len(), cause) }
+                unsafe {
+                    stream.copy(address, (device, reference.translate(origin.start)), origin.len(), cause)
+                }
             })
         });
         or_panic(copied.map_err(Error::from));

@@ -112,7 +112,7 @@ impl Entry {
 impl State {
     fn wrote(&mut self, device: Device, range: Range<usize>) {
         self.invalidate(&range, Some(device));
-        self.held(device).valid.insert(range.clone());
+        self.on_mut(device).valid.insert(range.clone());
         self.stale.insert(range);
     }
 
@@ -148,14 +148,14 @@ impl EntryRef {
     }
 
     /// Makes the device current. Work on other devices has been waited for.
-    pub(crate) fn provide(&self, pieces: &[Range<usize>], need: Need) -> Result<(), Failure> {
+    pub(crate) fn make_current(&self, pieces: &[Range<usize>], need: Need) -> Result<(), Failure> {
         let (entry, mut state) = (&self.entry, self.entry.lock());
-        let valid = &state.held(self.device).valid;
+        let valid = &state.on_mut(self.device).valid;
         if pieces.iter().all(|piece| valid.covers(&entry.offsets(piece))) {
             return Ok(());
         }
         self.take_from_peers(&mut state, pieces, need)?;
-        let valid = &state.held(self.device).valid;
+        let valid = &state.on_mut(self.device).valid;
         let missing: Runs = pieces.iter().flat_map(|piece| valid.gaps(&entry.offsets(piece))).collect();
         entry.fetch(&mut state, &missing, (need.0, Some("another device needs it")))?;
         let (cause, mut stream) = (Cause::new(state.label, need.0, need.1), Stream::new(self.device)?);
@@ -172,7 +172,7 @@ impl EntryRef {
         }
         // Other threads take `valid` at its word, so the copy must be over first.
         stream.finish(Direction::To, cause)?;
-        missing.into_iter().for_each(|run| state.held(self.device).valid.insert(run));
+        missing.into_iter().for_each(|run| state.on_mut(self.device).valid.insert(run));
         Ok(())
     }
 
@@ -202,7 +202,7 @@ impl EntryRef {
                 unsafe { stream.copy(to, (peer.device, memory.address + run.start), run.len(), cause) }?;
             }
             stream.finish(Direction::Across, cause)?;
-            runs.into_iter().for_each(|run| state.held(self.device).valid.insert(run));
+            runs.into_iter().for_each(|run| state.on_mut(self.device).valid.insert(run));
         }
         Ok(())
     }
@@ -212,7 +212,7 @@ impl EntryRef {
         let (entry, mut state) = (&self.entry, self.entry.lock());
         let range = entry.offsets(addresses);
         let current = state.stale.gaps(&range);
-        let runs: Runs = current.iter().flat_map(|run| state.held(self.device).valid.within(run)).collect();
+        let runs: Runs = current.iter().flat_map(|run| state.on_mut(self.device).valid.within(run)).collect();
         let (cause, mut stream) = (Cause::new(state.label, at, None), Stream::new(self.device)?);
         for run in runs {
             let host = entry.addresses().start + run.start;
@@ -228,12 +228,12 @@ impl EntryRef {
     }
 
     /// After a failure that may have written part of `addresses`. The host's values stand where it has them.
-    pub(crate) fn spoiled(&self, addresses: &Range<usize>) {
+    pub(crate) fn write_failed(&self, addresses: &Range<usize>) {
         let (mut state, range) = (self.entry.lock(), self.entry.offsets(addresses));
         for run in state.stale.gaps(&range) {
-            state.held(self.device).valid.remove(&run);
+            state.on_mut(self.device).valid.remove(&run);
         }
-        for run in state.held(self.device).valid.within(&range) {
+        for run in state.on_mut(self.device).valid.within(&range) {
             state.invalidate(&run, Some(self.device));
         }
     }

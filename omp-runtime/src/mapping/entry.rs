@@ -26,7 +26,7 @@ pub(crate) enum EntryKind {
     /// A `Mapped` owns them, so work on them may outlive any borrow.
     Owned,
     /// A scope has borrowed them with `&mut`, and lends them through a `Mapped`.
-    Leased,
+    Borrowed,
     /// A scope has borrowed them with `&`, so they cannot change and anyone may upload them.
     Frozen,
 }
@@ -35,7 +35,7 @@ pub(crate) enum EntryKind {
 pub(crate) struct Entry {
     host: usize,
     layout: Layout,
-    pub(crate) nature: EntryKind,
+    pub(crate) kind: EntryKind,
     state: Mutex<State>,
     /// Whether the host may read, and write, all of it with nothing to wait for, fetch or invalidate.
     pub(super) is_readable: AtomicBool,
@@ -99,7 +99,7 @@ impl State {
     }
 
     /// The copy on a device for which the caller has an [`EntryRef`].
-    pub(super) fn held(&mut self, device: Device) -> &mut DeviceCopy {
+    pub(super) fn on_mut(&mut self, device: Device) -> &mut DeviceCopy {
         self.copies.iter_mut().find(|copy| copy.device == device).expect("a reference keeps its copy")
     }
 }
@@ -150,12 +150,12 @@ impl Entry {
     }
 
     /// Lets plain slices find it on `device`.
-    pub(crate) fn announce(self: &Arc<Entry>, device: Device) {
+    pub(crate) fn register_on(self: &Arc<Entry>, device: Device) {
         self.copy_on(&mut lock(&self.state), device);
     }
 
     /// Counts a use by the entry's owner, and allocates if need be. `name` is the variable's, at this use.
-    pub(crate) fn hold(
+    pub(crate) fn acquire(
         self: &Arc<Entry>,
         device: Device,
         name: Option<&'static str>,
@@ -169,14 +169,14 @@ impl Entry {
     }
 
     /// Counts a use of `addresses` through a plain `&[T]`, if the device's copy can be trusted for them.
-    pub(crate) fn hold_plain(
+    pub(crate) fn acquire_plain(
         self: &Arc<Entry>,
         device: Device,
         addresses: &Range<usize>,
     ) -> Option<Result<EntryRef, Failure>> {
         let mut state = lock(&self.state);
         let is_valid = state.on(device).is_some_and(|copy| copy.valid.covers(&self.offsets(addresses)));
-        (!state.is_retired && (is_valid || self.nature == EntryKind::Frozen))
+        (!state.is_retired && (is_valid || self.kind == EntryKind::Frozen))
             .then(|| self.count(&mut state, device))
     }
 
@@ -233,7 +233,7 @@ pub(crate) struct Registration(Arc<Entry>);
 /// What a new entry knows.
 #[derive(Clone, Copy)]
 pub(crate) struct EntryOrigin {
-    pub(crate) nature: EntryKind,
+    pub(crate) kind: EntryKind,
     pub(crate) label: Label,
     /// Whether the label is a variable's, and not a stand-in until the first region.
     pub(crate) is_named: bool,
@@ -244,7 +244,7 @@ impl Registration {
     pub(crate) fn new(
         host: usize,
         layout: Layout,
-        EntryOrigin { nature, label, is_named }: EntryOrigin,
+        EntryOrigin { kind, label, is_named }: EntryOrigin,
     ) -> Registration {
         let state = State {
             label,
@@ -259,7 +259,7 @@ impl Registration {
         Registration(Arc::new(Entry {
             host,
             layout,
-            nature,
+            kind,
             state: Mutex::new(state),
             is_readable,
             is_writable,

@@ -215,13 +215,13 @@ pub fn try_taskwait() -> Result<(), Error> {
 }
 
 /// A task's use of part of an entry.
-pub(super) struct Use {
+pub(super) struct TaskUse {
     range: Range<usize>,
     pub(super) access: Access,
     pub(super) task: Arc<Task>,
 }
 
-impl Use {
+impl TaskUse {
     fn conflicts(&self, range: &Range<usize>, access: Access) -> bool {
         (access == Access::Write || self.access == Access::Write) && !overlap(&self.range, range).is_empty()
     }
@@ -229,7 +229,7 @@ impl Use {
 
 /// The tasks that use one entry, oldest first.
 #[derive(Default)]
-pub(super) struct Pending(Vec<Use>);
+pub(super) struct Pending(Vec<TaskUse>);
 
 impl Pending {
     pub(super) fn is_empty(&self) -> bool {
@@ -237,7 +237,7 @@ impl Pending {
     }
 
     /// The uses that a new one must follow.
-    pub(super) fn conflicts(&self, range: &Range<usize>, access: Access) -> impl Iterator<Item = &Use> {
+    pub(super) fn conflicts(&self, range: &Range<usize>, access: Access) -> impl Iterator<Item = &TaskUse> {
         self.0.iter().filter(move |used| used.conflicts(range, access))
     }
 
@@ -249,7 +249,7 @@ impl Pending {
                 used.access == Access::Read && (used.task.device, used.task.lane) == (task.device, task.lane);
             !(access == Access::Write || is_next_reader) || overlap(&used.range, &range) != used.range
         });
-        self.0.push(Use { range, access, task: task.clone() });
+        self.0.push(TaskUse { range, access, task: task.clone() });
     }
 
     /// Waits for the conflicts of a use, except those on `spared`, and for the oldest uses if the list is full.
@@ -260,7 +260,7 @@ impl Pending {
         spared: Option<Device>,
     ) -> Result<(), Failure> {
         let mut excess = 0..self.0.len().saturating_sub(MAX_LISTED);
-        let is_due = |used: &mut Use| {
+        let is_due = |used: &mut TaskUse| {
             excess.next().is_some() || used.conflicts(range, access) && Some(used.task.device) != spared
         };
         report(self.0.extract_if(.., is_due).filter_map(|used| used.task.unreported_failure()).collect())

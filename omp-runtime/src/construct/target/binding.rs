@@ -1,9 +1,9 @@
 //! Pointer-free data in a launch: where it is on the device, and the copies that it needs.
 
-use super::{Clause, Item, Launch, Stop};
+use super::{Clause, Item, Launch, LaunchError};
 use crate::{
     device::{Allocation, Cause, Device, Failure, Stream},
-    map::Block,
+    map::HostSlice,
     mapped::Residency,
     mapping::{self, EntryKind, EntryRef, Label, Mapping},
     plugin::Address,
@@ -47,7 +47,7 @@ impl Drop for Temporary {
 
 pub(super) enum Place {
     /// In the entry of the `Mapped` that it was borrowed from.
-    Guarded(EntryRef),
+    Mapped(EntryRef),
     /// In an entry that was found by its address.
     Found(EntryRef),
     Temporary(Temporary),
@@ -74,7 +74,7 @@ pub(super) struct Binding {
 }
 
 impl Binding {
-    fn new(item: &'static Item, block: Block, access: Access, place: Place) -> Binding {
+    fn new(item: &'static Item, block: HostSlice, access: Access, place: Place) -> Binding {
         let role = if access == Access::Read { Role::Read } else { Role::Write };
         Binding {
             item,
@@ -90,16 +90,16 @@ impl Binding {
         if self.role == Role::Read { Access::Read } else { Access::Write }
     }
 
-    pub(super) fn hold(&self) -> Option<&EntryRef> {
+    pub(super) fn entry_ref(&self) -> Option<&EntryRef> {
         match &self.place {
-            Place::Guarded(hold) | Place::Found(hold) => Some(hold),
+            Place::Mapped(reference) | Place::Found(reference) => Some(reference),
             Place::Temporary(_) => None,
         }
     }
 
     fn translate(&self, host: usize) -> Address {
         match &self.place {
-            Place::Guarded(hold) | Place::Found(hold) => hold.translate(host),
+            Place::Mapped(reference) | Place::Found(reference) => reference.translate(host),
             Place::Temporary(temporary) => temporary.memory.address + (host - self.addresses.start),
         }
     }
@@ -110,15 +110,15 @@ impl Binding {
 
     /// Whether a kernel may go on using it after the borrow ends.
     pub(super) fn can_outlive(&self) -> bool {
-        matches!(&self.place, Place::Guarded(hold) if hold.entry.nature == EntryKind::Owned)
+        matches!(&self.place, Place::Mapped(reference) if reference.entry.kind == EntryKind::Owned)
             && !self.item.always
     }
 
     pub(super) fn needs_upload(&self, device: Device) -> bool {
         self.role != Role::Overwrite
-            && self
-                .hold()
-                .is_none_or(|hold| !hold.was_current && !hold.entry.is_valid(device, &self.addresses))
+            && self.entry_ref().is_none_or(|reference| {
+                !reference.was_current && !reference.entry.is_valid(device, &self.addresses)
+            })
     }
 
     fn cause(&self, at: Site, implicit: Option<&'static str>) -> Cause {
@@ -129,7 +129,7 @@ impl Binding {
     /// Gives the device the values that the kernel may read.
     pub(super) fn upload(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
         let (Range { start, .. }, reason) = (self.addresses.clone(), self.item.upload_reason());
-        match self.hold() {
+        match self.entry_ref() {
             _ if self.role == Role::Overwrite => Ok(()),
             // SAFETY: the host's bytes are borrowed, and the temporary is as large.
             None => unsafe {
@@ -140,14 +140,14 @@ impl Binding {
                     self.cause(at, reason),
                 )
             },
-            Some(hold) => {
+            Some(reference) => {
                 if self.item.always && self.item.clause != Clause::From {
-                    hold.refresh(&self.addresses, at)?;
+                    reference.refresh(&self.addresses, at)?;
                 }
-                if hold.was_current {
+                if reference.was_current {
                     Ok(())
                 } else {
-                    hold.provide(slice::from_ref(&self.addresses), (at, reason))
+                    reference.make_current(slice::from_ref(&self.addresses), (at, reason))
                 }
             }
         }
@@ -155,7 +155,7 @@ impl Binding {
 
     /// Queues the copy back of a temporary.
     pub(super) fn download(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
-        if self.role == Role::Read || self.hold().is_some() {
+        if self.role == Role::Read || self.entry_ref().is_some() {
             return Ok(());
         }
         let (start, cause) = (self.addresses.start, self.cause(at, self.item.download_reason()));
@@ -170,13 +170,13 @@ impl Launch<'_> {
     pub(super) unsafe fn place_flat(
         &mut self,
         item: &'static Item,
-        block: Block,
-        home: Option<&Residency>,
+        block: HostSlice,
+        residency: Option<&Residency>,
         access: Access,
-    ) -> Result<Address, Stop> {
+    ) -> Result<Address, LaunchError> {
         let count = self.bindings.len();
-        // SAFETY: the caller keeps this flat block borrowed until the launch ends, and `home` is its own.
-        let address = match unsafe { self.find(item, block, home, access) }? {
+        // SAFETY: the caller keeps this flat block borrowed until the launch ends, and `residency` is its own.
+        let address = match unsafe { self.find(item, block, residency, access) }? {
             Some(address) => address,
             None => self.place_temporary(item, block, access)?,
         };
@@ -189,9 +189,9 @@ impl Launch<'_> {
     pub(super) fn place_temporary(
         &mut self,
         item: &'static Item,
-        block: Block,
+        block: HostSlice,
         access: Access,
-    ) -> Result<Address, Stop> {
+    ) -> Result<Address, LaunchError> {
         let temporary = Temporary::new(self.region.device, item.label(), block.address, block.layout())?;
         let address = temporary.memory.address;
         self.bindings.push(Binding::new(item, block, access, Place::Temporary(temporary)));
@@ -205,37 +205,43 @@ impl Launch<'_> {
     pub(super) unsafe fn find(
         &mut self,
         item: &'static Item,
-        block: Block,
-        home: Option<&Residency>,
+        block: HostSlice,
+        residency: Option<&Residency>,
         access: Access,
-    ) -> Result<Option<Address>, Stop> {
+    ) -> Result<Option<Address>, LaunchError> {
         let (device, addresses) = (self.region.device, block.addresses());
-        if let Some(Residency::Foreign) = home {
+        if let Some(Residency::Foreign) = residency {
             return self.admit_foreign(item, block.address).map(Some);
         }
-        let entry = home.filter(|_| !device.is_host()).and_then(|home| home.entry(block));
+        let entry = residency.filter(|_| !device.is_host()).and_then(|residency| residency.entry(block));
         if let Some(entry) = entry {
             // Rows of one array come one after another, and make one binding.
             if let Some(last) = self.bindings.last_mut()
-                && let Place::Guarded(hold) = &last.place
+                && let Place::Mapped(reference) = &last.place
                 && std::ptr::eq(last.item, item)
-                && std::sync::Arc::ptr_eq(&hold.entry, &entry)
+                && std::sync::Arc::ptr_eq(&reference.entry, &entry)
                 && (last.addresses.end, last.access()) == (addresses.start, access)
             {
                 last.addresses.end = addresses.end;
-                return Ok(Some(hold.translate(block.address)));
+                return Ok(Some(reference.translate(block.address)));
             }
             return Ok(Some(self.bind(Binding::new(
                 item,
                 block,
                 access,
-                Place::Guarded(entry.hold(device, Some(item.name))?),
+                Place::Mapped(entry.acquire(device, Some(item.name))?),
             ))));
         }
-        if let Some(home @ Residency::Flat(_)) = home.filter(|home| !home.is_ready(access)) {
-            // SAFETY: the caller has borrowed these addresses as `access` says, and `home` is theirs.
+        if let Some(residency @ Residency::Flat(_)) =
+            residency.filter(|residency| !residency.is_ready(access))
+        {
+            // SAFETY: the caller has borrowed these addresses as `access` says, and `residency` is theirs.
             unsafe {
-                home.use_on_host(slice::from_ref(&addresses), access, (self.site, Some("a region uses it")))
+                residency.use_on_host(
+                    slice::from_ref(&addresses),
+                    access,
+                    (self.site, Some("a region uses it")),
+                )
             }?;
         }
         if device.is_host() {
@@ -245,8 +251,8 @@ impl Launch<'_> {
         if access == Access::Write {
             return Ok(None);
         }
-        if let Some(hold) = device.hold_plain(block) {
-            return Ok(Some(self.bind(Binding::new(item, block, access, Place::Found(hold?)))));
+        if let Some(reference) = device.find_plain(block) {
+            return Ok(Some(self.bind(Binding::new(item, block, access, Place::Found(reference?)))));
         }
         // A graph may make any number of bindings, and variables come first.
         const SEARCHED: usize = 16;
@@ -255,7 +261,8 @@ impl Launch<'_> {
                 && other.addresses.start <= addresses.start
                 && addresses.end <= other.addresses.end
         };
-        let alias = self.bindings.iter().take(SEARCHED).filter(|other| other.hold().is_none()).find(contains);
+        let alias =
+            self.bindings.iter().take(SEARCHED).filter(|other| other.entry_ref().is_none()).find(contains);
         let alias = alias.map(|other| other.translate(block.address));
         Ok(alias.filter(|address| address.is_multiple_of(block.shape.layout.align())))
     }

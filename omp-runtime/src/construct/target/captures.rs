@@ -1,9 +1,9 @@
 //! Turns a region's variables into the fields of its kernel's argument.
 
-use super::{Clause, Item, Launch, Stop, binding::Role};
+use super::{Clause, Item, Launch, LaunchError, binding::Role};
 use crate::{
     Error,
-    map::{Block, Map},
+    map::{HostSlice, Map},
     mapped::{Mapped, Storage, View, ViewMut},
 };
 use omp_device::{
@@ -28,14 +28,17 @@ impl<'a> Launch<'a> {
     where
         V: Storage<Target = [T]> + 'a,
     {
-        let (all, home) = view.raw();
-        let block = Block::of(ptr::slice_from_raw_parts(
+        let (all, residency) = view.raw();
+        let block = HostSlice::of(ptr::slice_from_raw_parts(
             all.cast::<T>().wrapping_add(part.start),
             part.end - part.start,
         ));
         let access = if V::IS_UNIQUE { Access::Write } else { Access::Read };
         // SAFETY: the view is a borrow for `'a`, of that kind.
-        ptr::slice_from_raw_parts_mut(unsafe { self.place(item, block, home, access) } as *mut T, block.count)
+        ptr::slice_from_raw_parts_mut(
+            unsafe { self.place(item, block, residency, access) } as *mut T,
+            block.count,
+        )
     }
 
     pub(crate) fn whole<T: Map<M>, M, V: Storage<Target = [T]> + 'a>(
@@ -74,7 +77,7 @@ impl<'a> Launch<'a> {
         if T::IS_DEEP && size_of::<T>() != 0 {
             item.log(Access::Read, size_of::<T>());
             let (block, argument) =
-                (Block::of(ptr::slice_from_raw_parts(value, 1)), Some(bits.as_mut_ptr().cast()));
+                (HostSlice::of(ptr::slice_from_raw_parts(value, 1)), Some(bits.as_mut_ptr().cast()));
             // SAFETY: the value is borrowed for `'a`, and `bits` is its copy.
             self.attempt(|launch| unsafe { launch.place_graph(item, block, None, Access::Read, argument) });
         } else {
@@ -185,7 +188,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Something of the runtime's own that the kernel reads or writes.
-    fn scratch(&mut self, item: &'static Item, block: Block, role: Role) -> usize {
+    fn scratch(&mut self, item: &'static Item, block: HostSlice, role: Role) -> usize {
         if block.bytes() == 0 || self.region.device.is_host() {
             return block.address;
         }
@@ -200,7 +203,7 @@ impl<'a> Launch<'a> {
 
     /// The lock of the kernel's `critical` blocks.
     pub fn lock(&mut self, item: &'static Item, lock: &'a mut Lock) -> KernelLock {
-        let block = Block::of(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), 1));
+        let block = HostSlice::of(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), 1));
         KernelLock(self.scratch(item, block, Role::Read) as *const Lock)
     }
 
@@ -216,7 +219,7 @@ impl<'a> Launch<'a> {
                 "a `target` region's value must hold no pointers: write into a mapped variable instead"
             )
         };
-        let block = Block::of(ptr::slice_from_raw_parts(result.as_mut_ptr(), 1));
+        let block = HostSlice::of(ptr::slice_from_raw_parts(result.as_mut_ptr(), 1));
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Exclusive::new(self.scratch(item, block, Role::Overwrite) as *mut _) }
     }
@@ -235,7 +238,7 @@ impl<'a> Launch<'a> {
         let proof = self.attempt(|launch| {
             footprint.prove().map_err(|Overlap| {
                 let reason = omp_abi::render(Overlap::TEMPLATE, item.name, [0, 0]);
-                Stop::User(Error::invalid(format_args!(
+                LaunchError::User(Error::invalid(format_args!(
                     "the loop at {} cannot run in parallel: {reason}",
                     launch.site
                 )))

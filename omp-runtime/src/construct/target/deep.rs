@@ -4,11 +4,11 @@
 //! device addresses before it is sent in one copy. Pointers never come back: after the kernel they are compared
 //! with what was sent, and only the bytes around them are copied.
 
-use super::{Item, Launch, Stop, binding::Temporary};
+use super::{Item, Launch, LaunchError, binding::Temporary};
 use crate::{
     Error, ErrorKind,
     device::{Cause, Device, DeviceKind, Failure, Stream},
-    map::{Block, Grip, Link},
+    map::{HostSlice, Link, PointerKind},
     mapped::Residency,
     mapping::Mapping,
     plugin::Address,
@@ -50,24 +50,24 @@ struct Node {
     link: Link,
     access: Access,
     /// Its link's, or else its parent's.
-    home: Option<NonNull<Residency>>,
+    residency: Option<NonNull<Residency>>,
     location: Location,
     children: Range<usize>,
 }
 
 impl Node {
-    fn new(link: Link, access: Access, home: Option<NonNull<Residency>>) -> Node {
-        let access = if link.grip == Grip::Shared { Access::Read } else { access };
+    fn new(link: Link, access: Access, residency: Option<NonNull<Residency>>) -> Node {
+        let access = if link.kind == PointerKind::Shared { Access::Read } else { access };
         Node {
             access,
-            home: link.home.or(home),
+            residency: link.residency.or(residency),
             location: Location::Outside(link.target.address),
             children: 0..0,
             link,
         }
     }
 
-    fn block(&self) -> Block {
+    fn block(&self) -> HostSlice {
         self.link.target
     }
 }
@@ -109,38 +109,47 @@ impl Launch<'_> {
     pub(super) unsafe fn place_graph(
         &mut self,
         item: &'static Item,
-        block: Block,
-        home: Option<NonNull<Residency>>,
+        block: HostSlice,
+        residency: Option<NonNull<Residency>>,
         access: Access,
         argument: Option<*mut u8>,
-    ) -> Result<Address, Stop> {
+    ) -> Result<Address, LaunchError> {
         let device = self.region.device;
-        let root = Link { slot: 0..0, target: block, grip: Grip::Unique, home, retarget: |_, _| {} };
+        let root =
+            Link { slot: 0..0, target: block, kind: PointerKind::Unique, residency, retarget: |_, _| {} };
         let (mut nodes, spare) = SPARE.try_with(Cell::take).unwrap_or_default();
         nodes.push(Node::new(root, access, None));
         let (mut layout, mut data_bytes, mut next) = (Layout::new::<()>(), 0, 0);
-        while let Some(&Node { link: Link { target: block, home: own_home, .. }, access, home, .. }) =
-            nodes.get(next)
+        while let Some(&Node {
+            link: Link { target: block, residency: own_residency, .. },
+            access,
+            residency,
+            ..
+        }) = nodes.get(next)
         {
             let mut pack = || {
                 let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
                 layout = grown;
                 Location::Packed(offset)
             };
-            // SAFETY: whoever lent the root keeps its homes alive.
-            let guard = home.map(|home| unsafe { home.as_ref() });
+            // SAFETY: whoever lent the root keeps its residencies alive.
+            let found = residency.map(|residency| unsafe { residency.as_ref() });
             nodes[next].location = if block.bytes() == 0 {
                 Location::Outside(block.address)
             } else if block.is_deep() {
-                if let (true, Some(home)) = (device.is_host() && own_home.is_some(), guard) {
+                if let (true, Some(residency)) = (device.is_host() && own_residency.is_some(), found) {
                     // SAFETY: the block is borrowed with the root.
                     unsafe {
-                        home.use_on_host(&[block.addresses()], access, (self.site, Some("a region uses it")))
+                        residency.use_on_host(
+                            &[block.addresses()],
+                            access,
+                            (self.site, Some("a region uses it")),
+                        )
                     }?;
                 }
                 let first = nodes.len();
                 // SAFETY: the block is borrowed with the root, and blocks with pointers are never stale.
-                unsafe { block.links() }.for_each(|link| nodes.push(Node::new(link, access, home)));
+                unsafe { block.links() }.for_each(|link| nodes.push(Node::new(link, access, residency)));
                 nodes[next].children = first..nodes.len();
                 match argument.filter(|_| next == 0) {
                     _ if device.is_host() => Location::Outside(block.address),
@@ -148,7 +157,7 @@ impl Launch<'_> {
                     None => pack(),
                 }
             // SAFETY: the block is borrowed with the root.
-            } else if let Some(address) = unsafe { self.find(item, block, guard, access) }? {
+            } else if let Some(address) = unsafe { self.find(item, block, found, access) }? {
                 Location::Outside(address)
             } else if block.bytes() > MAX_PACKED_LEAF {
                 Location::Outside(self.place_temporary(item, block, access)?)
@@ -203,7 +212,9 @@ impl Graph {
             return Err(self.item.absent(device));
         }
         let could_free = || {
-            self.written().flat_map(|node| self.children(node)).any(|child| child.link.grip == Grip::Owning)
+            self.written()
+                .flat_map(|node| self.children(node))
+                .any(|child| child.link.kind == PointerKind::Owning)
         };
         if device.kind() == DeviceKind::Sim && omp_abi::image::embedded().is_empty() && could_free() {
             return Err(Error::invalid(format_args!(
@@ -290,18 +301,18 @@ impl Graph {
 
     /// Checks that the kernel, which is over, left every pointer and length as it was.
     pub(super) fn verify(&self, kernel: impl std::fmt::Display) -> Result<(), Error> {
-        let terms = |link: &Link, holder: Block, target: Address| {
-            (link.slot.start - holder.address, link.slot.len(), link.grip, target, link.target.count)
+        let describe = |link: &Link, holder: HostSlice, target: Address| {
+            (link.slot.start - holder.address, link.slot.len(), link.kind, target, link.target.count)
         };
         // On the host a changed pointer may have freed its target, so the first change ends the search.
         let is_intact = self.written().filter(|node| node.block().is_deep()).all(|node| {
-            let result = Block { address: self.result(node), ..node.block() };
+            let result = HostSlice { address: self.result(node), ..node.block() };
             // SAFETY: the kernel left valid values, and the node's parent is unchanged.
-            let now = unsafe { result.links() }.map(|link| terms(&link, result, link.target.address));
+            let now = unsafe { result.links() }.map(|link| describe(&link, result, link.target.address));
             now.eq(self
                 .children(node)
                 .iter()
-                .map(|child| terms(&child.link, node.block(), self.address(child))))
+                .map(|child| describe(&child.link, node.block(), self.address(child))))
         });
         if is_intact {
             return Ok(());

@@ -1,6 +1,6 @@
 //! A launch's dealings with other libraries' buffers and kernels.
 
-use super::{Item, Launch, Stop};
+use super::{Item, Launch, LaunchError};
 use crate::{
     Error,
     diagnostics::names::KernelName,
@@ -9,7 +9,7 @@ use crate::{
 
 impl Launch<'_> {
     /// Checks a buffer that another library owns. Nothing tracks that library's work on it, so all is waited for.
-    pub(super) fn admit_foreign(&mut self, item: &Item, address: Address) -> Result<Address, Stop> {
+    pub(super) fn admit_foreign(&mut self, item: &Item, address: Address) -> Result<Address, LaunchError> {
         let (device, label) = (self.region.device, item.label());
         let failure = |fault| device.failure(format_args!("the earlier work on {label}"), fault);
         if !device.plugin().acquire_foreign(address).map_err(failure)? {
@@ -32,7 +32,7 @@ impl Launch<'_> {
         self.finish(&mut |launch| {
             let mut stream = launch.await_dependences()?;
             launch.upload_variables(&mut stream).inspect_err(|_| _ = stream.queue().wait())?;
-            let span = launch.announce(name, grid, format_args!("from PTX"));
+            let span = launch.note_launch(name, grid, format_args!("from PTX"));
             let started = start(stream.queue());
             launch.wait_and_download(stream, started, (name, grid, span))
         })

@@ -23,7 +23,7 @@ use crate::{
     Error,
     device::Failure,
     diagnostics::log::{self, Info},
-    map::Block,
+    map::HostSlice,
     mapped::Residency,
     mapping::Mapping,
     plugin::Address,
@@ -49,20 +49,20 @@ pub struct Launch<'a> {
 }
 
 /// Why a launch stops.
-enum Stop {
+enum LaunchError {
     Device(Failure),
     User(Error),
 }
 
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Stop {
-        Stop::Device(failure)
+impl From<Failure> for LaunchError {
+    fn from(failure: Failure) -> LaunchError {
+        LaunchError::Device(failure)
     }
 }
 
-impl From<Error> for Stop {
-    fn from(error: Error) -> Stop {
-        Stop::User(error)
+impl From<Error> for LaunchError {
+    fn from(error: Error) -> LaunchError {
+        LaunchError::User(error)
     }
 }
 
@@ -87,41 +87,43 @@ impl Launch<'_> {
         self.bindings.iter().filter_map(Binding::mapping).chain(graphs).collect()
     }
 
-    fn explain(&self, stop: Stop) -> Error {
-        match stop {
-            Stop::Device(failure) => failure.report(self.temporaries()),
-            Stop::User(error) => error,
+    fn explain(&self, error: LaunchError) -> Error {
+        match error {
+            LaunchError::Device(failure) => failure.report(self.temporaries()),
+            LaunchError::User(error) => error,
         }
     }
 
     /// Runs `step`, unless an earlier one failed.
-    fn attempt<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T, Stop>) -> Option<T> {
+    fn attempt<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T, LaunchError>) -> Option<T> {
         if self.error.is_some() {
             return None;
         }
-        step(self).map_err(|stop| self.error = Some(self.explain(stop))).ok()
+        step(self).map_err(|error| self.error = Some(self.explain(error))).ok()
     }
 
     /// Where the kernel finds `block`. After an error it is the host's address, which nothing will use.
     ///
     /// # Safety
-    /// `block` is borrowed as `access` says until the launch ends, and `home` is its own.
+    /// `block` is borrowed as `access` says until the launch ends, and `residency` is its own.
     unsafe fn place(
         &mut self,
         item: &'static Item,
-        block: Block,
-        home: Option<NonNull<Residency>>,
+        block: HostSlice,
+        residency: Option<NonNull<Residency>>,
         access: Access,
     ) -> Address {
         item.log(access, block.bytes());
         if block.bytes() == 0 {
             return block.address;
         }
-        // SAFETY: the caller keeps `block` borrowed, and so its home alive. It has bytes, as just tested.
+        // SAFETY: the caller keeps `block` borrowed, and so its residency alive. It has bytes, as just tested.
         let placed = self.attempt(|launch| unsafe {
             match block.is_deep() {
-                true => launch.place_graph(item, block, home, access, None),
-                false => launch.place_flat(item, block, home.map(|home| home.as_ref()), access),
+                true => launch.place_graph(item, block, residency, access, None),
+                false => {
+                    launch.place_flat(item, block, residency.map(|residency| residency.as_ref()), access)
+                }
             }
         });
         placed.unwrap_or(block.address)

@@ -1,7 +1,7 @@
 //! The host's half of a reduction across teams: each team leaves a partial result in a slot of the launch's
 //! own, and the host folds them in the teams' order.
 
-use super::{Item, Launch, Stop, binding::Temporary};
+use super::{Item, Launch, LaunchError, binding::Temporary};
 use crate::{
     Error,
     device::{Cause, Device, Failure, Stream},
@@ -141,12 +141,12 @@ impl<'a> Launch<'a> {
     {
         let (reducer, len) = (reducer(TypeOf::default()), view.len());
         let section = self.part(item, section, len);
-        let (elements, home) = view.slice(section.start..section.end).raw();
+        let (elements, residency) = view.slice(section.start..section.end).raw();
         let addresses = elements.addr()..elements.addr() + elements.len() * size_of::<T>();
         // SAFETY: the elements are borrowed with `&mut` for `'a`, and are used only once they are current.
         self.attempt(|launch| unsafe {
-            if let Some(home) = home {
-                home.as_ref().use_on_host(
+            if let Some(residency) = residency {
+                residency.as_ref().use_on_host(
                     &[addresses],
                     Access::Write,
                     (launch.site, Some("a reduction ends on the host")),
@@ -175,7 +175,12 @@ impl<'a> Launch<'a> {
             .map_or(grid.teams, |teams| teams.clamp(1, grid.teams as usize) as u32)
     }
 
-    pub(super) fn allocate_slots(&mut self, work: Work, grid: Grid, slots: &mut [Slots]) -> Result<(), Stop> {
+    pub(super) fn allocate_slots(
+        &mut self,
+        work: Work,
+        grid: Grid,
+        slots: &mut [Slots],
+    ) -> Result<(), LaunchError> {
         let (teams, threads) = (grid.teams as usize, Self::folding_threads(work, grid));
         for (reduction, slots) in self.reductions.iter_mut().zip(slots) {
             let (label, copies) =

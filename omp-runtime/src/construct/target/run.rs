@@ -1,7 +1,7 @@
 //! Copies in, the kernel, and copies out.
 
 use super::{
-    Launch, Limits, Slots, Stop, Timing,
+    Launch, LaunchError, Limits, Slots, Timing,
     binding::{Binding, Place, Role, Temporary},
 };
 use crate::{
@@ -79,7 +79,7 @@ impl Launch<'_> {
     /// Runs the launch's last step, and returns its first error.
     pub(super) fn finish(
         &mut self,
-        step: &mut dyn FnMut(&mut Self) -> Result<(), Stop>,
+        step: &mut dyn FnMut(&mut Self) -> Result<(), LaunchError>,
     ) -> Result<(), Error> {
         self.attempt(step);
         if Info::Table.is_on() {
@@ -110,7 +110,7 @@ impl Launch<'_> {
         work: Work,
         limits: &Limits,
         argument: &ErasedArgument,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), LaunchError> {
         let (device, name) = (self.region.device, KernelName::of(kernel));
         let work = match work {
             Work::Loop(trips) if !self.reductions.is_empty() => Work::ResidentLoop(trips),
@@ -140,7 +140,7 @@ impl Launch<'_> {
         let _packet =
             unsafe { self.upload(&mut stream, argument) }.inspect_err(|_| _ = stream.queue().wait())?;
 
-        let span = self.announce(name, grid, format_args!("{} mode", kernel.mode));
+        let span = self.note_launch(name, grid, format_args!("{} mode", kernel.mode));
         // SAFETY: the argument is this kernel's, and the launch or its task keeps the memory until it is over.
         let mut started = unsafe { stream.queue().launch(kernel, work, grid, argument.header) };
         if let (Some(lane), Ok(())) = (lane, &started) {
@@ -154,8 +154,8 @@ impl Launch<'_> {
                     inputs.memory.extend(packs.map(|pack| Box::new(pack) as Box<_>));
                     // The lane stays locked, so that entries hear of its tasks in the order that they run.
                     Task::start((device, lane), event, name, inputs, |task| {
-                        self.holds().for_each(|(binding, hold)| {
-                            hold.defer(&binding.addresses, binding.access(), task)
+                        self.entry_refs().for_each(|(binding, reference)| {
+                            reference.defer(&binding.addresses, binding.access(), task)
                         })
                     });
                     return Ok(());
@@ -167,7 +167,7 @@ impl Launch<'_> {
     }
 
     /// Logs and counts a launch, and starts to time it.
-    pub(super) fn announce(&self, name: KernelName, grid: Grid, how: fmt::Arguments) -> Option<Span> {
+    pub(super) fn note_launch(&self, name: KernelName, grid: Grid, how: fmt::Arguments) -> Option<Span> {
         let (device, Grid { teams, threads }) = (self.region.device, grid);
         log::info!(Info::Launches, "launch of {name} on {device}: {teams} teams of {threads} threads, {how}");
         counters::add(|counters| counters.launches += 1);
@@ -180,7 +180,7 @@ impl Launch<'_> {
         mut stream: Stream,
         mut started: Result<(), Fault>,
         (name, grid, span): (KernelName, Grid, Option<Span>),
-    ) -> Result<(), Stop> {
+    ) -> Result<(), LaunchError> {
         if let Some(span) = span {
             started = started.and_then(|()| stream.queue().wait());
             span.end();
@@ -193,13 +193,14 @@ impl Launch<'_> {
         self.commit(outcome, grid)
     }
 
-    fn holds(&self) -> impl Iterator<Item = (&Binding, &mapping::EntryRef)> {
-        self.bindings.iter().filter_map(|binding| Some((binding, binding.hold()?)))
+    fn entry_refs(&self) -> impl Iterator<Item = (&Binding, &mapping::EntryRef)> {
+        self.bindings.iter().filter_map(|binding| Some((binding, binding.entry_ref()?)))
     }
 
     pub(super) fn await_dependences(&self) -> Result<Stream, Failure> {
-        self.holds()
-            .try_for_each(|(binding, hold)| hold.wait_for_tasks(&binding.addresses, binding.access()))?;
+        self.entry_refs().try_for_each(|(binding, reference)| {
+            reference.wait_for_tasks(&binding.addresses, binding.access())
+        })?;
         Stream::new(self.region.device)
     }
 
@@ -210,8 +211,8 @@ impl Launch<'_> {
         inputs: &mut Inputs,
     ) -> Result<(Stream, Option<usize>), Failure> {
         let (device, mut after) = (self.region.device, Dependences::new());
-        self.holds().try_for_each(|(binding, hold)| {
-            hold.dependences(&binding.addresses, binding.access(), &mut after)
+        self.entry_refs().try_for_each(|(binding, reference)| {
+            reference.dependences(&binding.addresses, binding.access(), &mut after)
         })?;
         // A chain stays on its lane, where order costs nothing.
         let lane = after.last().map_or_else(|| device.next_lane(), |(task, _)| task.lane);
@@ -263,7 +264,7 @@ impl Launch<'_> {
     }
 
     /// Waits for the kernel and its copies back, and checks the pointers.
-    fn download(&mut self, stream: &mut Stream, name: KernelName, grid: Grid) -> Result<(), Stop> {
+    fn download(&mut self, stream: &mut Stream, name: KernelName, grid: Grid) -> Result<(), LaunchError> {
         let (device, site) = (self.region.device, self.site);
         let mut queue_all = || {
             self.graphs.iter().try_for_each(|graph| graph.download(stream, site))?;
@@ -278,9 +279,13 @@ impl Launch<'_> {
     }
 
     /// Tells the entries what the kernel did, and gives the host what is its own.
-    fn commit(&mut self, outcome: Result<(), Stop>, grid: Grid) -> Result<(), Stop> {
-        for (binding, hold) in self.holds().filter(|(binding, _)| binding.role != Role::Read) {
-            if outcome.is_ok() { hold.wrote(&binding.addresses) } else { hold.spoiled(&binding.addresses) }
+    fn commit(&mut self, outcome: Result<(), LaunchError>, grid: Grid) -> Result<(), LaunchError> {
+        for (binding, reference) in self.entry_refs().filter(|(binding, _)| binding.role != Role::Read) {
+            if outcome.is_ok() {
+                reference.wrote(&binding.addresses)
+            } else {
+                reference.write_failed(&binding.addresses)
+            }
         }
         outcome?;
         self.graphs.iter().for_each(|graph| graph.deliver());
@@ -289,8 +294,8 @@ impl Launch<'_> {
         for binding in
             self.bindings.iter().filter(|binding| binding.item.always && binding.role != Role::Read)
         {
-            if let Place::Guarded(hold) = &binding.place {
-                hold.entry.use_on_host(
+            if let Place::Mapped(reference) = &binding.place {
+                reference.entry.use_on_host(
                     slice::from_ref(&binding.addresses),
                     Access::Read,
                     (self.site, None),

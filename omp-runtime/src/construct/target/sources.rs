@@ -126,7 +126,7 @@ pub fn narrowed<T, V: Storage<Target = [T], Owner = PhantomData<V>>>(
     view: Mapped<V>,
     range: impl Position,
 ) -> Mapped<V> {
-    let (part, home) = view.slice(range).raw();
+    let (part, residency) = view.slice(range).raw();
     // SAFETY: it is part of the view, whose place it takes.
-    unsafe { Mapped::borrowing(part, home) }
+    unsafe { Mapped::borrowing(part, residency) }
 }

@@ -8,14 +8,14 @@ mod refs;
 mod scope_guards;
 mod strategies;
 
-pub use scope_guards::{Exit, Frozen, Leased, Parameter, Passed, Taken, parameter};
+pub use scope_guards::{Exit, Frozen, Parameter, Passed, Taken, Written, parameter};
 pub use strategies::Id;
 
 use crate::{
     Error,
     construct::{Item, Region},
     diagnostics::log::{self, Info},
-    map::Block,
+    map::HostSlice,
     mapping::{self, EntryKind, EntryOrigin},
 };
 use omp_device::ownership::Part;
@@ -52,13 +52,13 @@ pub struct MapClause {
 }
 
 impl MapClause {
-    fn birth(&self, nature: EntryKind) -> EntryOrigin {
-        EntryOrigin { nature, label: self.item.label(), is_named: true }
+    fn entry_origin(&self, kind: EntryKind) -> EntryOrigin {
+        EntryOrigin { kind, label: self.item.label(), is_named: true }
     }
 
-    fn part(&self, all: Block) -> Result<Block, Error> {
+    fn part(&self, all: HostSlice) -> Result<HostSlice, Error> {
         let Part { start, end } = self.item.section(&self.section, all.count)?;
-        Ok(Block {
+        Ok(HostSlice {
             address: all.address + start * all.shape.layout.size(),
             count: end - start,
             shape: all.shape,

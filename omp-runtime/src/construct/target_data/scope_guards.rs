@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     Error,
-    map::{Block, Map, Pointee},
-    mapped::{BufMut, Lease, LeasedVec, Mapped, Residency, View},
+    map::{HostSlice, Map, Pointee},
+    mapped::{BufMut, Mapped, Residency, ScopeBorrow, TakenVec, View},
     mapping::EntryKind,
     or_panic,
 };
@@ -24,10 +24,11 @@ pub struct Frozen<'a>(
 impl<'a> Frozen<'a> {
     /// Keeps `view` mapped.
     pub(super) fn new<T: Map<M>, M>(clause: MapClause, view: View<'a, T>) -> Result<Self, Error> {
-        let (elements, home) = view.raw();
-        let (root, home) = (clause.part(Block::of(elements))?, home.map(|home| (home, Origin::Found)));
+        let (elements, residency) = view.raw();
+        let (root, residency) =
+            (clause.part(HostSlice::of(elements))?, residency.map(|residency| (residency, Origin::Found)));
         // SAFETY: the view is borrowed for `'a`.
-        Ok(Frozen(unsafe { ScopeRefs::new(&clause, root, home, Access::Read) }?, PhantomData))
+        Ok(Frozen(unsafe { ScopeRefs::new(&clause, root, residency, Access::Read) }?, PhantomData))
     }
 
     /// Ends the scope.
@@ -39,44 +40,46 @@ impl<'a> Frozen<'a> {
 /// Data that a scope writes, and what the scope owes it at the end.
 struct WriteBack {
     clause: MapClause,
-    root: Block,
+    root: HostSlice,
     refs: ScopeRefs,
-    home: NonNull<Residency>,
-    /// The home, if the scope made it. `None` too once it is done.
+    residency: NonNull<Residency>,
+    /// The residency, if the scope made it. `None` too once it is done.
     made: Option<NonNull<Residency>>,
 }
 
 impl WriteBack {
     /// # Safety
-    /// `all` is borrowed with `&mut` for as long as the result lasts, and `home` is its own.
+    /// `all` is borrowed with `&mut` for as long as the result lasts, and `residency` is its own.
     unsafe fn new(
         clause: MapClause,
-        all: Block,
-        home: Option<NonNull<Residency>>,
+        all: HostSlice,
+        residency: Option<NonNull<Residency>>,
     ) -> Result<WriteBack, Error> {
         let root = clause.part(all)?;
-        let make =
-            || NonNull::from(Box::leak(Box::new(Residency::new(root, clause.birth(EntryKind::Leased)))));
-        let (home, origin) = home.map_or_else(|| (make(), Origin::Made), |home| (home, Origin::Found));
+        let make = || {
+            NonNull::from(Box::leak(Box::new(Residency::new(root, clause.entry_origin(EntryKind::Borrowed)))))
+        };
+        let (residency, origin) =
+            residency.map_or_else(|| (make(), Origin::Made), |residency| (residency, Origin::Found));
         let mut write_back = WriteBack {
             clause,
             root: all,
             refs: ScopeRefs::default(),
-            home,
-            made: (origin == Origin::Made).then_some(home),
+            residency,
+            made: (origin == Origin::Made).then_some(residency),
         };
-        // SAFETY: `root` is part of `all`, which the caller keeps borrowed, and the home was found or made for it.
-        write_back.refs = unsafe { ScopeRefs::new(&clause, root, Some((home, origin)), Access::Write) }?;
+        // SAFETY: `root` is part of `all`, which the caller keeps borrowed, and the residency was found or made for it.
+        write_back.refs = unsafe { ScopeRefs::new(&clause, root, Some((residency, origin)), Access::Write) }?;
         Ok(write_back)
     }
 
     fn finish(&mut self) -> Result<(), Error> {
         let (MapClause { region, item, .. }, made) = (self.clause, self.made.take());
         self.refs = ScopeRefs::default();
-        let Some(home) = made else { return Ok(()) };
-        // SAFETY: it came from a box, and the lease that used it has ended. The data is still borrowed.
+        let Some(residency) = made else { return Ok(()) };
+        // SAFETY: it came from a box, and the borrow that used it has ended. The data is still borrowed.
         let fetched = unsafe {
-            home.as_ref().use_on_host(
+            residency.as_ref().use_on_host(
                 &[self.root.addresses()],
                 Access::Read,
                 (region.site, item.download_reason()),
@@ -84,7 +87,7 @@ impl WriteBack {
         };
         let fetched = fetched.map_err(Error::from);
         // SAFETY: `new` leaked the box, and `made` was taken, so this is the only time that it is freed.
-        drop(unsafe { Box::from_raw(home.as_ptr()) });
+        drop(unsafe { Box::from_raw(residency.as_ptr()) });
         fetched
     }
 }
@@ -125,31 +128,31 @@ fn raise(outcome: Result<(), Error>) {
 }
 
 /// A variable that a scope writes, and lends out as a `Mapped`.
-pub struct Leased<'a, T: ?Sized + Pointee, const ID: usize> {
-    mapped: Mapped<Lease<'a, T, ID>>,
+pub struct Written<'a, T: ?Sized + Pointee, const ID: usize> {
+    mapped: Mapped<ScopeBorrow<'a, T, ID>>,
     write_back: WriteBack,
 }
 
-impl<'a, T: ?Sized + Pointee, const ID: usize> Leased<'a, T, ID> {
+impl<'a, T: ?Sized + Pointee, const ID: usize> Written<'a, T, ID> {
     /// # Safety
-    /// `data` is borrowed with `&mut` for `'a`, and `home` is its own.
+    /// `data` is borrowed with `&mut` for `'a`, and `residency` is its own.
     pub(super) unsafe fn new<M>(
         clause: MapClause,
-        (data, home): (*mut T, Option<NonNull<Residency>>),
+        (data, residency): (*mut T, Option<NonNull<Residency>>),
     ) -> Result<Self, Error>
     where
         T::Element: Map<M>,
     {
         // SAFETY: the caller has borrowed `data` for `'a`, which `Self` cannot outlive. The `Mapped` is lent out only
-        // by `&mut self`, while the write-back keeps its home alive.
+        // by `&mut self`, while the write-back keeps its residency alive.
         unsafe {
-            let write_back = WriteBack::new(clause, Block::of(T::elements(data)), home)?;
-            Ok(Leased { mapped: Mapped::borrowing(data, Some(write_back.home)), write_back })
+            let write_back = WriteBack::new(clause, HostSlice::of(T::elements(data)), residency)?;
+            Ok(Written { mapped: Mapped::borrowing(data, Some(write_back.residency)), write_back })
         }
     }
 
     /// What the code in the scope uses.
-    pub fn get(&mut self) -> &mut Mapped<Lease<'a, T, ID>> {
+    pub fn get(&mut self) -> &mut Mapped<ScopeBorrow<'a, T, ID>> {
         &mut self.mapped
     }
 
@@ -160,19 +163,19 @@ impl<'a, T: ?Sized + Pointee, const ID: usize> Leased<'a, T, ID> {
 }
 
 /// What the body of a `#[target] fn` sees of a `&mut [T]` parameter.
-pub type Parameter<'a, T> = Mapped<Lease<'a, [T], 0>>;
+pub type Parameter<'a, T> = Mapped<ScopeBorrow<'a, [T], 0>>;
 
 /// Gives a view the type of a parameter.
 #[inline]
 pub fn parameter<'a, T>(buf: &'a mut (impl BufMut<T> + ?Sized)) -> Parameter<'a, T> {
-    let (data, home) = buf.view_mut().raw();
-    // SAFETY: the data and the home are those of a view that borrows `buf` with `&mut` for `'a`.
-    unsafe { Mapped::borrowing(data, home) }
+    let (data, residency) = buf.view_mut().raw();
+    // SAFETY: the data and the residency are those of a view that borrows `buf` with `&mut` for `'a`.
+    unsafe { Mapped::borrowing(data, residency) }
 }
 
 /// A `Vec` that a scope has taken, so that two can be swapped. The variable gets back whichever is here at the end.
 pub struct Taken<'a, T> {
-    mapped: Option<Mapped<LeasedVec<T>>>,
+    mapped: Option<Mapped<TakenVec<T>>>,
     variable: &'a mut Vec<T>,
     clause: MapClause,
 }
@@ -182,24 +185,27 @@ impl<'a, T> Taken<'a, T> {
     where
         T: Map<M>,
     {
-        let root = clause.part(Block::of(variable.as_slice()))?;
-        let mapped =
-            Mapped::owning_part(LeasedVec(mem::take(variable)), clause.birth(EntryKind::Leased), |_| root);
-        let home = mapped.raw().1.map(|home| (home, Origin::Made));
+        let root = clause.part(HostSlice::of(variable.as_slice()))?;
+        let mapped = Mapped::owning_part(
+            TakenVec(mem::take(variable)),
+            clause.entry_origin(EntryKind::Borrowed),
+            |_| root,
+        );
+        let residency = mapped.raw().1.map(|residency| (residency, Origin::Made));
         let taken = Taken { mapped: Some(mapped), variable, clause };
         // SAFETY: the `Mapped` owns the data. It made every entry that it has, so none needs holding.
-        unsafe { ScopeRefs::new(&clause, root, home, Access::Write) }?;
+        unsafe { ScopeRefs::new(&clause, root, residency, Access::Write) }?;
         Ok(taken)
     }
 
     /// What the code in the scope uses.
-    pub fn get(&mut self) -> &mut Mapped<LeasedVec<T>> {
+    pub fn get(&mut self) -> &mut Mapped<TakenVec<T>> {
         self.mapped.as_mut().expect("it is there until the scope ends")
     }
 
     fn put_back(&mut self) -> Result<(), Error> {
         let Some(mapped) = self.mapped.take() else { return Ok(()) };
-        let (LeasedVec(elements), outcome) = mapped.into_parts(self.clause.region.site);
+        let (TakenVec(elements), outcome) = mapped.into_parts(self.clause.region.site);
         *self.variable = elements;
         outcome
     }
@@ -216,7 +222,7 @@ impl<T> Drop for Taken<'_, T> {
     }
 }
 
-/// A variable that needs no lease: a `Mapped`, or a plain value.
+/// A variable that needs no write-back: a `Mapped`, or a plain value.
 pub struct Passed<'a, T: ?Sized> {
     pub(super) variable: &'a mut T,
     /// Only counts. The variable may be swapped or replaced meanwhile, and its entries retire by themselves.

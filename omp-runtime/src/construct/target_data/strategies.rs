@@ -4,13 +4,13 @@
 //! the guard is closed or dropped, so the guard must not be forgotten.
 
 use super::{
-    Frozen, Leased, MapClause, Passed, Start, Taken,
+    Frozen, MapClause, Passed, Start, Taken, Written,
     refs::{Origin, ScopeRefs},
 };
 use crate::{
     Error,
     construct::dispatch::{AlreadyMapped, As, Memory, Slice, Untouched, Vector},
-    map::{Block, Map, Pointee},
+    map::{HostSlice, Map, Pointee},
     mapped::{Buf, BufMut, Element, Mapped, Storage, View},
 };
 use omp_device::ownership::Access;
@@ -29,7 +29,7 @@ impl<F> As<Slice, F> {
         Frozen::new(clause, buf.view())
     }
 
-    /// Keeps a slice that is written. `ID` numbers the lease.
+    /// Keeps a slice that is written. `ID` numbers the borrow.
     ///
     /// # Safety
     /// The guard is not forgotten.
@@ -37,9 +37,9 @@ impl<F> As<Slice, F> {
         &self,
         clause: MapClause,
         (_, buf): (Id<ID>, &'a mut (impl BufMut<T> + ?Sized)),
-    ) -> Result<Leased<'a, [T], ID>, Error> {
-        // SAFETY: the view is borrowed with `&mut` for `'a`, and the home is the view's.
-        unsafe { Leased::new(clause, buf.view_mut().raw()) }
+    ) -> Result<Written<'a, [T], ID>, Error> {
+        // SAFETY: the view is borrowed with `&mut` for `'a`, and the residency is the view's.
+        unsafe { Written::new(clause, buf.view_mut().raw()) }
     }
 }
 
@@ -68,9 +68,9 @@ impl<F> As<Memory, F> {
         &self,
         clause: MapClause,
         (_, value): (Id<ID>, &'a mut T),
-    ) -> Result<Leased<'a, T, ID>, Error> {
-        // SAFETY: the value is borrowed with `&mut` for `'a`, and no home has it.
-        unsafe { Leased::new(clause, (value as *mut T, None)) }
+    ) -> Result<Written<'a, T, ID>, Error> {
+        // SAFETY: the value is borrowed with `&mut` for `'a`, and no residency has it.
+        unsafe { Written::new(clause, (value as *mut T, None)) }
     }
 }
 
@@ -101,12 +101,12 @@ impl<F> As<AlreadyMapped, F> {
     where
         Element<V>: Map<M>,
     {
-        let (data, home) = variable.raw();
-        let root = clause.part(Block::of(Pointee::elements(data)))?;
-        let refs = match home.filter(|_| clause.start == Start::Eager) {
-            Some(home) => {
-                // SAFETY: it is borrowed for now, and has a home, so the result holds nothing but counts.
-                unsafe { ScopeRefs::new(&clause, root, Some((home, Origin::Found)), Access::Write) }?
+        let (data, residency) = variable.raw();
+        let root = clause.part(HostSlice::of(Pointee::elements(data)))?;
+        let refs = match residency.filter(|_| clause.start == Start::Eager) {
+            Some(residency) => {
+                // SAFETY: it is borrowed for now, and has a residency, so the result holds nothing but counts.
+                unsafe { ScopeRefs::new(&clause, root, Some((residency, Origin::Found)), Access::Write) }?
             }
             None => ScopeRefs::default(),
         };
@@ -136,5 +136,5 @@ impl<F> As<Untouched, F> {
     }
 }
 
-/// Numbers a lease.
+/// Numbers a [`ScopeBorrow`](crate::mapped::ScopeBorrow).
 pub struct Id<const ID: usize>;

@@ -1,9 +1,9 @@
 //! Runs a whole team on one OS thread, with a fiber for each of its threads.
 
 use super::{
-    Launch, Scrutiny,
+    Checker, Launch,
     memory::TeamMemory,
-    schedule::{Schedule, Wait},
+    scheduler::{Scheduler, Wait},
 };
 use crate::plugin::{Fault, lock};
 use corosensei::{Coroutine, CoroutineResult, Yielder, stack::DefaultStack};
@@ -28,10 +28,10 @@ static STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(Vec::new());
 
 /// What a waiting thread is resumed with: the result of its wait, or `None` if the team is being ended.
 type Answer = Option<u64>;
-type Fiber = Coroutine<Answer, Stop, (), DefaultStack>;
+type Fiber = Coroutine<Answer, Suspension, (), DefaultStack>;
 
 /// Why a fiber hands control back.
-enum Stop {
+enum Suspension {
     /// With how deep it is in its stack.
     Waits(Wait, usize),
     /// It has ended in compiled code, which cannot unwind.
@@ -79,7 +79,7 @@ impl Running {
 
     /// Ends the fiber without unwinding. Its frames must own nothing.
     pub(super) fn exit(&self) -> ! {
-        self.fibers().stop(self.thread, Stop::Exits);
+        self.fibers().stop(self.thread, Suspension::Exits);
         unreachable!("a fiber that exits is not resumed")
     }
 }
@@ -88,8 +88,8 @@ impl Running {
 struct Fibers<'a> {
     launch: &'a Launch,
     team: u32,
-    scrutiny: Option<&'a dyn Scrutiny>,
-    yielders: Vec<Cell<*const Yielder<Answer, Stop>>>,
+    checker: Option<&'a dyn Checker>,
+    yielders: Vec<Cell<*const Yielder<Answer, Suspension>>>,
     memory: RefCell<TeamMemory>,
     /// How many barriers the team has passed.
     phase: Cell<u64>,
@@ -101,14 +101,14 @@ impl Fibers<'_> {
         self.yielders[thread as usize].get().addr().wrapping_sub(address)
     }
 
-    fn stop(&self, thread: u32, stop: Stop) -> Answer {
+    fn stop(&self, thread: u32, stop: Suspension) -> Answer {
         // SAFETY: the caller runs on this thread's fiber, which stored its yielder when it began.
         unsafe { &*self.yielders[thread as usize].get() }.suspend(stop)
     }
 
     #[inline(never)]
     fn suspend(&self, thread: u32, wait: Wait) -> Answer {
-        self.stop(thread, Stop::Waits(wait, self.depth(thread, (&raw const thread).addr())))
+        self.stop(thread, Suspension::Waits(wait, self.depth(thread, (&raw const thread).addr())))
     }
 
     fn wait(&self, thread: u32, wait: Wait) -> u64 {
@@ -118,7 +118,7 @@ impl Fibers<'_> {
     fn start(&self, thread: u32, spare: Option<DefaultStack>) -> std::io::Result<Fiber> {
         let stack =
             spare.or_else(|| lock(&STACKS).pop()).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
-        let body = move |yielder: &Yielder<Answer, Stop>, _| {
+        let body = move |yielder: &Yielder<Answer, Suspension>, _| {
             self.yielders[thread as usize].set(yielder);
             self.launch.run_thread();
         };
@@ -160,7 +160,7 @@ impl Team for Fibers<'_> {
     }
 
     fn scattered(&self, thread: u32, write: Scattered) {
-        let collision = self.scrutiny.and_then(|it| it.collision(self.team, self.phase.get(), thread, write));
+        let collision = self.checker.and_then(|it| it.collision(self.team, self.phase.get(), thread, write));
         if let Some(message) = collision {
             self.launch.fail(Fault::Panic(Panic { message, place: Some(write.at.to_string()) }));
             abandon();
@@ -168,25 +168,25 @@ impl Team for Fibers<'_> {
     }
 }
 
-/// Runs one team to its end. Without `scrutiny` its threads take turns, and only a deadlock is reported.
-pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, scrutiny: Option<&dyn Scrutiny>) {
+/// Runs one team to its end. Without `checker` its threads take turns, and only a deadlock is reported.
+pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, checker: Option<&dyn Checker>) {
     #[cfg(target_os = "linux")]
     super::overflow::install_handler();
     let size = launch.size();
     let yielders = vec![Cell::new(ptr::null()); size as usize];
-    let shared = Fibers { launch, team, scrutiny, yielders, memory: RefCell::default(), phase: Cell::new(0) };
+    let shared = Fibers { launch, team, checker, yielders, memory: RefCell::default(), phase: Cell::new(0) };
     let mut threads: Vec<_> = (0..size).map(|thread| (launch.thread(team, thread, &shared), None)).collect();
-    let mut schedule = Schedule::new(launch, team, scrutiny);
+    let mut scheduler = Scheduler::new(launch, team, checker);
     let mut spare = Vec::new();
 
-    while let Some((number, answer)) = schedule.next() {
-        shared.phase.set(schedule.phase());
+    while let Some((number, answer)) = scheduler.next() {
+        shared.phase.set(scheduler.phase());
         let (thread, slot) = &mut threads[number as usize];
         let mut fiber = match slot.take().map_or_else(|| shared.start(number, spare.pop()), Ok) {
             Ok(fiber) => fiber,
             Err(error) => {
                 launch.fail(Fault::Refused(format!("no room for the stacks of {size} threads: {error}")));
-                schedule.ended(number);
+                scheduler.ended(number);
                 continue;
             }
         };
@@ -194,19 +194,19 @@ pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, scrutiny: Option<&
         let result = thread.enter(|| fiber.resume(answer));
         RUNNING.set(outer);
         match result {
-            CoroutineResult::Yield(Stop::Waits(wait, depth)) => {
+            CoroutineResult::Yield(Suspension::Waits(wait, depth)) => {
                 *slot = Some(fiber);
-                schedule.waits(number, wait, depth);
+                scheduler.waits(number, wait, depth);
             }
-            CoroutineResult::Yield(Stop::Exits) => {
+            CoroutineResult::Yield(Suspension::Exits) => {
                 // SAFETY: only compiled code exits, and neither its frames nor those round it own anything.
                 unsafe { fiber.force_reset() };
                 spare.push(fiber.into_stack());
-                schedule.ended(number);
+                scheduler.ended(number);
             }
             CoroutineResult::Return(()) => {
                 spare.push(fiber.into_stack());
-                schedule.ended(number);
+                scheduler.ended(number);
             }
         }
     }

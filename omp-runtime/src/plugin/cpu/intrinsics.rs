@@ -1,6 +1,6 @@
 //! The GPU's hardware, as compiled code in a fiber sees it.
 
-use super::{fibers::Running, schedule::Wait};
+use super::{fibers::Running, scheduler::Wait};
 use omp_abi::sim::Intrinsics;
 use omp_device::cpu::Barrier;
 use std::{

@@ -7,10 +7,10 @@ pub(super) mod memory;
 #[cfg(target_os = "linux")]
 mod overflow;
 mod panics;
-mod schedule;
+mod scheduler;
 pub mod sim;
 
-pub(super) use schedule::Scrutiny;
+pub(super) use scheduler::Checker;
 
 use super::{Fault, Grid, lock};
 use omp_abi::{Header, Mode, Panic, Site};

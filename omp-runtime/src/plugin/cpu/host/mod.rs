@@ -1,7 +1,7 @@
 //! The host as a device: kernels run on its threads, at its own addresses.
 
 mod os_team;
-mod solo;
+mod single_thread;
 
 use crate::plugin::{
     Address, Event, Fault, Finished, Grid, Plugin, Properties, Queue, Request, Work,
@@ -63,7 +63,7 @@ impl Host {
                 || Some(next.fetch_add(1, Relaxed)).filter(|&team| team < teams && !launch.has_failed());
             let mine = std::iter::from_fn(take);
             match threads {
-                1 => solo::run_teams(launch, mine),
+                1 => single_thread::run_teams(launch, mine),
                 _ => mine.for_each(|team| fibers::run_team(launch, team, None)),
             }
         };

@@ -34,7 +34,7 @@ pub enum Operation {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Trap {
+enum Injection {
     Idle,
     Armed { operation: Operation, after: u64 },
     Fired,
@@ -46,7 +46,7 @@ pub struct Sim {
     style: Style,
     properties: Properties,
     memory: Mutex<Memory>,
-    trap: Mutex<Trap>,
+    injection: Mutex<Injection>,
     lost: AtomicBool,
     seed: AtomicU64,
     peers: Mutex<Vec<&'static Sim>>,
@@ -67,17 +67,17 @@ impl Sim {
         };
         let memory = Mutex::new(Memory::new(properties.memory));
         let (lost, seed, peers) = Default::default();
-        Sim { number, style, properties, memory, trap: Mutex::new(Trap::Idle), lost, seed, peers }
+        Sim { number, style, properties, memory, injection: Mutex::new(Injection::Idle), lost, seed, peers }
     }
 
     /// Lets `operation` succeed `after` times, then makes it fail once.
     pub fn fail(&self, operation: Operation, after: u64) {
-        *lock(&self.trap) = Trap::Armed { operation, after };
+        *lock(&self.injection) = Injection::Armed { operation, after };
     }
 
     /// Cancels [`Sim::fail`], and returns whether the failure had happened.
     pub fn disarm(&self) -> bool {
-        std::mem::replace(&mut *lock(&self.trap), Trap::Idle) == Trap::Fired
+        std::mem::replace(&mut *lock(&self.injection), Injection::Idle) == Injection::Fired
     }
 
     /// Sets how many bytes may be allocated at once.
@@ -110,12 +110,13 @@ impl Sim {
 
     /// Counts one `operation`, and returns whether it is the one to fail.
     fn springs(&self, operation: Operation) -> bool {
-        let trap = &mut *lock(&self.trap);
-        match trap {
-            Trap::Armed { operation: armed, after } if *armed == operation => match after.checked_sub(1) {
+        let injection = &mut *lock(&self.injection);
+        match injection {
+            Injection::Armed { operation: armed, after } if *armed == operation => match after.checked_sub(1)
+            {
                 Some(left) => *after = left,
                 None => {
-                    *trap = Trap::Fired;
+                    *injection = Injection::Fired;
                     return true;
                 }
             },

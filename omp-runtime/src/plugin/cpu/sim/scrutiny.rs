@@ -3,7 +3,7 @@
 use super::Sim;
 use crate::plugin::{
     Address,
-    cpu::{Launch, Scrutiny, fibers},
+    cpu::{Checker, Launch, fibers},
     lock,
 };
 use omp_device::cpu::Scattered;
@@ -39,13 +39,13 @@ impl fmt::Display for Write {
     }
 }
 
-struct Watch<'a> {
+struct SimChecker<'a> {
     sim: &'a Sim,
     random: Cell<u64>,
     writes: RefCell<HashMap<Address, Write>>,
 }
 
-impl Scrutiny for Watch<'_> {
+impl Checker for SimChecker<'_> {
     fn pick(&self, count: usize) -> usize {
         // Knuth's MMIX generator, whose high bits are the good ones.
         self.random.update(|state| state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
@@ -68,14 +68,14 @@ impl Scrutiny for Watch<'_> {
 
 /// Runs the teams one at a time, until one fails. `prepare` comes before each.
 pub(super) fn run(sim: &Sim, launch: &Launch, prepare: impl Fn()) {
-    let watch = Watch { sim, random: Cell::new(sim.seed.load(Relaxed)), writes: RefCell::default() };
+    let checker = SimChecker { sim, random: Cell::new(sim.seed.load(Relaxed)), writes: RefCell::default() };
     // Teams are drawn from a window, as a GPU has only so many resident at once.
     let mut later = 0..launch.grid.teams;
     let mut window: Vec<u32> = later.by_ref().take(1024).collect();
     while !window.is_empty() && !launch.has_failed() {
-        let team = window.swap_remove(watch.pick(window.len()));
+        let team = window.swap_remove(checker.pick(window.len()));
         window.extend(later.next());
         prepare();
-        fibers::run_team(launch, team, Some(&watch));
+        fibers::run_team(launch, team, Some(&checker));
     }
 }

@@ -12,11 +12,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Under scrutiny, a team that has done nothing but spin for this many turns and this long is deadlocked.
-const PATIENCE: (u64, Duration) = (100_000, Duration::from_secs(1));
+/// With a checker, a team that has done nothing but spin for this many turns and this long is deadlocked.
+const SPIN_LIMIT: (u64, Duration) = (100_000, Duration::from_secs(1));
 
-/// What `sim` adds to a plain run. It also makes the schedule refuse divergent barriers and endless spinning.
-pub(in crate::plugin) trait Scrutiny {
+/// What `sim` adds to a plain run. It also makes the scheduler refuse divergent barriers and endless spinning.
+pub(in crate::plugin) trait Checker {
     /// Which of so many runnable threads goes next.
     fn pick(&self, count: usize) -> usize;
     /// What is wrong with this write, made after `phase` barriers, if it collides with an earlier one.
@@ -74,13 +74,13 @@ impl Group {
     }
 }
 
-pub(super) struct Schedule<'a> {
+pub(super) struct Scheduler<'a> {
     launch: &'a Launch,
     number: u32,
     warp_size: u32,
     /// How deep in its stack each thread last waited.
     depths: Vec<usize>,
-    scrutiny: Option<&'a dyn Scrutiny>,
+    checker: Option<&'a dyn Checker>,
     runnable: VecDeque<(u32, Option<u64>)>,
     /// For each thread that is at a barrier or with its warp.
     waiting: Vec<Option<Wait>>,
@@ -93,19 +93,19 @@ pub(super) struct Schedule<'a> {
     /// Pauses since anything else happened, and when they began.
     spinning: Option<(u64, Instant)>,
     /// Set once the team is being ended: every wait then ends its thread.
-    doomed: bool,
+    is_aborting: bool,
 }
 
-impl<'a> Schedule<'a> {
-    pub(super) fn new(launch: &'a Launch, number: u32, scrutiny: Option<&'a dyn Scrutiny>) -> Self {
+impl<'a> Scheduler<'a> {
+    pub(super) fn new(launch: &'a Launch, number: u32, checker: Option<&'a dyn Checker>) -> Self {
         let (size, warp_size) = (launch.size(), launch.style.warp_size());
         let warp = |first| Group { live: warp_size.min(size - first), arrived: 0 };
-        Schedule {
+        Scheduler {
             launch,
             number,
             warp_size,
             depths: vec![0; size as usize],
-            scrutiny,
+            checker,
             runnable: (0..size).map(|thread| (thread, None)).collect(),
             waiting: vec![None; size as usize],
             gone: vec![false; size as usize],
@@ -114,7 +114,7 @@ impl<'a> Schedule<'a> {
             warps: (0..size).step_by(warp_size as usize).map(warp).collect(),
             phase: 0,
             spinning: None,
-            doomed: false,
+            is_aborting: false,
         }
     }
 
@@ -129,11 +129,11 @@ impl<'a> Schedule<'a> {
             if self.team.live == 0 {
                 return self.retired.take().map(|thread| (thread, None));
             }
-            self.doom("deadlock", 0..self.launch.size());
+            self.abort("deadlock", 0..self.launch.size());
         }
-        let index = self.scrutiny.map_or(0, |scrutiny| scrutiny.pick(self.runnable.len()));
+        let index = self.checker.map_or(0, |checker| checker.pick(self.runnable.len()));
         let (thread, answer) = self.runnable.swap_remove_front(index)?;
-        Some((thread, answer.filter(|_| !self.doomed)))
+        Some((thread, answer.filter(|_| !self.is_aborting)))
     }
 
     pub(super) fn waits(&mut self, thread: u32, wait: Wait, depth: usize) {
@@ -143,7 +143,7 @@ impl<'a> Schedule<'a> {
                 self.retired = Some(thread);
                 return self.ended(thread);
             }
-            _ if self.doomed => return self.runnable.push_back((thread, None)),
+            _ if self.is_aborting => return self.runnable.push_back((thread, None)),
             Wait::Pause(_) => return self.pauses(thread, wait),
             Wait::Barrier(_) => self.team.arrived += 1,
             Wait::Warp { .. } => self.warps[(thread / self.warp_size) as usize].arrived += 1,
@@ -163,9 +163,9 @@ impl<'a> Schedule<'a> {
     fn pauses(&mut self, thread: u32, wait: Wait) {
         let (turns, since) = self.spinning.get_or_insert_with(|| (0, Instant::now()));
         *turns += 1;
-        if self.scrutiny.is_some() && *turns > PATIENCE.0 && since.elapsed() > PATIENCE.1 {
+        if self.checker.is_some() && *turns > SPIN_LIMIT.0 && since.elapsed() > SPIN_LIMIT.1 {
             self.waiting[thread as usize] = Some(wait);
-            return self.doom("deadlock", 0..self.launch.size());
+            return self.abort("deadlock", 0..self.launch.size());
         }
         // The lock may be held on another OS thread.
         if turns.is_multiple_of(256) {
@@ -177,7 +177,7 @@ impl<'a> Schedule<'a> {
     /// Lets the team, or this warp, go on if all its live threads have come.
     fn release(&mut self, warp: u32) {
         self.spinning = None;
-        if self.doomed {
+        if self.is_aborting {
             return;
         }
         if self.team.is_complete() {
@@ -193,10 +193,10 @@ impl<'a> Schedule<'a> {
         if self.is_strict() {
             let is_users = self.waiting.iter().flatten().any(|wait| wait.place().is_some());
             if self.diverges(all.clone()) || (is_users && came != all.end) {
-                return self.doom("divergent barrier", all);
+                return self.abort("divergent barrier", all);
             }
             if let Some(wave) = self.split_wave() {
-                return self.doom("lanes of one wave reach a barrier through different calls", wave);
+                return self.abort("lanes of one wave reach a barrier through different calls", wave);
             }
         }
         self.phase += 1;
@@ -211,7 +211,7 @@ impl<'a> Schedule<'a> {
         let first = warp * self.warp_size;
         let lanes = first..self.launch.size().min(first + self.warp_size);
         if self.is_strict() && self.diverges(lanes.clone()) {
-            return self.doom("divergent warp", lanes);
+            return self.abort("divergent warp", lanes);
         }
         self.warps[warp as usize].arrived = 0;
         // What a lane that is not there gives is undefined on a GPU.
@@ -233,7 +233,7 @@ impl<'a> Schedule<'a> {
 
     /// After a panic, threads are missing through no fault of the others.
     fn is_strict(&self) -> bool {
-        self.scrutiny.is_some() && !self.launch.has_failed()
+        self.checker.is_some() && !self.launch.has_failed()
     }
 
     /// In lockstep, the first of such lanes would pass the barrier for them all. Lanes that came through the same
@@ -258,7 +258,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// Fails the launch, saying where each of `threads` is, and ends every thread of the team.
-    fn doom(&mut self, problem: &str, threads: Range<u32>) {
+    fn abort(&mut self, problem: &str, threads: Range<u32>) {
         let mut states: Vec<(String, u32, u32)> = Vec::new();
         for thread in threads.clone() {
             let state = match self.waiting[thread as usize] {
@@ -282,7 +282,7 @@ impl<'a> Schedule<'a> {
         let place = threads.filter_map(|thread| self.waiting[thread as usize]?.place()).next();
         self.launch.fail(Fault::Panic(Panic { message, place: place.map(Location::to_string) }));
 
-        self.doomed = true;
+        self.is_aborting = true;
         for (thread, wait) in (0..).zip(&mut self.waiting) {
             if wait.take().is_some() {
                 self.runnable.push_back((thread, None));

@@ -4,12 +4,12 @@ use crate::plugin::cpu::{Launch, memory::TeamMemory};
 use omp_device::cpu::{Barrier, Scattered, Team};
 use std::{alloc::Layout, cell::RefCell, panic::Location};
 
-struct Solo<'a> {
+struct SingleThread<'a> {
     launch: &'a Launch,
     memory: RefCell<TeamMemory>,
 }
 
-impl Team for Solo<'_> {
+impl Team for SingleThread<'_> {
     fn barrier(&self, _: u32, _: Barrier) -> u32 {
         1
     }
@@ -41,8 +41,8 @@ impl Team for Solo<'_> {
 
 /// Runs `teams` one after another, in the same team memory.
 pub(super) fn run_teams(launch: &Launch, teams: impl Iterator<Item = u32>) {
-    let solo = Solo { launch, memory: RefCell::default() };
+    let single_thread = SingleThread { launch, memory: RefCell::default() };
     for team in teams {
-        launch.thread(team, 0, &solo).enter(|| launch.run_thread());
+        launch.thread(team, 0, &single_thread).enter(|| launch.run_thread());
     }
 }
