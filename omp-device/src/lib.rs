@@ -19,14 +19,24 @@
 //! Long functions that must fold into their callers are `inline(always)` only without debug assertions: in
 //! unoptimised code nothing folds, and the copies would triple the user's build time.
 
+#[doc(hidden)]
 pub mod exec;
+#[doc(hidden)]
 pub mod iter;
+#[doc(hidden)]
 pub mod markers;
+#[doc(hidden)]
 pub mod math;
+#[doc(hidden)]
 pub mod number;
+#[doc(hidden)]
 pub mod ownership;
+#[doc(hidden)]
 pub mod simt;
+#[doc(hidden)]
 pub mod sync;
 
+#[doc(hidden)]
 pub use exec::{cpu, kernel, primitives};
+#[doc(hidden)]
 pub use omp_abi::{Mode, Site};

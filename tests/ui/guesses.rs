@@ -116,4 +116,14 @@ fn hidden_read(x: &[u32]) -> u32 {
     sum
 }
 
+#[target]
+fn hidden_move(mut n: u32) {
+    macro_rules! detached {
+        ($work:expr) => {
+            (move || $work)()
+        };
+    }
+    detached!(n += 1);
+}
+
 fn main() {}

@@ -358,7 +358,14 @@ impl<'a> UseCollector<'a> {
                 visit::visit_expr(self, expr);
             }
             Expr::Closure(_) | Expr::Async(_) => self.closure(expr),
-            Expr::Block(syn::ExprBlock { label: Some(_), .. }) | Expr::If(_) | Expr::Repeat(_) => {
+            Expr::If(branch) => {
+                self.visit_expr(&branch.cond);
+                self.conditionally(|this| {
+                    this.visit_block(&branch.then_branch);
+                    branch.else_branch.iter().for_each(|(_, otherwise)| this.visit_expr(otherwise));
+                });
+            }
+            Expr::Block(syn::ExprBlock { label: Some(_), .. }) | Expr::Repeat(_) => {
                 self.conditionally(|this| visit::visit_expr(this, expr));
             }
             _ => visit::visit_expr(self, expr),

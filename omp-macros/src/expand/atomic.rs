@@ -128,7 +128,7 @@ impl<'m> Expander<'m> {
     }
 
     pub(super) fn critical(&mut self, block: &'m Construct) -> TokenStream {
-        let mut locks = Vec::new();
+        let (mut locks, mut last_uses) = (Vec::new(), TokenStream::new());
         for edit in self.edits_of(block.id) {
             let Edit::Lock(owner, numbers) = edit else { continue };
             let Plan::Parallel(body) = &self.model.plans[&owner] else {
@@ -142,7 +142,8 @@ impl<'m> Expander<'m> {
                 let local = place.local();
                 let name = names.push_mut(place.to_string());
                 opens.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #cell.open(#name, #guard) };));
-                self.stand_ins.push(StandIn { place, local, access: Access::Dereferenced });
+                let stand_in = StandIn { place, local, access: Access::Dereferenced };
+                last_uses.extend(self.stand_ins.push_mut(stand_in).last_use());
             }
             locks.push((owner, numbers.iter().map(|&number| number as u32), names.join(", "), opens));
         }
@@ -157,6 +158,7 @@ impl<'m> Expander<'m> {
             let check = quote_spanned!(block.span=> ::omp::__private::without_lock(#is_bare #(|| #is_shared.is_shared())*));
             return quote!(#check; #code);
         }
+        code = quote!(let __omp_value = { #code }; #last_uses __omp_value);
         // Every block takes a team's lock before the kernel's, so that no two can wait for each other.
         for (owner, numbers, names, opens) in locks {
             let lock = local("lock", owner);

@@ -401,7 +401,11 @@ impl<'m> Expander<'m> {
         let inline = emit::inline();
         let annotation = output
             .filter(|it| !matches!(it, ReturnType::Type(_, ty) if matches!(**ty, syn::Type::ImplTrait(_))));
-        let mut body = quote!(::omp::__private::block(#inline || #annotation { #statements }));
+        let last_uses = launch.stand_ins.iter().map(StandIn::last_use);
+        let mut body = quote! {
+            let __omp_value = ::omp::__private::block(#inline || #annotation { #statements });
+            #(#last_uses)*
+        };
         let mut value = None;
         if output.map_or_else(|| self.has_value(&region.statements), |output| *output != ReturnType::Default)
         {
@@ -411,11 +415,11 @@ impl<'m> Expander<'m> {
             let item = emit::item("the region's value", region.span, None);
             launch.before.extend(quote!(let mut #result = ::core::mem::MaybeUninit::uninit();));
             launch.add(&field, quote_spanned!(region.span=> #handle.result(#item, &mut #result)));
-            body = quote!(let __omp_value = #body; unsafe { #field.open("", &()) }.write(__omp_value));
+            body.extend(quote!(unsafe { #field.open("", &()) }.write(__omp_value);));
             value = Some(quote!(unsafe { ::core::mem::MaybeUninit::assume_init(#result) }));
         }
         let limits = local("limits", region.id);
-        let (start, rest) = launch.finish("Generic", (quote!(Single), quote!(#limits)), quote!(#body;));
+        let (start, rest) = launch.finish("Generic", (quote!(Single), quote!(#limits)), body);
         quote!(#start #rest #value)
     }
 }

@@ -117,11 +117,10 @@ impl<'m> Expander<'m> {
             let mut #guard = #leased;
             let mut #local = #strategy.see(#guard.get());
         };
-        (
-            start,
-            quote!(#closed;),
-            Some(StandIn { place: kept.place.clone(), local, access: self.exclusive_access(&kept.place) }),
-        )
+        let stand_in =
+            StandIn { place: kept.place.clone(), local, access: self.exclusive_access(&kept.place) };
+        let last_use = stand_in.last_use();
+        (start, quote!(#last_use #closed;), Some(stand_in))
     }
 
     pub(super) fn target_data(&mut self, region: &'m Construct, kept: &[Kept]) -> TokenStream {

@@ -34,6 +34,15 @@ pub(super) struct StandIn {
     pub access: Access,
 }
 
+impl StandIn {
+    /// A last use. A macro could hide a `move` closure, which would write the variable and not a copy. It takes the
+    /// stand-in, so this then does not compile.
+    pub fn last_use(&self) -> TokenStream {
+        let local = &self.local;
+        quote!(let _ = &#local;)
+    }
+}
+
 /// What a variable's uses become.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {

@@ -92,7 +92,7 @@ impl<'m> Expander<'m> {
     ) -> TokenStream {
         let id = construct.id;
         let nest = &construct.nest;
-        let (mut footprints, mut proxies) = (TokenStream::new(), TokenStream::new());
+        let [mut footprints, mut proxies, mut last_uses] = <[TokenStream; 3]>::default();
         for (n, Captured { place, role, uses, .. }) in body.variables.iter().enumerate() {
             let lent = nth_local("variable", id, n);
             let name = place.to_string();
@@ -118,7 +118,8 @@ impl<'m> Expander<'m> {
             let local = place.local();
             proxies
                 .extend(quote!(#[allow(unused_mut)] let mut #local = unsafe { ::omp::__private::#proxy };));
-            self.stand_ins.push(StandIn { place: place.clone(), local, access: Access::Itself });
+            let stand_in = StandIn { place: place.clone(), local, access: Access::Itself };
+            last_uses.extend(self.stand_ins.push_mut(stand_in).last_use());
         }
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
@@ -145,7 +146,8 @@ impl<'m> Expander<'m> {
         });
         let items = TokenStream::from_iter(items);
         let statements = self.statements(&nest.body);
-        let code = quote!({ #proxies #items let () = { #statements }; ::omp::__private::EndOfIteration });
+        let code =
+            quote!({ #proxies #items let () = { #statements }; #last_uses ::omp::__private::EndOfIteration });
         let trips = trips(construct);
         let inline = emit::inline();
         match nest.axes.is_empty() {

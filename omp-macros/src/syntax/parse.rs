@@ -124,6 +124,9 @@ impl Parser<'_> {
             fn visit_pat_type_mut(&mut self, pattern: &mut syn::PatType) {
                 let sort =
                     Some(Sort::of_type(&pattern.ty, &Generics::default())).filter(|it| *it != Sort::Unknown);
+                if let syn::Type::Array(array) = &mut *pattern.ty {
+                    self.0.visit_expr_mut(&mut array.len);
+                }
                 Binder(self.0, sort.unwrap_or(self.1), self.2).visit_pat_mut(&mut pattern.pat);
             }
         }

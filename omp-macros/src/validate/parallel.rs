@@ -142,6 +142,10 @@ fn variable(variable: &Captured, errors: &mut Errors) {
                 "a `critical` block writes `{place}`, so every other use of it must be in `#[critical({place})]` too"
             ),
         ),
+        Role::Unowned if variable.is_single_atomic() => (
+            |form| matches!(form, Form::Atomic { is_indexed: false, .. }),
+            format!("other threads may be writing `{place}`: use it with `#[atomic]` or `#[atomic(read)]`"),
+        ),
         Role::Unowned => (
             |form| match form {
                 Form::Method(name) => name == "as_ptr",

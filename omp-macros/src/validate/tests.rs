@@ -37,6 +37,7 @@ fn each_mistake_gets_one_error() {
         ("", "c[i] = g(c);", "cannot use all of it"),
         ("", "s.x[i] = g(&s);", "`s` is used whole"),
         ("", "#[atomic] c[0] += c[1];", "other threads may be writing"),
+        ("", "#[atomic] s = g(s); s.len();", "other threads may be writing `s`"),
         ("", "#[critical(s)] { s.x = 1; } g(&s);", "every other use"),
         ("", "#[critical] { #[critical] {} }", "inside another"),
         ("", "#[atomic] TOTAL += 1;", "must be a local variable"),
