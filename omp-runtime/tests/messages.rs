@@ -29,7 +29,7 @@ fn elements_with_no_device_address_say_why() {
     let region = Region::enter(ITEM.site, Some(Device::try_current()), Timing::Wait).unwrap();
     let clause = MapClause { region, start: Start::Eager, item: &ITEM, section: section(..2) };
     // SAFETY: the guard is dropped.
-    let mut guard = unsafe { As::<Slice>::default().lease(clause, (Id::<0>, &mut x)) }.unwrap();
+    let mut guard = unsafe { As::<Slice>::default().keep_mut(clause, (Id::<0>, &mut x)) }.unwrap();
     let message = panic_of(|| guard.get().as_device_ptr());
     assert!(message.contains("outside the section"), "{message}");
 }

@@ -177,9 +177,9 @@ impl<'m> Expander<'m> {
         let strategy = quote!(::omp::__private::As::<::omp::__private::Slice>::default());
         let checked = |result| emit::checked(region, region.span, result);
         let open = if *is_mut {
-            let leased =
-                checked(quote!(unsafe { #strategy.lease(#clause, (::omp::__private::Id::<0>, #name)) }));
-            quote!(let mut #guard = #leased; let #name = &mut ::omp::__private::parameter(#guard.get());)
+            let guard_value =
+                checked(quote!(unsafe { #strategy.keep_mut(#clause, (::omp::__private::Id::<0>, #name)) }));
+            quote!(let mut #guard = #guard_value; let #name = &mut ::omp::__private::parameter(#guard.get());)
         } else {
             let frozen = checked(quote!(unsafe { #strategy.freeze(#clause, #name) }));
             quote!(let #guard = #frozen; let #name = &::omp::Buf::view(#name);)

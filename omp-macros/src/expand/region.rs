@@ -107,14 +107,16 @@ impl<'m> Expander<'m> {
             true => (quote!(Direct), quote_spanned!(span=> &mut #seen)),
             false => (quote!(Behind), emit::with_traits(quote_spanned!(span=> #seen.__omp_unique()))),
         };
-        let chosen = emit::dispatch(quote!(Lease<::omp::__private::#reason, ::omp::__private::#form>), &seen);
+        let chosen =
+            emit::dispatch(quote!(ScopeWrite<::omp::__private::#reason, ::omp::__private::#form>), &seen);
         let local = self.fresh(&kept.place.to_string().replace('.', "_"));
         let number = self.names;
-        let leased =
-            open(quote_spanned!(span=> #strategy.lease(#clause, (::omp::__private::Id::<#number>, #lent))));
+        let guard_value = open(
+            quote_spanned!(span=> #strategy.keep_mut(#clause, (::omp::__private::Id::<#number>, #lent))),
+        );
         let start = quote! {
             let (#strategy, #lent) = (#chosen, #borrowed);
-            let mut #guard = #leased;
+            let mut #guard = #guard_value;
             let mut #local = #strategy.see(#guard.get());
         };
         let stand_in =

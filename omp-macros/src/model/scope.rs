@@ -107,7 +107,7 @@ pub(super) fn reused<'t>(tree: &'t Tree, region: &'t Construct) -> Vec<Kept<'t>>
     kept
 }
 
-/// Whether the host's own uses of a variable compile just the same on a lease of it.
+/// Whether the host's own uses of a variable compile just the same on a `ScopeBorrow` of it.
 fn can_keep(tree: &Tree, place: &Place, uses: &[&Use]) -> bool {
     let sort = tree.variable(place).sort;
     let is_reference = place.fields.is_empty() && (sort == Sort::SharedReference || sort.may_lend_mutably());

@@ -68,9 +68,9 @@ pub mod purpose {
         Rebind
         /// How a scope keeps a variable that it only reads.
         Freeze
-        /// For [`Lease`]: a `target_data` clause names the variable.
+        /// For [`ScopeWrite`]: a `target_data` clause names the variable.
         Named
-        /// For [`Lease`]: several kernels use it. The host's statements must not notice that it is kept.
+        /// For [`ScopeWrite`]: several kernels use it. The host's statements must not notice that it is kept.
         Reused
         /// Whether a variable is a `&mut`, a `&` or neither.
         Reference
@@ -86,7 +86,7 @@ pub mod purpose {
 
     /// How a scope keeps a variable that it writes, for the reason `R`. `F` is the form that a `&mut` gets if it is
     /// left alone: `Direct` where the variable itself may be assigned, as by `swap(&mut u, &mut next)`.
-    pub struct Lease<R, F>(R, F);
+    pub struct ScopeWrite<R, F>(R, F);
 }
 
 markers! {
@@ -98,7 +98,7 @@ markers! {
     Slice
     /// A `Vec` that a scope takes.
     Vector
-    /// A `Mapped`, which needs no lease.
+    /// A `Mapped`, which a scope need not borrow.
     AlreadyMapped
     /// It is left alone.
     Untouched
@@ -153,26 +153,26 @@ table! {
     [T: Map<M>, M] &Probe<Freeze, T>, M => Memory;
     [T: ?Sized] Probe<Freeze, T> => Untouched;
 
-    // A reference that may be assigned stays the variable that it is, or becomes a lease, which cannot be swapped.
-    [R, V: Storage] &&&&&&&&Probe<Lease<R, Direct>, &mut Mapped<V>> => Untouched;
-    [R, T: ?Sized] &&&&&&&&Probe<Lease<R, Direct>, &T> => Untouched;
-    [R, T] &&&&&&&&Probe<Lease<R, Direct>, &mut Vec<T>> => Slice, Behind;
-    [R, F, V: Storage] &&&&&&&Probe<Lease<R, F>, Mapped<V>> => AlreadyMapped;
-    [R, F, V: Storage] &&&&&&&Probe<Lease<R, F>, &mut Mapped<V>> => AlreadyMapped, Behind;
-    [R, F, T] &&&&&&&Probe<Lease<R, F>, Vec<T>> => Vector;
-    [R, F, T] &&&&&&&Probe<Lease<R, F>, &mut Vec<T>> => Vector, Behind;
-    [F, T, const N: usize] &&&&&&Probe<Lease<Reused, F>, [T; N]> => Untouched;
-    [F, T, const N: usize] &&&&&&Probe<Lease<Reused, F>, &mut [T; N]> => Untouched, F;
-    [R, F, T, B: BufMut<T> + ?Sized] &&&&&Probe<Lease<R, F>, &mut B>, T => Slice, Behind;
-    [R, F, T, B: BufMut<T> + ?Sized] &&&&Probe<Lease<R, F>, B>, T => Slice;
+    // A reference that may be assigned stays the variable that it is, or becomes a `ScopeBorrow`, which cannot be swapped.
+    [R, V: Storage] &&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Mapped<V>> => Untouched;
+    [R, T: ?Sized] &&&&&&&&Probe<ScopeWrite<R, Direct>, &T> => Untouched;
+    [R, T] &&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Vec<T>> => Slice, Behind;
+    [R, F, V: Storage] &&&&&&&Probe<ScopeWrite<R, F>, Mapped<V>> => AlreadyMapped;
+    [R, F, V: Storage] &&&&&&&Probe<ScopeWrite<R, F>, &mut Mapped<V>> => AlreadyMapped, Behind;
+    [R, F, T] &&&&&&&Probe<ScopeWrite<R, F>, Vec<T>> => Vector;
+    [R, F, T] &&&&&&&Probe<ScopeWrite<R, F>, &mut Vec<T>> => Vector, Behind;
+    [F, T, const N: usize] &&&&&&Probe<ScopeWrite<Reused, F>, [T; N]> => Untouched;
+    [F, T, const N: usize] &&&&&&Probe<ScopeWrite<Reused, F>, &mut [T; N]> => Untouched, F;
+    [R, F, T, B: BufMut<T> + ?Sized] &&&&&Probe<ScopeWrite<R, F>, &mut B>, T => Slice, Behind;
+    [R, F, T, B: BufMut<T> + ?Sized] &&&&Probe<ScopeWrite<R, F>, B>, T => Slice;
     // Numbers and the like stay as they are, so that the host can go on computing with them.
-    [F, T: Copy] &&&Probe<Lease<Named, F>, &mut T> => Untouched, F;
-    [F, T: ?Sized] &&&Probe<Lease<Reused, F>, &mut T> => Untouched, F;
-    [T] &&Probe<Lease<Named, Behind>, &mut T> => Memory, Behind;
-    [T] &&Probe<Lease<Named, Direct>, &mut T> => Untouched;
-    [F, T: Copy] &Probe<Lease<Named, F>, T> => Untouched;
-    [F, T] Probe<Lease<Named, F>, T> => Memory;
-    [F, T: ?Sized] Probe<Lease<Reused, F>, T> => Untouched;
+    [F, T: Copy] &&&Probe<ScopeWrite<Named, F>, &mut T> => Untouched, F;
+    [F, T: ?Sized] &&&Probe<ScopeWrite<Reused, F>, &mut T> => Untouched, F;
+    [T] &&Probe<ScopeWrite<Named, Behind>, &mut T> => Memory, Behind;
+    [T] &&Probe<ScopeWrite<Named, Direct>, &mut T> => Untouched;
+    [F, T: Copy] &Probe<ScopeWrite<Named, F>, T> => Untouched;
+    [F, T] Probe<ScopeWrite<Named, F>, T> => Memory;
+    [F, T: ?Sized] Probe<ScopeWrite<Reused, F>, T> => Untouched;
 
     [T: ?Sized] &Probe<Reference, &mut T> => Memory, Behind;
     [T: ?Sized] &Probe<Reference, &T> => Shared;

@@ -33,7 +33,7 @@ impl<F> As<Slice, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn lease<'a, const ID: usize, T: Map<M> + 'a, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, T: Map<M> + 'a, M>(
         &self,
         clause: MapClause,
         (_, buf): (Id<ID>, &'a mut (impl BufMut<T> + ?Sized)),
@@ -64,7 +64,7 @@ impl<F> As<Memory, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn lease<'a, const ID: usize, T: Map<M>, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, T: Map<M>, M>(
         &self,
         clause: MapClause,
         (_, value): (Id<ID>, &'a mut T),
@@ -79,7 +79,7 @@ impl<F> As<Vector, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn lease<'a, const ID: usize, T: Map<M>, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, T: Map<M>, M>(
         &self,
         clause: MapClause,
         (_, vec): (Id<ID>, &'a mut Vec<T>),
@@ -93,7 +93,7 @@ impl<F> As<AlreadyMapped, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn lease<'a, const ID: usize, V: Storage, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, V: Storage, M>(
         &self,
         clause: MapClause,
         (_, variable): (Id<ID>, &'a mut Mapped<V>),
@@ -127,7 +127,7 @@ impl<F> As<Untouched, F> {
     ///
     /// # Safety
     /// None is needed: generated code calls every strategy alike.
-    pub unsafe fn lease<'a, const ID: usize, T: ?Sized>(
+    pub unsafe fn keep_mut<'a, const ID: usize, T: ?Sized>(
         &self,
         _: MapClause,
         (_, variable): (Id<ID>, &'a mut T),
