@@ -72,13 +72,19 @@ pub fn check_method(container: &dyn ToTokens, method: Option<&Ident>, span: Span
         Some("len" | "is_empty" | "iter" | "iter_mut") | None => quote!(),
         Some(_) => quote!(1),
     };
-    let call = method
-        .map_or(quote_spanned!(span=> ()), |method| quote_spanned!(span=> #container.#method(#arguments)));
+    let call = match method {
+        None => quote_spanned!(span=> ()),
+        // A variable that is a `&mut` need not be `mut` itself.
+        Some(method) if method.to_string().ends_with("_mut") => {
+            quote_spanned!(span=> #container.__omp_unique().#method(#arguments))
+        }
+        Some(method) => quote_spanned!(span=> #container.#method(#arguments)),
+    };
     let strategy = dispatch(quote!(Container), container);
     let check = quote_spanned!(span=> #strategy.inherits(#call));
     quote!(if false {
         #[allow(unused_imports)]
-        use ::omp::__private::Inherited as _;
+        use ::omp::__private::{Inherited as _, traits::*};
         #check
     })
 }
