@@ -104,5 +104,6 @@ pub mod manual {
         reference: "../docs/reference.md"
         rust_on_the_device: "../docs/rust-on-the-device.md"
         setup: "../docs/setup.md"
+        testing: "../docs/testing.md"
     }
 }

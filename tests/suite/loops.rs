@@ -245,3 +245,22 @@ fn unrolling_changes_no_result() {
     }
     assert_eq!(y, [3, 6, 18, 39, 69]);
 }
+
+#[test]
+#[offload]
+fn a_header_borrows_through_a_reference_that_is_not_mut() {
+    let (mut rows, mut data) = ([[0; 3]; 2], vec![0; 4]);
+    #[target_teams_distribute]
+    for row in rows.iter_mut() {
+        #[parallel_for]
+        for x in row.iter_mut() {
+            *x = 1;
+        }
+    }
+    let lent = &mut data;
+    #[target_teams_distribute_parallel_for]
+    for pair in lent.chunks_mut(2) {
+        pair[1] = 2;
+    }
+    assert_eq!((rows, data), ([[1; 3]; 2], vec![0, 2, 0, 2]));
+}
