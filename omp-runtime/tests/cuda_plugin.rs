@@ -10,7 +10,7 @@ use omp_runtime::{
     Device, Error, IntoDevice,
     construct::{
         Limits, Region, Timing,
-        target::{Launch, body},
+        target::{Launch, Slots, body},
     },
     mapped::Mapped,
     num_devices,
@@ -40,6 +40,8 @@ const CASES: &[Case] = &[
     on_the_fake("a_refusal_reaches_its_own_event_or_wait", a_refusal_reaches_its_own_event_or_wait, &[], &[]),
     on_the_fake("memory_is_pinned_only_as_traffic_pays_for_it", memory_is_pinned_only_as_traffic_pays_for_it, &[], &[]),
     on_the_fake("a_program_is_free_to_configure_cudarc", a_program_is_free_to_configure_cudarc, &[], &[]),
+    on_the_fake("a_long_kernel_of_one_thread_is_named_once", long_kernels, &[],
+        &["omp warning: kernel serial_sum (", "cuda_plugin.rs:", "no parallel construct", "#[teams_distribute_parallel_for]"]),
     on_the_fake("a_working_gpu_is_used", two_regions, &[], &["Ok(cuda:0), Ok(cuda:0) of 1"]),
     on_the_fake("no_gpu_is_no_cause_for_a_warning", two_regions, &[("FAKE_INIT", "100")], &["Ok(host), Ok(host) of 0"]),
     on_the_fake("an_old_card_falls_back", two_regions, &[("FAKE_GPUS", "61")],
@@ -104,6 +106,38 @@ fn region(device: Result<Device, Error>) -> Result<Device, Error> {
 /// One on the default device, and one on device 0.
 fn two_regions() {
     println!("{:?}, {:?} of {}", region(Device::try_current()), region(0.into_device()), num_devices());
+}
+
+struct Generic;
+impl Directive for Generic {
+    const SITE: Site = Site::caller();
+    const MODE: Mode = Mode::Generic;
+}
+
+/// Runs a region of one team, which the fake driver says takes so long.
+fn one_team(milliseconds: u32, kernel: impl Fn(&((), [Slots; 0])) + Copy) {
+    let region = Region::enter(Generic::SITE, Some(Device::try_current()), Timing::Wait).unwrap();
+    function::<extern "C" fn(u32) -> u32>("fake_delay_next_wait")(milliseconds);
+    // SAFETY: it has no captures and no reductions.
+    unsafe {
+        Launch::new(region, Generic::SITE).run::<Generic, _, 0, _>(
+            (Work::Single, Limits::default()),
+            (),
+            kernel,
+        )
+    }
+    .unwrap();
+}
+
+fn serial_sum() {
+    one_team(70, |_| ());
+}
+
+fn long_kernels() {
+    one_team(0, |_| ());
+    one_team(70, |_| omp_device::exec::parallel::parallel(true, None, |_| ()));
+    serial_sum();
+    serial_sum();
 }
 
 /// A function of the driver, as another library in the process would call it.

@@ -115,3 +115,17 @@ fn eight_host_threads_launch_at_once() {
     let expected = (0..8 * 40).map(|at| 25 * (at / 40 + 1) + if at % 40 < 25 { at % 40 + 1 } else { 0 });
     assert_eq!(parts.into_inner(), Vec::from_iter(expected));
 }
+
+#[test]
+#[offload]
+fn the_host_takes_thread_limit_on_teams_distribute_as_an_upper_bound() {
+    let mut seen = [0; 120];
+    #[target_teams_distribute(device(Device::host()), thread_limit(32))]
+    for row in seen.chunks_mut(40) {
+        #[parallel_for]
+        for threads in row.iter_mut() {
+            *threads = num_threads();
+        }
+    }
+    assert_eq!(seen, [1; 120]);
+}

@@ -179,3 +179,19 @@ fn single_values_can_stay_on_the_device() {
     }
     assert_eq!(moving(0, 1, || *count), 8);
 }
+
+#[test]
+fn a_value_that_only_the_device_has_still_follows_every_use() {
+    let (mut x, mut model) = (Mapped::new(vec![0; 8]), vec![0; 8]);
+    for round in 0..6 {
+        // From the second region on, only the device has the elements, and a launch takes no lock.
+        (0..3).for_each(|_| raise(&mut x, 1));
+        model.iter_mut().for_each(|value| *value += 3);
+        match round % 3 {
+            0 => assert_eq!(x[round], model[round]),
+            1 => (x[round], model[round]) = (100, 100),
+            _ => assert_eq!(x, model),
+        }
+    }
+    assert_eq!(x, model);
+}

@@ -103,7 +103,11 @@ impl Item {
         (self.clause == Clause::Implicit).then_some("the region writes it")
     }
 
+    #[inline]
     pub(crate) fn log(&self, access: Access, bytes: usize) {
+        if !Info::Arguments.is_on() {
+            return;
+        }
         let direction = match (self.clause, access) {
             (Clause::To, _) | (Clause::Implicit, Access::Read) => "to",
             (Clause::ToFrom, _) | (Clause::Implicit, Access::Write) => "tofrom",

@@ -2,13 +2,15 @@
 
 use super::{Device, gpus};
 use crate::{
-    Error, ErrorKind, lock, or_panic,
+    Error, ErrorKind,
+    diagnostics::log,
+    lock, or_panic,
     plugin::{Unavailable, host::Host},
     settings::{self, Offload, Selector, Settings},
 };
 use std::{
     cell::Cell,
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     env, fmt,
     sync::{LazyLock, Mutex},
 };
@@ -46,11 +48,8 @@ fn no_device(reason: impl fmt::Display) -> Error {
 }
 
 /// Says once, for each reason, that the host stands in for a device.
-fn warn(reason: String) {
-    static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if lock(&WARNED).insert(reason.clone()) {
-        eprintln!("omp warning: regions run on the host: {reason}");
-    }
+fn warn(reason: impl fmt::Display) {
+    log::warn(format!("regions run on the host: {reason}"));
 }
 
 /// Opens a device at its first use. A failure is kept too, so that a program's regions all run in one place.
@@ -105,7 +104,7 @@ fn by_number(number: i64, settings: &Settings) -> Result<Selector, Error> {
             choices.join(", ")
         )));
     };
-    unusable.iter().for_each(|reason| warn(reason.to_string()));
+    unusable.iter().for_each(warn);
     Ok(chosen)
 }
 
@@ -119,7 +118,7 @@ fn open_or_host(selector: Selector, context: &str) -> Result<Device, Error> {
         if error.kind() != ErrorKind::NoDevice || !may_fall_back {
             return Err(error);
         }
-        warn(error.to_string());
+        warn(error);
         Device::try_host()
     })
 }

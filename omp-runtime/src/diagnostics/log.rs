@@ -1,6 +1,12 @@
-//! `LIBOMPTARGET_INFO`.
+//! Warnings, and the log that `LIBOMPTARGET_INFO` turns on.
 
-use crate::settings;
+use crate::{lock, settings};
+use std::{
+    collections::BTreeSet,
+    sync::{LazyLock, Mutex},
+};
+
+static MASK: LazyLock<u32> = LazyLock::new(|| settings::get().map_or(0, |settings| settings.info));
 
 /// The bits, which are LLVM's.
 #[derive(Clone, Copy)]
@@ -22,7 +28,20 @@ pub(crate) enum Info {
 impl Info {
     #[inline]
     pub(crate) fn is_on(self) -> bool {
-        settings::get().is_ok_and(|settings| settings.info & self as u32 != 0)
+        *MASK & self as u32 != 0
+    }
+}
+
+#[inline]
+pub(crate) fn is_any_on() -> bool {
+    *MASK != 0
+}
+
+/// Prints each different warning once.
+pub(crate) fn warn(warning: String) {
+    static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if lock(&WARNED).insert(warning.clone()) {
+        eprintln!("omp warning: {warning}");
     }
 }
 

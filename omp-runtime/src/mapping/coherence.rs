@@ -127,6 +127,7 @@ impl State {
 
 impl EntryRef {
     /// Waits for the `nowait` regions that a use must follow.
+    #[inline]
     pub(crate) fn wait_for_tasks(&self, addresses: &Range<usize>, access: Access) -> Result<(), Failure> {
         if self.entry.is_idle.load(Ordering::Acquire) {
             return Ok(());
@@ -224,7 +225,9 @@ impl EntryRef {
 
     /// After the device has written `addresses`.
     pub(crate) fn wrote(&self, addresses: &Range<usize>) {
-        self.entry.lock().wrote(self.device, self.entry.offsets(addresses));
+        if !self.is_only_copy() {
+            self.entry.lock().wrote(self.device, self.entry.offsets(addresses));
+        }
     }
 
     /// After a failure that may have written part of `addresses`. The host's values stand where it has them.

@@ -13,9 +13,10 @@ use crate::{
 use smallvec::SmallVec;
 use std::{
     alloc::Layout,
+    mem::ManuallyDrop,
     ops::{Deref, DerefMut, Range},
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex, MutexGuard, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -42,6 +43,12 @@ pub(crate) struct Entry {
     pub(super) is_writable: AtomicBool,
     /// Whether no `nowait` region is listed for it.
     pub(super) is_idle: AtomicBool,
+    /// The first device that gave it memory, and the address there. It stands until the owner lets go.
+    first: OnceLock<(Device, Address)>,
+    /// Whether it has its name, and all of it is current on that device.
+    is_on_first: AtomicBool,
+    /// Whether, besides, none of it is current anywhere else.
+    is_only_on_first: AtomicBool,
 }
 
 pub(super) struct State {
@@ -66,7 +73,7 @@ pub(super) struct DeviceCopy {
     references: u32,
 }
 
-/// An entry's state, locked. Letting go updates the flags that spare the host the lock. Counting references
+/// An entry's state, locked. Letting go updates the flags that spare most uses the lock. Counting references
 /// changes none of those, and so takes the bare lock.
 pub(super) struct Locked<'a>(&'a Entry, MutexGuard<'a, State>);
 
@@ -90,6 +97,13 @@ impl Drop for Locked<'_> {
         self.0.is_idle.store(self.pending.is_empty(), Ordering::Release);
         self.0.is_readable.store(is_readable, Ordering::Release);
         self.0.is_writable.store(is_readable && is_alone, Ordering::Release);
+
+        let all = 0..self.0.layout.size();
+        let first = self.0.first.get().and_then(|&(device, _)| self.on(device));
+        let is_on_first = self.is_named && first.is_some_and(|copy| copy.valid.covers(&all));
+        let is_only = self.copies.len() == 1 && self.zeros.is_empty() && self.stale.covers(&all);
+        self.0.is_on_first.store(is_on_first, Ordering::Release);
+        self.0.is_only_on_first.store(is_on_first && is_only, Ordering::Release);
     }
 }
 
@@ -160,12 +174,26 @@ impl Entry {
         device: Device,
         name: Option<&'static str>,
     ) -> Result<EntryRef, Failure> {
-        let mut state = lock(&self.state);
+        let mut state = self.lock();
         if let (false, Some(name)) = (state.is_named, name) {
             (state.label.name, state.is_named) = (name, true);
             profile::name(state.label);
         }
         self.count(&mut state, device)
+    }
+
+    /// The common case of [`Entry::acquire`], with no lock and no count: all of the entry is current on `device`.
+    ///
+    /// # Safety
+    /// The entry's owner, whose own count keeps the copy, stays borrowed for as long as the result lasts.
+    #[inline]
+    pub(crate) unsafe fn borrow_current(self: &Arc<Entry>, device: Device) -> Option<EntryRef> {
+        let &(first, address) = self.first.get()?;
+        (first == device && self.is_on_first.load(Ordering::Acquire)).then(|| {
+            // SAFETY: this copy of the `Arc` is never dropped, and the caller keeps the owner's alive meanwhile.
+            let entry = ManuallyDrop::new(unsafe { std::ptr::read(self) });
+            EntryRef { entry, device, address, was_current: true, is_counted: false }
+        })
     }
 
     /// Counts a use of `addresses` through a plain `&[T]`, if the device's copy can be trusted for them.
@@ -190,9 +218,11 @@ impl Entry {
         if is_allocated {
             log::info!(Info::Hits, "{label} is present on {device}: references {}", copy.references);
         } else {
+            self.first.get_or_init(|| (device, address));
             log_new(device, label, bytes, host, address);
         }
-        Ok(EntryRef { entry: self.clone(), device, address, was_current: copy.valid.covers(&(0..bytes)) })
+        let entry = ManuallyDrop::new(self.clone());
+        Ok(EntryRef { entry, device, address, was_current: copy.valid.covers(&(0..bytes)), is_counted: true })
     }
 
     fn release(&self, state: &mut State, device: Device) {
@@ -204,13 +234,14 @@ impl Entry {
     }
 }
 
-/// One count on an entry's copy on one device.
+/// Keeps an entry's copy on one device, by a count on it or by a borrow of its owner.
 pub(crate) struct EntryRef {
-    pub(crate) entry: Arc<Entry>,
+    pub(crate) entry: ManuallyDrop<Arc<Entry>>,
     pub(crate) device: Device,
     address: Address,
     /// Whether all of the copy was current when it was counted. What its maker had borrowed by then still is.
     pub(crate) was_current: bool,
+    pub(crate) is_counted: bool,
 }
 
 impl EntryRef {
@@ -218,11 +249,22 @@ impl EntryRef {
     pub(crate) fn translate(&self, host: usize) -> Address {
         self.address + (host - self.entry.host)
     }
+
+    /// Whether no other device, nor the host, is current anywhere in the entry.
+    pub(super) fn is_only_copy(&self) -> bool {
+        self.entry.is_only_on_first.load(Ordering::Acquire)
+            && self.entry.first.get().is_some_and(|first| first.0 == self.device)
+    }
 }
 
 impl Drop for EntryRef {
+    #[inline]
     fn drop(&mut self) {
-        self.entry.release(&mut lock(&self.entry.state), self.device);
+        if self.is_counted {
+            self.entry.release(&mut lock(&self.entry.state), self.device);
+            // SAFETY: a counted reference owns its `Arc`, and nothing uses the field after this.
+            unsafe { ManuallyDrop::drop(&mut self.entry) }
+        }
     }
 }
 
@@ -256,6 +298,7 @@ impl Registration {
             pending: Pending::default(),
         };
         let [is_readable, is_writable, is_idle] = [true; 3].map(AtomicBool::new);
+        let (first, is_on_first, is_only_on_first) = Default::default();
         Registration(Arc::new(Entry {
             host,
             layout,
@@ -264,6 +307,9 @@ impl Registration {
             is_readable,
             is_writable,
             is_idle,
+            first,
+            is_on_first,
+            is_only_on_first,
         }))
     }
 

@@ -26,6 +26,8 @@ const PRIMARY_CONTEXT: usize = 1;
 /// The size of each allocation, whether it is on the device, and its context.
 static BLOCKS: Mutex<BTreeMap<usize, (usize, bool, usize)>> = Mutex::new(BTreeMap::new());
 static STICKY: AtomicU32 = AtomicU32::new(0);
+/// How long the next wait for a stream takes.
+static NEXT_WAIT_MS: AtomicU32 = AtomicU32::new(0);
 
 thread_local!(static CONTEXT: Cell<usize> = const { Cell::new(0) });
 
@@ -182,7 +184,11 @@ export! {
     cuStreamCreate(out: *mut usize) => in_context(|| give(out, 1));
     cuStreamDestroy_v2() => 0;
     cuStreamQuery() => in_context(|| STICKY.load(Relaxed));
-    cuStreamSynchronize() => in_context(|| STICKY.load(Relaxed));
+    cuStreamSynchronize() => in_context(|| {
+        std::thread::sleep(std::time::Duration::from_millis(NEXT_WAIT_MS.swap(0, Relaxed).into()));
+        STICKY.load(Relaxed)
+    });
+    fake_delay_next_wait(milliseconds: u32) => NEXT_WAIT_MS.swap(milliseconds, Relaxed);
     cuStreamWaitEvent() => in_context(|| 0);
     cuEventCreate(out: *mut usize) => in_context(|| give(out, 1));
     cuEventDestroy_v2() => 0;

@@ -3,6 +3,7 @@
 use super::{Clause, Item, Launch, LaunchError};
 use crate::{
     device::{Allocation, Cause, Device, Failure, Stream},
+    diagnostics::log,
     map::HostSlice,
     mapped::Residency,
     mapping::{self, EntryKind, EntryRef, Label, Mapping},
@@ -127,8 +128,9 @@ impl Binding {
     }
 
     /// Gives the device the values that the kernel may read.
+    #[inline]
     pub(super) fn upload(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
-        let (Range { start, .. }, reason) = (self.addresses.clone(), self.item.upload_reason());
+        let start = self.addresses.start;
         match self.entry_ref() {
             _ if self.role == Role::Overwrite => Ok(()),
             // SAFETY: the host's bytes are borrowed, and the temporary is as large.
@@ -137,7 +139,7 @@ impl Binding {
                     self.translate(start),
                     start as *const u8,
                     self.addresses.len(),
-                    self.cause(at, reason),
+                    self.cause(at, self.item.upload_reason()),
                 )
             },
             Some(reference) => {
@@ -147,7 +149,7 @@ impl Binding {
                 if reference.was_current {
                     Ok(())
                 } else {
-                    reference.make_current(slice::from_ref(&self.addresses), (at, reason))
+                    reference.make_current(slice::from_ref(&self.addresses), (at, self.item.upload_reason()))
                 }
             }
         }
@@ -167,6 +169,7 @@ impl Binding {
 impl Launch<'_> {
     /// # Safety
     /// As for `place`. The block has bytes and no pointers.
+    #[inline]
     pub(super) unsafe fn place_flat(
         &mut self,
         item: &'static Item,
@@ -174,6 +177,20 @@ impl Launch<'_> {
         residency: Option<&Residency>,
         access: Access,
     ) -> Result<Address, LaunchError> {
+        let is_overwritable = !block.shape.needs_drop;
+        // Logs show the counts, so they take the long way.
+        if !log::is_any_on()
+            && let Some(entry) = residency.and_then(|residency| residency.flat(&block.addresses()))
+            // SAFETY: the caller keeps the block, and so the entry's owner, borrowed until the launch ends.
+            && let Some(reference) = unsafe { entry.borrow_current(self.region.device) }
+        {
+            let address = reference.translate(block.address);
+            self.bindings.push(Binding {
+                is_overwritable,
+                ..Binding::new(item, block, access, Place::Mapped(reference))
+            });
+            return Ok(address);
+        }
         let count = self.bindings.len();
         // SAFETY: the caller keeps this flat block borrowed until the launch ends, and `residency` is its own.
         let address = match unsafe { self.find(item, block, residency, access) }? {
@@ -181,7 +198,7 @@ impl Launch<'_> {
             None => self.place_temporary(item, block, access)?,
         };
         if let Some(binding) = self.bindings.get_mut(count) {
-            binding.is_overwritable = !block.shape.needs_drop;
+            binding.is_overwritable = is_overwritable;
         }
         Ok(address)
     }

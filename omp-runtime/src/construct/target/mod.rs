@@ -87,9 +87,16 @@ impl Launch<'_> {
         self.bindings.iter().filter_map(Binding::mapping).chain(graphs).collect()
     }
 
+    #[cold]
     fn explain(&self, error: LaunchError) -> Error {
         match error {
-            LaunchError::Device(failure) => failure.report(self.temporaries()),
+            LaunchError::Device(failure) => {
+                // The table that is printed counts this launch's uses.
+                let uncounted =
+                    self.bindings.iter().filter_map(Binding::entry_ref).filter(|it| !it.is_counted);
+                let _counts = Vec::from_iter(uncounted.map(|it| it.entry.acquire(it.device, None)));
+                failure.report(self.temporaries())
+            }
             LaunchError::User(error) => error,
         }
     }

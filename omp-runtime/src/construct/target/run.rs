@@ -19,12 +19,32 @@ use crate::{
     },
     plugin::{Fault, Grid, Work, gpu::program},
 };
-use omp_abi::Header;
+use omp_abi::{
+    Header,
+    image::{self, Workers},
+};
 use omp_device::{
     kernel::{Argument, Directive, Kernel},
     ownership::Access,
 };
-use std::{alloc::Layout, fmt, slice};
+use std::{alloc::Layout, fmt, slice, time::Duration};
+
+/// A kernel with no parallel construct that keeps the host waiting longer than this gets a warning.
+const LONG_FOR_ONE_THREAD: Duration = Duration::from_millis(50);
+
+/// The time to within a few milliseconds. It is several times as quick to read as an `Instant`.
+fn coarse_clock() -> Duration {
+    cfg_select! {
+        target_os = "linux" => {
+            let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+            // SAFETY: it writes one `timespec`.
+            unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+            Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+        }
+        // There is no GPU code to time.
+        _ => Duration::ZERO,
+    }
+}
 
 /// What a kernel's body is given: its captures, and the slots of its `R` reductions.
 pub type Packet<C, const R: usize> = (C, [Slots; R]);
@@ -163,7 +183,37 @@ impl Launch<'_> {
                 Err(fault) => started = Err(fault),
             }
         }
-        self.wait_and_download(stream, started, (name, grid, span))
+        let began = (work == Work::Single && !device.is_host()).then(coarse_clock);
+        self.wait_and_download(stream, started, (name, grid, span))?;
+        if let Some(time) =
+            began.map(|began| coarse_clock() - began).filter(|&time| time > LONG_FOR_ONE_THREAD)
+        {
+            self.warn_if_serial(kernel, time);
+        }
+        Ok(())
+    }
+
+    /// Warns of a kernel that a GPU ran on one thread, unless copying its results explains the `time` that it took.
+    #[cold]
+    fn warn_if_serial(&self, kernel: &Kernel, time: Duration) {
+        let device = self.region.device;
+        let is_serial = |image: &image::Kernel| {
+            image.id == kernel.id
+                && image.workers == Workers::Unused
+                && device.properties().can_run(image.arch)
+        };
+        // At 1 GB/s, which is slower than any link, a byte takes a nanosecond.
+        let copied: usize = self.temporaries().iter().map(|row| row.bytes).sum();
+        if image::embedded().iter().any(is_serial)
+            && time > LONG_FOR_ONE_THREAD + Duration::from_nanos(copied as u64)
+        {
+            log::warn(format!(
+                "{} has no parallel construct, so one thread of {device} ran all of it, for more than {} ms: write its \
+                 work as a `for` loop under `#[teams_distribute_parallel_for]`, with `reduction(+: sum)` for a sum",
+                KernelName::of(kernel),
+                LONG_FOR_ONE_THREAD.as_millis()
+            ));
+        }
     }
 
     /// Logs and counts a launch, and starts to time it.

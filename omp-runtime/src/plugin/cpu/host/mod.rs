@@ -156,7 +156,10 @@ impl Queue for HostQueue {
             Work::Single => processors,
             Work::Block => WARP_SIZE,
         };
-        let threads = request.threads.unwrap_or(usual_threads).min(MAX_THREADS);
+        // A team's threads share one core, so more would only add a switch of fibers for each at every inner loop.
+        // `teams_distribute` has only upper bounds on their number, which one thread meets.
+        let asked = request.threads.filter(|_| !matches!(request.work, Work::Distribute(_)));
+        let threads = asked.unwrap_or(usual_threads).min(MAX_THREADS);
         let [fewest, most] =
             TEAMS_PER_THREAD.map(|each| if processors == 1 { 1 } else { processors.saturating_mul(each) });
         let teams = |trips: usize, threads, each: usize| {
