@@ -52,24 +52,22 @@ pub use omp_device::{
     },
 };
 pub use omp_runtime::{
-    Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, count,
+    Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, Properties, count,
     interop as cuda,
     map::{HostOnly, Map},
     mapped::{Buf, BufMut, Elements, Mapped, Owning, Storage, StorageMut, View, ViewMut},
-    num_devices,
-    plugin::Properties,
-    set_default_device, taskwait, try_taskwait,
+    num_devices, set_default_device, taskwait, try_taskwait,
 };
 
 /// The controls of a simulated device: see [`Device::simulator`].
 pub mod sim {
-    pub use omp_runtime::plugin::sim::{Operation, Sim, Style};
+    pub use omp_runtime::{Operation, Sim, Style};
 }
 
 /// Thin wrappers for the NVIDIA instructions that fast matrix kernels need, for use in `teams_parallel`.
 pub mod nvidia {
     pub use omp_device::simt::nvidia::*;
-    pub use omp_runtime::plugin::cuda::tensor_map;
+    pub use omp_runtime::tensor_map;
 }
 
 /// The directives, [`Mapped`], [`Map`], [`Pod`] and the query routines.

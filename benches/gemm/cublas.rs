@@ -84,7 +84,8 @@ impl Cublas {
         let [m, n, k, lda, ldb, ldc] =
             [m, n, k, lda, ldb, ldc].map(|length| c_int::try_from(length).unwrap());
         let ([kind, compute], one, zero) = (T::TYPES, T::Sum::one(), T::Sum::zero());
-        // SAFETY: the caller's promise. cuBLAS is column-major, so it is given the transposed product.
+        // cuBLAS is column-major, so it is given the transposed product.
+        // SAFETY: the caller gives device matrices of this shape, and the two scalars outlive the call, which waits.
         #[rustfmt::skip]
         let statuses = unsafe {[
             (self.gemm)(

@@ -1,18 +1,19 @@
 //! The host runtime: it maps data, launches kernels and explains failures.
 //!
-//! Its layers, from the bottom up:
+//! Programs use it through omp-offload. Each of its layers names only those above it here:
 //!
 //! | Layer | Job |
 //! |---|---|
 //! | `error`, `settings`, `diagnostics` | Messages, environment variables, logs and profiles |
-//! | [`plugin`] | Drives one kind of device |
+//! | `plugin` | Drives one kind of device |
 //! | `device` | Chooses a device, and names its memory and copies |
 //! | [`map`] | Says where a type's pointers are |
 //! | `mapping` | Knows where each byte is current, and which `nowait` regions use it |
 //! | [`mapped`] | Gives users that knowledge as a type |
-//! | [`construct`] | What directives expand to |
+//! | `construct` | What directives expand to |
 //! | [`interop`] | Works beside other CUDA code |
 
+#[doc(hidden)]
 pub mod construct;
 mod device;
 mod diagnostics;
@@ -21,15 +22,23 @@ pub mod interop;
 pub mod map;
 pub mod mapped;
 mod mapping;
+#[doc(hidden)]
 pub mod plugin;
 mod settings;
 
 pub use device::{Device, DeviceBuffer, DeviceKind, IntoDevice, num_devices, set_default_device};
 pub use diagnostics::counters::{Counters, count};
-pub use error::{Error, ErrorKind, or_panic};
+#[doc(hidden)]
+pub use error::or_panic;
+pub use error::{Error, ErrorKind};
 pub use mapping::{
     Mapping,
     task::{taskwait, try_taskwait},
+};
+pub use plugin::{
+    Properties,
+    cuda::tensor_map,
+    sim::{Operation, Sim, Style},
 };
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -94,7 +94,7 @@ fn panic_of(outcome: Result<(), Fault>) -> Panic {
 
 fn parallel(region: impl Fn() + Sync) {
     assert!(primitives::can_fork());
-    // SAFETY: just checked.
+    // SAFETY: `can_fork` has just said yes.
     unsafe { fork(region) }
 }
 

@@ -33,7 +33,7 @@ fn ptx_runs_under_our_mapping() {
     });
     assert_eq!((outcome, &c[98..]), (Ok(()), &[6.0, 6.0, -1.0][..]));
     assert_eq!((counters.bytes_to_device, counters.bytes_from_device), (404, 404));
-    // SAFETY: as above.
+    // SAFETY: the kernel writes as many elements of `a` as the slice has, which is two.
     unsafe {
         scale.call().slice(&c[99..]).value(0.5_f32).pointer_mut(&mut a).launch([1, 1, 1], [2, 1, 1], 0)
     }

@@ -4,3 +4,24 @@ pub(crate) mod counters;
 pub(crate) mod log;
 pub(crate) mod names;
 pub(crate) mod profile;
+
+use std::{
+    panic::{self, PanicHookInfo},
+    sync::Once,
+    thread,
+};
+
+/// Installs a panic hook, `once`. A panic goes on to the hook that was there before unless `is_handled`.
+pub(crate) fn intercept_panics(once: &Once, is_handled: fn(&PanicHookInfo<'_>) -> bool) {
+    // `set_hook` would panic in a region that runs in a destructor during unwinding.
+    if cfg!(panic = "unwind") && !thread::panicking() {
+        once.call_once(|| {
+            let earlier = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                if !is_handled(info) {
+                    earlier(info)
+                }
+            }));
+        });
+    }
+}

@@ -1,6 +1,6 @@
 //! cust's buffers, as a region's arguments. Its slices are left out: they are `Copy`, so two could alias.
 
-use crate::mapped::{Buf, BufMut, Mapped, Residency, View, ViewMut};
+use crate::mapped::{Buf, BufMut, Mapped, Residency, Seal, View, ViewMut};
 use bytemuck::Pod;
 use cust::memory::{DeviceBuffer, DeviceCopy};
 use std::ptr::{self, NonNull};
@@ -14,6 +14,7 @@ fn elements<T: DeviceCopy>(buffer: &DeviceBuffer<T>) -> *mut [T] {
 }
 
 impl<T: DeviceCopy + Pod> Buf<T> for DeviceBuffer<T> {
+    fn __omp_seal(&self, _: Seal) {}
     fn view(&self) -> View<'_, T> {
         // SAFETY: the view borrows the buffer, and its residency keeps the host away from the elements.
         unsafe { Mapped::borrowing(elements(self), Some(NonNull::from(&FOREIGN))) }

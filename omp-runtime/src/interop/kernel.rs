@@ -21,7 +21,7 @@ use std::{
 ///
 /// ```no_run
 /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # use omp_runtime::interop::PtxKernel;
+/// # use omp::cuda::PtxKernel;
 /// // #[kernel] pub unsafe fn add(a: &[f32], scale: f32, c: *mut f32)
 /// let add = PtxKernel::load(&std::fs::read_to_string("add.ptx")?, "add")?;
 /// let (a, mut c) = (vec![1.0_f32; 256], vec![0.0_f32; 256]);

@@ -22,6 +22,16 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
     /// reads them on `stream`. It need not wait: whatever next writes them waits for that work. The GPU's primary
     /// context is current while `enqueue` runs.
     ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// # use std::ffi::c_void;
+    /// # fn demo(stream: *mut c_void, enqueue_norm: impl Fn(*const f32, usize, *mut c_void)) -> Result<(), omp::Error> {
+    /// let x = Mapped::new(vec![3.0_f32, 4.0]);
+    /// // SAFETY: the stream is of the primary context, and only the work that is put on it uses the address.
+    /// unsafe { x.read_on_stream(stream, |address| enqueue_norm(address, 2, stream)) }
+    /// # }
+    /// ```
+    ///
     /// # Safety
     /// `stream` is a live `CUstream` of that GPU's primary context, such as cust's `stream.as_inner()`, or null for
     /// the default stream. The address is used only by work that `enqueue` puts there, and `enqueue` does not panic

@@ -5,7 +5,7 @@ mod std_types;
 
 pub use host_only::HostOnly;
 
-use crate::{mapped::Residency, plugin::Address};
+use crate::plugin::Address;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use std::{alloc::Layout, marker::PhantomData, ops::Range, ptr::NonNull};
@@ -121,7 +121,7 @@ impl HostSlice {
         self.shape.walk.into_iter().flat_map(move |walk| {
             elements.clone().flat_map(move |element| {
                 let mut links = Links::default();
-                // SAFETY: the caller's promise.
+                // SAFETY: `walk` is that of these elements' type, and the caller keeps them valid.
                 unsafe { walk(element as *const u8, &mut links) };
                 links.0
             })
@@ -147,8 +147,8 @@ pub(crate) struct Link {
     pub(crate) slot: Range<usize>,
     pub(crate) target: HostSlice,
     pub(crate) kind: PointerKind,
-    /// That of a `Mapped`.
-    pub(crate) residency: Option<NonNull<Residency>>,
+    /// If the holder tracks its target's copies itself, its record of them. The layer that sets it knows its type.
+    pub(crate) tracker: Option<NonNull<()>>,
     /// Makes a copy of the holder point to a device address.
     pub(crate) retarget: unsafe fn(slot: *mut u8, Address),
 }
@@ -166,7 +166,7 @@ impl Links {
         retarget: unsafe fn(*mut u8, Address),
     ) -> &mut Link {
         let start = std::ptr::from_ref(holder).addr();
-        self.0.push(Link { slot: start..start + size_of::<H>(), target, kind, residency: None, retarget });
+        self.0.push(Link { slot: start..start + size_of::<H>(), target, kind, tracker: None, retarget });
         self.0.last_mut().expect("just pushed")
     }
 }

@@ -124,7 +124,7 @@ unsafe impl Map<Composite<()>> for String {
     fn links(&self, links: &mut Links) {
         unsafe fn retarget(slot: *mut u8, address: Address) {
             let slot = slot.cast::<String>();
-            // SAFETY: as for `Vec`.
+            // SAFETY: the caller passes a copy of a `String`. No kernel can grow or drop the new one.
             unsafe {
                 slot.write(String::from_raw_parts(
                     address as *mut u8,

@@ -3,13 +3,20 @@
 use super::{Mapped, Storage, StorageMut, View, ViewMut};
 use std::{rc::Rc, sync::Arc};
 
+/// No other crate can name it, and so none can implement [`Buf`].
+pub struct Seal;
+
 /// A slice, array, `Vec` or [`Mapped`] of `T`. A `#[target] fn` takes any of them for a `&[T]`, and so can your own
 /// helper, with no copy: `fn norm(x: &(impl Buf<f64> + ?Sized))`.
+///
+/// Your own types cannot implement it: a kernel would see one as a plain slice, and bypass its `Index`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a slice, array, `Vec` or `Mapped` of `{T}`",
     note = "if it dereferences to a slice, pass `&x[..]`"
 )]
 pub trait Buf<T> {
+    #[doc(hidden)]
+    fn __omp_seal(&self, _: Seal);
     /// All its elements. It fetches nothing.
     fn view(&self) -> View<'_, T>;
 }
@@ -27,6 +34,7 @@ pub trait BufMut<T>: Buf<T> {
 macro_rules! slices {
     ($([$($generics:tt)*] $t:ty),*) => {$(
         impl<T, $($generics)*> Buf<T> for $t {
+            fn __omp_seal(&self, _: Seal) {}
             #[inline]
             fn view(&self) -> View<'_, T> {
                 self[..].into()
@@ -44,21 +52,26 @@ macro_rules! slices {
 slices!([] [T], [const N: usize] [T; N], [] Vec<T>);
 
 macro_rules! pointers {
-    ($trait:ident::$method:ident(&$($mutable:ident)?) -> $view:ident for $t:ty $(, $rest:ty)*) => {
-        impl<T, B: $trait<T> + ?Sized> $trait<T> for $t {
+    ($($t:ty),*; mut $($unique:ty),*) => {
+        $(impl<T, B: Buf<T> + ?Sized> Buf<T> for $t {
+            fn __omp_seal(&self, _: Seal) {}
             #[inline]
-            fn $method(&$($mutable)? self) -> $view<'_, T> {
-                B::$method(self)
+            fn view(&self) -> View<'_, T> {
+                B::view(self)
             }
-        }
-        pointers!($trait::$method(&$($mutable)?) -> $view for $($rest),*);
+        })*
+        $(impl<T, B: BufMut<T> + ?Sized> BufMut<T> for $unique {
+            #[inline]
+            fn view_mut(&mut self) -> ViewMut<'_, T> {
+                B::view_mut(self)
+            }
+        })*
     };
-    ($trait:ident::$method:ident(&$($mutable:ident)?) -> $view:ident for) => {};
 }
-pointers!(Buf::view(&) -> View for &B, &mut B, Box<B>, Rc<B>, Arc<B>);
-pointers!(BufMut::view_mut(&mut) -> ViewMut for &mut B, Box<B>);
+pointers!(&B, &mut B, Box<B>, Rc<B>, Arc<B>; mut &mut B, Box<B>);
 
 impl<T, V: Storage<Target = [T]>> Buf<T> for Mapped<V> {
+    fn __omp_seal(&self, _: Seal) {}
     #[inline]
     fn view(&self) -> View<'_, T> {
         self.slice(..)

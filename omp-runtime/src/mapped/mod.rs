@@ -8,9 +8,15 @@ mod slices;
 mod storage;
 mod transfers;
 
-pub use buf::{Buf, BufMut, Lend, LendMut, Resident};
-pub(crate) use residency::Residency;
-pub use storage::{Divisible, OwnedValue, Owning, ScopeBorrow, Storage, StorageMut, TakenVec};
+#[allow(unused_imports, reason = "only optional features have other buffers")]
+pub(crate) use buf::Seal;
+pub use buf::{Buf, BufMut};
+#[doc(hidden)]
+pub use buf::{Lend, LendMut, Resident};
+pub(crate) use residency::{Leaves, Residency};
+#[doc(hidden)]
+pub use storage::{Divisible, OwnedValue, ScopeBorrow, TakenVec};
+pub use storage::{Owning, Storage, StorageMut};
 pub use transfers::Elements;
 
 use crate::{
@@ -37,6 +43,24 @@ use std::{marker::PhantomData, ops::Range, ptr::NonNull};
 ///   data on the device.
 ///
 /// Host access panics if the data cannot be fetched, or if a `nowait` region that wrote it failed.
+///
+/// ```
+/// use omp::prelude::*;
+///
+/// #[target]
+/// fn double(x: &mut [u32]) {
+///     #[teams_distribute_parallel_for]
+///     for v in x.iter_mut() {
+///         *v *= 2;
+///     }
+/// }
+///
+/// let mut x = Mapped::new(vec![1; 1000]); // the only upload
+/// for _ in 0..10 {
+///     double(&mut x); // copies nothing
+/// }
+/// assert_eq!(x[7], 1024); // fetches one element
+/// ```
 pub struct Mapped<V: Storage> {
     data: NonNull<V::Target>,
     /// `None` for plain host data, and in a kernel's copy.
@@ -65,6 +89,12 @@ impl<V: Owning> Mapped<V> {
     ///
     /// It takes its name from the first region that uses it. If the copy fails, that region tries again, and
     /// reports the failure under that name.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let weights = Mapped::new(vec![0.5_f32; 3]);
+    /// assert_eq!(weights, [0.5; 3]);
+    /// ```
     #[track_caller]
     pub fn new<M>(value: V) -> Self
     where
@@ -121,6 +151,12 @@ impl<V: Owning> Mapped<V> {
 
     /// Fetches what the host lacks, frees the device's copy and gives the value back: OpenMP's `exit data`.
     ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let plain: Vec<i32> = Mapped::new(vec![1, 2]).into_inner();
+    /// assert_eq!(plain, [1, 2]);
+    /// ```
+    ///
     /// # Panics
     /// Where [`Mapped::try_into_inner`] fails.
     #[track_caller]
@@ -129,6 +165,11 @@ impl<V: Owning> Mapped<V> {
     }
 
     /// As `into_inner`. It fails if the data cannot be fetched, or if a `nowait` region on it failed.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// assert_eq!(Mapped::new([1, 2]).try_into_inner(), Ok([1, 2]));
+    /// ```
     #[track_caller]
     pub fn try_into_inner(self) -> Result<V, Error> {
         let (value, outcome) = self.into_parts(Site::caller());
@@ -142,6 +183,12 @@ impl<V: Owning> Mapped<V> {
 
 impl<T: Pod> Mapped<Vec<T>> {
     /// `len` zeros, which no device needs to be sent.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let sums = Mapped::<Vec<f64>>::zeroed(2);
+    /// assert_eq!(sums, [0.0, 0.0]);
+    /// ```
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
         let mapped = Mapped::owning(bytemuck::zeroed_vec::<T>(len), Self::unnamed());
@@ -207,8 +254,7 @@ where
             true => PointerKind::Unique,
             false => PointerKind::Shared,
         };
-        links
-            .push(self, HostSlice::of(Pointee::elements(self.data.as_ptr())), kind, retarget::<V>)
-            .residency = self.residency;
+        links.push(self, HostSlice::of(Pointee::elements(self.data.as_ptr())), kind, retarget::<V>).tracker =
+            self.residency.map(NonNull::cast);
     }
 }

@@ -1,6 +1,6 @@
 //! Finds data in a device's table by its host address.
 
-use super::Buf;
+use super::{Buf, Leaves};
 use crate::{
     device::{Device, Failure},
     map::{HostSlice, Map},
@@ -11,8 +11,12 @@ impl Device {
     /// Whether a region on this device could read `data` without copying its elements: OpenMP's
     /// `omp_target_is_present`. On the host device everything is present.
     pub fn is_present<T: Map<M>, M>(self, data: &(impl Buf<T> + ?Sized)) -> bool {
-        // SAFETY: `data` is borrowed.
-        self.is_host() || unsafe { self.has(HostSlice::of(data.view().raw().0)) }
+        // SAFETY: `data` is borrowed until this returns.
+        let mut leaves = unsafe { Leaves::All.under(HostSlice::of(data.view().raw().0)) }
+            .map(|(leaf, _)| leaf.addresses());
+        self.is_host()
+            || leaves
+                .all(|leaf| self.table().containing(&leaf).iter().any(|entry| entry.is_valid(self, &leaf)))
     }
 
     /// Finds `leaf`, which the caller has borrowed with a plain `&`, in the table.
@@ -25,25 +29,5 @@ impl Device {
             reference.translate(leaf.address).is_multiple_of(leaf.shape.layout.align())
         };
         references.find(|reference| reference.as_ref().map_or(true, is_aligned))
-    }
-
-    /// Whether all the pointer-free data under `root` is current here.
-    ///
-    /// # Safety
-    /// The caller has borrowed `root`.
-    unsafe fn has(self, root: HostSlice) -> bool {
-        let mut blocks = vec![root];
-        while let Some(block) = blocks.pop() {
-            let addresses = block.addresses();
-            if block.is_deep() {
-                // SAFETY: it is reachable from `root`.
-                blocks.extend(unsafe { block.links() }.map(|link| link.target));
-            } else if !addresses.is_empty()
-                && !self.table().containing(&addresses).iter().any(|entry| entry.is_valid(self, &addresses))
-            {
-                return false;
-            }
-        }
-        true
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     device::{Device, Failure},
     lock,
-    map::{HostSlice, Shape},
+    map::{HostSlice, Link, Shape},
     mapping::{Entry, EntryOrigin, EntryRef, Need, Registration},
     plugin::Fault,
 };
@@ -11,7 +11,9 @@ use omp_device::ownership::Access;
 use std::{
     borrow::Cow,
     collections::BTreeMap,
+    iter,
     ops::Range,
+    ptr::NonNull,
     slice,
     sync::{
         Arc, Mutex,
@@ -23,45 +25,79 @@ pub(crate) enum Residency {
     /// Data without pointers is one entry, which may cover only a section. Without bytes it has none.
     Flat(Option<Registration>),
     /// Of data with pointers, each pointer-free buffer is an entry. The rest is always current on the host.
-    Deep(Leaves),
+    Deep(LeafEntries),
     /// Device memory that another library owns. The host has no copy.
-    #[cfg_attr(not(feature = "cust"), expect(dead_code))]
+    #[allow(dead_code, reason = "only optional features have such buffers")]
     Foreign,
 }
 
-pub(crate) struct Leaves {
+pub(crate) struct LeafEntries {
     shape: &'static Shape,
     origin: EntryOrigin,
     entries: Mutex<BTreeMap<(usize, usize), Registration>>,
     is_empty: AtomicBool,
 }
 
-/// Calls `visit` with each pointer-free buffer under `root` that no inner `Mapped` looks after.
-///
-/// # Safety
-/// The caller has borrowed `root`.
-unsafe fn for_each_leaf(
-    root: HostSlice,
-    mut visit: impl FnMut(HostSlice) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    let mut blocks = vec![root];
-    while let Some(block) = blocks.pop() {
-        if block.is_deep() {
-            // SAFETY: it is reachable from `root`, and blocks with pointers are never stale.
-            let links = unsafe { block.links() };
-            blocks.extend(links.filter(|link| link.residency.is_none()).map(|link| link.target));
-        } else if block.bytes() != 0 {
-            visit(block)?;
-        }
+impl LeafEntries {
+    /// The buffers that it looks after, under the whole elements at `pieces`.
+    ///
+    /// # Safety
+    /// The caller keeps them borrowed while it iterates.
+    unsafe fn under(&self, pieces: &[Range<usize>]) -> impl Iterator<Item = HostSlice> {
+        pieces.iter().flat_map(|piece| {
+            let count = piece.len().checked_div(self.shape.layout.size()).unwrap_or(0);
+            // SAFETY: these are whole elements of its shape, which the caller keeps borrowed.
+            unsafe { Leaves::Own.under(HostSlice { address: piece.start, count, shape: self.shape }) }
+                .map(|(leaf, _)| leaf)
+        })
     }
-    Ok(())
+}
+
+impl Link {
+    /// That of the `Mapped` that holds the pointer, if one does.
+    pub(crate) fn residency(&self) -> Option<NonNull<Residency>> {
+        self.tracker.map(NonNull::cast)
+    }
+}
+
+/// Which of a value's pointer-free buffers to find.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Leaves {
+    All,
+    /// Those that no inner `Mapped` looks after.
+    Own,
+}
+
+impl Leaves {
+    /// Those under `root` that have bytes, each with the residency of the innermost `Mapped` on the way to it.
+    ///
+    /// # Safety
+    /// The caller keeps `root` borrowed while it iterates.
+    pub(crate) unsafe fn under(
+        self,
+        root: HostSlice,
+    ) -> impl Iterator<Item = (HostSlice, Option<NonNull<Residency>>)> {
+        let mut unvisited = vec![(root, None)];
+        iter::from_fn(move || {
+            loop {
+                let (block, residency) = unvisited.pop()?;
+                if !block.is_deep() && block.bytes() != 0 {
+                    return Some((block, residency));
+                }
+                // SAFETY: it is reachable from `root`, and blocks with pointers are never stale.
+                let links =
+                    unsafe { block.links() }.filter(|link| self == Leaves::All || link.tracker.is_none());
+                unvisited.extend(links.map(|link| (link.target, link.residency().or(residency))));
+            }
+        })
+    }
 }
 
 impl Residency {
     pub(crate) fn new(root: HostSlice, origin: EntryOrigin) -> Residency {
         if root.is_deep() {
             let (entries, is_empty) = (Mutex::default(), AtomicBool::new(true));
-            return Residency::Deep(Leaves { shape: root.shape, origin, entries, is_empty });
+            return Residency::Deep(LeafEntries { shape: root.shape, origin, entries, is_empty });
         }
         Residency::Flat((root.bytes() != 0).then(|| Registration::new(root.address, root.layout(), origin)))
     }
@@ -91,11 +127,6 @@ impl Residency {
         }
     }
 
-    fn block(leaves: &Leaves, addresses: &Range<usize>) -> HostSlice {
-        let count = addresses.len().checked_div(leaves.shape.layout.size()).unwrap_or(0);
-        HostSlice { address: addresses.start, count, shape: leaves.shape }
-    }
-
     /// Makes whole elements current on the host, and for a write nowhere else.
     ///
     /// # Safety
@@ -117,19 +148,15 @@ impl Residency {
             }
         };
         let mut entries = lock(&leaves.entries);
-        let mut visit = |leaf: HostSlice| {
+        // SAFETY: the caller has borrowed the pieces.
+        for leaf in unsafe { leaves.under(pieces) } {
             let key = (leaf.address, leaf.bytes());
-            let Some(entry) = entries.get(&key) else { return Ok(()) };
+            let Some(entry) = entries.get(&key) else { continue };
             entry.use_on_host(&[leaf.addresses()], access, need)?;
             if access == Access::Write {
                 // The host may now move or free the buffer.
                 entries.remove(&key);
             }
-            Ok(())
-        };
-        for piece in pieces {
-            // SAFETY: the caller has borrowed the piece.
-            unsafe { for_each_leaf(Residency::block(leaves, piece), &mut visit) }?;
         }
         leaves.is_empty.store(entries.is_empty(), Ordering::Release);
         Ok(())
@@ -147,15 +174,10 @@ impl Residency {
         match self {
             Residency::Flat(None) | Residency::Foreign => Ok(()),
             Residency::Flat(Some(entry)) => visit(entry, pieces),
-            Residency::Deep(leaves) => {
-                let mut visit = |leaf: HostSlice| {
-                    self.entry(leaf).map_or(Ok(()), |entry| visit(&entry, slice::from_ref(&leaf.addresses())))
-                };
-                // SAFETY: the caller has borrowed the pieces.
-                pieces.iter().try_for_each(|piece| unsafe {
-                    for_each_leaf(Residency::block(leaves, piece), &mut visit)
-                })
-            }
+            // SAFETY: the caller has borrowed the pieces.
+            Residency::Deep(leaves) => unsafe { leaves.under(pieces) }.try_for_each(|leaf| {
+                self.entry(leaf).map_or(Ok(()), |entry| visit(&entry, slice::from_ref(&leaf.addresses())))
+            }),
         }
     }
 

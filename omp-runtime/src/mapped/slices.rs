@@ -18,6 +18,12 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
 
     /// A view of some elements.
     ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let x = Mapped::new(vec![1, 2, 3, 4]);
+    /// assert_eq!(x.slice(1..3), [2, 3]);
+    /// ```
+    ///
     /// # Panics
     /// If the range is out of bounds.
     #[inline]
@@ -31,6 +37,13 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
 impl<T, V: StorageMut<Target = [T]>> Mapped<V> {
     /// A view of some elements, for writing.
     ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let mut x = Mapped::new(vec![1, 2, 3, 4]);
+    /// x.slice_mut(2..).fill(0);
+    /// assert_eq!(x, [1, 2, 0, 0]);
+    /// ```
+    ///
     /// # Panics
     /// If the range is out of bounds.
     #[inline]
@@ -43,6 +56,14 @@ impl<T, V: StorageMut<Target = [T]>> Mapped<V> {
 
 impl<T, V: StorageMut<Target = [T]> + Divisible> Mapped<V> {
     /// Views of the elements before `middle`, and of the rest.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let mut x = Mapped::new(vec![1, 2, 3, 4]);
+    /// let (front, mut back) = x.split_at_mut(2);
+    /// back.copy_from(&front);
+    /// assert_eq!(x, [1, 2, 1, 2]);
+    /// ```
     ///
     /// # Panics
     /// If `middle` is beyond the length.
@@ -59,6 +80,15 @@ impl<T, V: StorageMut<Target = [T]> + Divisible> Mapped<V> {
     }
 
     /// Views of `size` elements each; the last may have fewer.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let mut x = Mapped::new(vec![1, 2, 3, 4]);
+    /// for (mut chunk, value) in x.chunks_mut(3).zip(7..) {
+    ///     chunk.fill(value);
+    /// }
+    /// assert_eq!(x, [7, 7, 7, 8]);
+    /// ```
     ///
     /// # Panics
     /// If `size` is zero.

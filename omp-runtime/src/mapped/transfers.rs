@@ -64,6 +64,14 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     /// Copies to the default device those of `elements` that it lacks. Regions do that anyway: this only does
     /// it sooner.
     ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let mut x = Mapped::new(vec![1, 2, 3, 4]);
+    /// x[0] = 9;
+    /// x.update_to(..1);
+    /// assert!(omp::Device::current().is_present(&x));
+    /// ```
+    ///
     /// # Panics
     /// If an element is out of bounds, or the copy fails.
     #[track_caller]
@@ -76,6 +84,13 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     }
 
     /// Fetches those of `elements` that the host lacks. Indexing does that anyway, but one by one.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let x = Mapped::new(vec![1, 2, 3, 4]);
+    /// x.update_from((0..4).step_by(2));
+    /// assert_eq!(x[0] + x[2], 4); // copies nothing more
+    /// ```
     ///
     /// # Panics
     /// If an element is out of bounds, or the copy fails.
@@ -142,6 +157,18 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
     /// Makes the elements current on the default device, and returns their address there, for `is_device_ptr` or
     /// another library. They may be read through it until they are next written.
     ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// #[target(is_device_ptr(p))]
+    /// fn second(p: *const i32) -> i32 {
+    ///     // SAFETY: the caller passes the address of four elements.
+    ///     unsafe { *p.add(1) }
+    /// }
+    ///
+    /// let x = Mapped::new(vec![1, 2, 3, 4]);
+    /// assert_eq!(second(x.as_device_ptr()), 2);
+    /// ```
+    ///
     /// # Panics
     /// If the copy fails, or the elements are not mapped: in a view of a plain slice, or outside a scope's section.
     #[track_caller]
@@ -153,6 +180,19 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
 impl<T: Pod, V: StorageMut<Target = [T]>> Mapped<V> {
     /// As [`as_device_ptr`](Mapped::as_device_ptr), and takes it that the device will write them. All work
     /// through the pointer must be over before they are next used in any other way.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// #[target(is_device_ptr(p))]
+    /// fn clear_first(p: *mut i32) {
+    ///     // SAFETY: the caller passes the address of four elements, which nothing else uses.
+    ///     unsafe { p.write(0) }
+    /// }
+    ///
+    /// let mut x = Mapped::new(vec![1, 2, 3, 4]);
+    /// clear_first(x.as_device_ptr_mut());
+    /// assert_eq!(x, [0, 2, 3, 4]);
+    /// ```
     #[track_caller]
     pub fn as_device_ptr_mut(&mut self) -> *mut T {
         self.device_pointer(Device::current(), Access::Write)
@@ -192,6 +232,13 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
     }
 
     /// Assigns `value` to every element, on the device if the data is on one.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let mut x = Mapped::new(vec![1, 2, 3, 4]);
+    /// x.fill(5);
+    /// assert_eq!(x, [5; 4]);
+    /// ```
     #[inline]
     #[track_caller]
     pub fn fill(&mut self, value: T) {
@@ -221,6 +268,14 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
     }
 
     /// Assigns the elements of `source`, within a device if they are current on one.
+    ///
+    /// ```
+    /// # use omp::prelude::*;
+    /// let x = Mapped::new(vec![1, 2, 3, 4]);
+    /// let mut saved = Mapped::zeroed(4);
+    /// saved.copy_from(&x);
+    /// assert_eq!(saved, x);
+    /// ```
     ///
     /// # Panics
     /// If the lengths differ, or the copy fails.

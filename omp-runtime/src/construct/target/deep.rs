@@ -7,7 +7,7 @@
 use super::{Item, Launch, LaunchError, binding::Temporary};
 use crate::{
     Error, ErrorKind,
-    device::{Cause, Device, DeviceKind, Failure, Stream},
+    device::{Cause, Device, Failure, Stream},
     map::{HostSlice, Link, PointerKind},
     mapped::Residency,
     mapping::Mapping,
@@ -60,7 +60,7 @@ impl Node {
         let access = if link.kind == PointerKind::Shared { Access::Read } else { access };
         Node {
             access,
-            residency: link.residency.or(residency),
+            residency: link.residency().or(residency),
             location: Location::Outside(link.target.address),
             children: 0..0,
             link,
@@ -115,17 +115,18 @@ impl Launch<'_> {
         argument: Option<*mut u8>,
     ) -> Result<Address, LaunchError> {
         let device = self.region.device;
-        let root =
-            Link { slot: 0..0, target: block, kind: PointerKind::Unique, residency, retarget: |_, _| {} };
+        let root = Link {
+            slot: 0..0,
+            target: block,
+            kind: PointerKind::Unique,
+            tracker: residency.map(NonNull::cast),
+            retarget: |_, _| {},
+        };
         let (mut nodes, spare) = SPARE.try_with(Cell::take).unwrap_or_default();
         nodes.push(Node::new(root, access, None));
         let (mut layout, mut data_bytes, mut next) = (Layout::new::<()>(), 0, 0);
-        while let Some(&Node {
-            link: Link { target: block, residency: own_residency, .. },
-            access,
-            residency,
-            ..
-        }) = nodes.get(next)
+        while let Some(&Node { link: Link { target: block, tracker, .. }, access, residency, .. }) =
+            nodes.get(next)
         {
             let mut pack = || {
                 let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
@@ -137,7 +138,7 @@ impl Launch<'_> {
             nodes[next].location = if block.bytes() == 0 {
                 Location::Outside(block.address)
             } else if block.is_deep() {
-                if let (true, Some(residency)) = (device.is_host() && own_residency.is_some(), found) {
+                if let (true, Some(residency)) = (device.is_host() && tracker.is_some(), found) {
                     // SAFETY: the block is borrowed with the root.
                     unsafe {
                         residency.use_on_host(
@@ -216,7 +217,7 @@ impl Graph {
                 .flat_map(|node| self.children(node))
                 .any(|child| child.link.kind == PointerKind::Owning)
         };
-        if device.kind() == DeviceKind::Sim && omp_abi::image::embedded().is_empty() && could_free() {
+        if device.plugin().can_kernels_free_its_memory() && could_free() {
             return Err(Error::invalid(format_args!(
                 "{device} cannot let a kernel write {}, which owns memory: only a build with omp-offload's rustc \
                  wrapper proves that the kernel never frees or grows it",

@@ -5,7 +5,7 @@ use crate::{
     Error,
     construct::{Clause, Region},
     map::HostSlice,
-    mapped::Residency,
+    mapped::{Leaves, Residency},
     mapping::{EntryKind, EntryRef},
 };
 use omp_device::ownership::Access;
@@ -38,24 +38,15 @@ impl ScopeRefs {
     ) -> Result<ScopeRefs, Error> {
         let (device, mut refs) = (clause.region.device, ScopeRefs::default());
         clause.item.log(access, root.bytes());
-        let mut blocks = vec![(root, residency)];
-        while let Some((block, residency)) = blocks.pop().filter(|_| !device.is_host()) {
-            if block.is_deep() {
-                // SAFETY: it is reachable from `root`.
-                let links = unsafe { block.links() };
-                blocks.extend(
-                    links.map(|link| {
-                        (link.target, link.residency.map(|own| (own, Origin::Found)).or(residency))
-                    }),
-                );
-            } else if block.bytes() != 0 {
-                // SAFETY: whoever lent the root keeps its residencies alive.
-                refs.enter(
-                    clause,
-                    block,
-                    residency.map(|(residency, origin)| (unsafe { residency.as_ref() }, origin)),
-                )?;
-            }
+        if device.is_host() {
+            return Ok(refs);
+        }
+        // SAFETY: the caller keeps `root` borrowed.
+        for (leaf, inner) in unsafe { Leaves::All.under(root) } {
+            let nearest = inner.map(|inner| (inner, Origin::Found)).or(residency);
+            // SAFETY: whoever lent the root keeps its residencies alive.
+            let nearest = nearest.map(|(nearest, origin)| (unsafe { nearest.as_ref() }, origin));
+            refs.enter(clause, leaf, nearest)?;
         }
         Ok(refs)
     }

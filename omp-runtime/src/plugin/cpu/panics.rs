@@ -1,12 +1,12 @@
 //! Turns a CPU thread's panic into a value, as a GPU's report does.
 
+use crate::diagnostics::intercept_panics;
 use omp_abi::Panic;
 use omp_device::{cpu, primitives::Abandoned};
 use std::{
     cell::RefCell,
     panic::{self, AssertUnwindSafe, PanicHookInfo},
     sync::Once,
-    thread,
 };
 
 /// How a thread of a kernel ended.
@@ -30,18 +30,12 @@ fn identity() -> Option<(u32, u32)> {
 /// once, and leaves every other panic to the hook that was there before.
 pub(super) fn install_hook() {
     static INSTALLED: Once = Once::new();
-    // `set_hook` would panic in a region that runs in a destructor during unwinding.
-    if cfg!(panic = "unwind") && !thread::panicking() {
-        INSTALLED.call_once(|| {
-            let earlier = panic::take_hook();
-            panic::set_hook(Box::new(move |info| match (identity(), info.location()) {
-                (Some(thread), Some(place)) if unwinds(info) => {
-                    PLACES.with_borrow_mut(|places| places.push((thread, place.to_string())));
-                }
-                _ => earlier(info),
-            }));
-        });
-    }
+    intercept_panics(&INSTALLED, |info| {
+        let found = identity().zip(info.location()).filter(|_| unwinds(info));
+        found
+            .map(|(thread, place)| PLACES.with_borrow_mut(|places| places.push((thread, place.to_string()))))
+            .is_some()
+    });
 }
 
 /// A failed check of an unsafe precondition aborts, so its message must be printed now.
