@@ -78,6 +78,7 @@ pub(super) enum Entry {
 /// One running kernel.
 pub(super) struct Launch {
     pub(super) entry: Entry,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only the report of an overflow shows it"))]
     site: Site,
     argument: *const Header,
     pub(super) grid: Grid,
