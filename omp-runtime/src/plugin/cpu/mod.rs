@@ -78,7 +78,10 @@ pub(super) enum Entry {
 /// One running kernel.
 pub(super) struct Launch {
     pub(super) entry: Entry,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only the report of an overflow shows it"))]
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only the report of an overflow shows it")
+    )]
     site: Site,
     argument: *const Header,
     pub(super) grid: Grid,
