@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectSection};
 use omp_abi::{
     Mode,
-    image::{self, Kernel, Workers},
+    image::{self, Kernel, Variant, Workers},
 };
 use std::{
     fs,
@@ -12,14 +12,21 @@ use std::{
     path::Path,
 };
 
-/// One kernel, for each architecture that it was built for.
+/// One kernel, in each form and for each architecture that it was built for.
 type Variants<'a> = &'a [Kernel<'a>];
 
 fn table(kernels: &[(usize, Variants)]) -> String {
-    let heading = ["", "Kernel", "Source", "Mode", "Architectures", "Team memory", "Stack"].map(String::from);
+    let heading =
+        ["", "Kernel", "Source", "Mode", "Architectures", "Team memory", "Stack", "Block"].map(String::from);
     let row = |&(number, variants): &(usize, Variants)| {
-        let (first, archs) = (&variants[0], Vec::from_iter(variants.iter().map(|variant| variant.arch)));
-        let most = |bytes: fn(&Kernel) -> u32| variants.iter().map(bytes).max().unwrap_or(0).to_string();
+        let plain = || variants.iter().filter(|it| it.variant == Variant::Plain);
+        let blocks =
+            variants.iter().filter(|it| it.arch == variants[0].arch).filter_map(|it| match it.variant {
+                Variant::Jammed([rows, columns]) => Some(format!("{rows}x{columns}")),
+                _ => None,
+            });
+        let (first, archs) = (&variants[0], Vec::from_iter(plain().map(|variant| variant.arch)));
+        let most = |bytes: fn(&Kernel) -> u32| plain().map(bytes).max().unwrap_or(0).to_string();
         [
             number.to_string(),
             first.name.into(),
@@ -33,12 +40,13 @@ fn table(kernels: &[(usize, Variants)]) -> String {
             archs.join(","),
             most(|it| it.team_bytes),
             most(|it| it.stack_bytes),
+            Vec::from_iter(blocks).join(","),
         ]
     };
     let rows = Vec::from_iter([heading].into_iter().chain(kernels.iter().map(row)));
-    let widths: [usize; 7] =
+    let widths: [usize; 8] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; 7]| {
+    let line = |row: &[String; 8]| {
         row.iter()
             .zip(widths)
             .map(|(cell, width)| format!("{cell:<width$}  "))

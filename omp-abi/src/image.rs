@@ -16,6 +16,8 @@ pub struct Kernel<'a> {
     pub symbol: &'a CStr,
     /// Such as `sm_70`, `sm_90a`, `gfx942` or `sim`.
     pub arch: &'a str,
+    /// Which of its forms for that architecture this is.
+    pub variant: Variant,
     /// How its threads enter it.
     pub mode: Mode,
     /// What the threads besides the first do.
@@ -42,6 +44,41 @@ pub struct Kernel<'a> {
     pub code: &'a [u8],
 }
 
+/// A form of a kernel's code. Every kernel has the plain one, and the launch chooses among those that it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Variant {
+    /// A team is a thread block.
+    Plain,
+    /// Several teams share a thread block, along its second dimension. A team's size is a power of two, from
+    /// [`Variant::FEWEST_PACKED_THREADS`] up to a warp.
+    Packed,
+    /// A thread takes a block of so many rows and columns of the loop's iterations, and runs their inner loops as one.
+    /// A team has [`JAMMED_THREADS`](Variant::JAMMED_THREADS), and the loop is at least as large as all their blocks.
+    Jammed([u8; 2]),
+}
+
+impl Variant {
+    /// The most threads in a block of packed teams.
+    pub const PACKED_THREADS: u32 = 128;
+    /// The size of the smallest packed team.
+    pub const FEWEST_PACKED_THREADS: u32 = 4;
+    /// The size of a jammed kernel's teams.
+    pub const JAMMED_THREADS: u32 = 256;
+
+    fn encode(self) -> u32 {
+        u32::from_le_bytes(match self {
+            Variant::Plain => [0; 4],
+            Variant::Packed => [1, 0, 0, 0],
+            Variant::Jammed([rows, columns]) => [2, rows, columns, 0],
+        })
+    }
+
+    fn decode(word: u32) -> Option<Variant> {
+        let [kind, rows, columns, _] = word.to_le_bytes();
+        [Variant::Plain, Variant::Packed, Variant::Jammed([rows, columns])].get(usize::from(kind)).copied()
+    }
+}
+
 /// What a kernel has the threads of a team do, besides the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workers {
@@ -66,6 +103,7 @@ impl<'a> Kernel<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.id.to_le_bytes());
         for word in [
+            self.variant.encode(),
             self.mode as u32,
             self.workers as u32,
             self.argument_bytes,
@@ -105,6 +143,7 @@ impl<'a> Kernel<'a> {
         let mut word = || take(bytes).map(u32::from_le_bytes);
         Some(Kernel {
             id,
+            variant: Variant::decode(word()?)?,
             mode: if word()? == Mode::Spmd as u32 { Mode::Spmd } else { Mode::Generic },
             workers: *[Workers::RunAlong, Workers::Wait, Workers::Unused].get(word()? as usize)?,
             argument_bytes: word()?,
@@ -169,6 +208,7 @@ mod tests {
         place: "a.rs:1:2",
         symbol: c"gemm",
         arch: "sm_90a",
+        variant: Variant::Jammed([8, 4]),
         mode: Mode::Generic,
         workers: Workers::Wait,
         argument_bytes: 72,

@@ -28,6 +28,30 @@ impl fmt::Display for Mode {
     }
 }
 
+/// The trip counts of a kernel's loop, or of its collapsed loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trips {
+    /// Of all the loops together.
+    pub total: usize,
+    /// Of the loop round the innermost, if they are collapsed.
+    pub rows: Option<usize>,
+    /// Of the innermost.
+    pub columns: usize,
+}
+
+impl Trips {
+    /// The rows and columns of threads in a team of a [jammed](crate::image::Variant::Jammed) kernel.
+    pub const fn jammed_team(is_collapsed: bool) -> [usize; 2] {
+        if is_collapsed { [8, 32] } else { [1, 256] }
+    }
+}
+
+impl From<usize> for Trips {
+    fn from(trips: usize) -> Trips {
+        Trips { total: trips, rows: None, columns: trips }
+    }
+}
+
 /// A place in the user's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Site {

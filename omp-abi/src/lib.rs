@@ -8,6 +8,6 @@ mod report;
 pub mod sim;
 
 pub use arch::{Arch, Isa};
-pub use launch::{Header, MAX_ARGUMENT_BYTES, MAX_THREADS, Mode, Site};
+pub use launch::{Header, MAX_ARGUMENT_BYTES, MAX_THREADS, Mode, Site, Trips};
 pub use marker::{LIBRARY_PREFIX, PRIMITIVE_PREFIX};
 pub use report::{Output, Panic, Piece, RawPanic, Report, Stream, Text, render};

@@ -2,7 +2,7 @@
 
 use crate::{
     diagnostic::Diagnostic,
-    llvm::{Machine, Module, Value},
+    llvm::{Machine, Module},
     passes::{
         finish, generic, import,
         lower::{self, describe::Description, float_flags::Precision},
@@ -17,7 +17,7 @@ use crate::{
 };
 use omp_abi::{
     Arch, Isa, MAX_THREADS, Mode,
-    image::{self, Workers},
+    image::{self, Variant, Workers},
     symbol,
 };
 use std::{
@@ -37,10 +37,10 @@ pub struct Compiler<'a> {
     pub linker: &'a Linker,
 }
 
-/// A kernel, compiled for one architecture.
-pub struct Variant {
+/// One variant of a kernel, compiled for one architecture.
+pub struct Record {
     /// One [`image::Kernel::encode`].
-    pub record: Vec<u8>,
+    pub bytes: Vec<u8>,
     /// What the code was made from, if `OMP_DUMP` is set.
     pub ir: String,
 }
@@ -61,6 +61,7 @@ struct Lowered<'c> {
 /// A kernel that has been through every pass.
 struct Finished<'c> {
     module: Module<'c>,
+    variant: Variant,
     /// How many iterations of its loop run together.
     batch: u32,
     stack_bytes: u64,
@@ -75,7 +76,7 @@ impl Compiler<'_> {
     }
 
     /// `module` holds the function `entry` and what it reaches.
-    pub fn compile(&self, module: &Module<'_>, entry: &str) -> Result<Vec<Variant>, Errors> {
+    pub fn compile(&self, module: &Module<'_>, entry: &str) -> Result<Vec<Record>, Errors> {
         import::linkage::run(module);
         lower::describe::refuse_nesting(module, entry)?;
         let mode = lower::describe::mode(module.calls_to(symbol!(kernel))[0]);
@@ -89,7 +90,7 @@ impl Compiler<'_> {
             archs.retain(|arch| arch.isa == Isa::Host && *arch != own);
             archs.push(own);
         }
-        let mut variants = Vec::new();
+        let mut records = Vec::new();
         for arch in archs {
             let target = target(arch);
             let kernel = once(&mut lowered, target.lowering(mode), lower)?;
@@ -97,11 +98,19 @@ impl Compiler<'_> {
                 continue;
             }
             let key = (target.lowering(mode), target.tuned_for());
-            let variant = once(&mut finished, key, |&(_, tuned_for)| self.finish(kernel, tuned_for))
-                .and_then(|finished| self.emit(kernel, finished, arch, &*target));
-            variants.push(variant.map_err(|errors| at_kernel(errors, &kernel.description))?);
+            let place = |errors| at_kernel(errors, &kernel.description);
+            let finished = once(&mut finished, key, |&(_, tuned_for)| self.optimize(kernel, tuned_for))
+                .map_err(place)?;
+            // Only a launch of many teams with parallel regions makes its teams small.
+            let may_pack = mode == Mode::Generic && kernel.workers != Workers::Unused && !kernel.has_ptx;
+            for finished in finished {
+                let packed = (may_pack && target.can_pack(&finished.module)).then_some(Variant::Packed);
+                for variant in [finished.variant].into_iter().chain(packed) {
+                    records.push(self.emit(kernel, finished, arch, variant, &*target).map_err(place)?);
+                }
+            }
         }
-        Ok(variants)
+        Ok(records)
     }
 
     /// Links what `module` needs of the libraries, and makes the new code portable. Returns whether there was any.
@@ -189,19 +198,65 @@ impl Compiler<'_> {
         Ok((workers, scratch_bytes))
     }
 
-    fn finish<'c>(&self, lowered: &Lowered<'c>, tuned_for: Arch) -> Result<Finished<'c>, Errors> {
-        let description = &lowered.description;
-        let module = lowered.module.clone();
+    /// The plain variant, and any that are jammed.
+    fn optimize<'c>(&self, lowered: &Lowered<'c>, tuned_for: Arch) -> Result<Vec<Finished<'c>>, Errors> {
+        let Lowered { description, .. } = lowered;
         let machine = &target::nvptx_machine(tuned_for);
+        let simplified = |is_jammed| {
+            let module = lowered.module.clone();
+            optimize::jam::choose_loop(&module, is_jammed);
+            optimize::simplify::run(&module, self.settings.profile, machine);
+            optimize::pointer_loops::run(&module);
+            optimize::divisions::hoist(&module);
+            optimize::simplify::canonicalize_loops(&module, machine);
+            module
+        };
+        let module = simplified(false);
         let kernel = description.kernel(&module);
-        let batch = optimize(&module, kernel, description.mode, self.settings.profile, machine);
+        let batch = optimize::bounds::run(&module, kernel, description.mode);
+        run_llvm(&module, machine);
+        optimize::loads_first::run(&module, kernel, description.mode);
+        if description.mode == Mode::Generic {
+            optimize::counters::run(&module, kernel);
+        }
+        optimize::divisions::bypass_remainders(&module);
+        let mut variants = vec![self.finish(lowered, module, Variant::Plain, batch, machine)?];
+
+        // A dev build's overflow checks would be copied for every member of a block.
+        let takes_full_teams =
+            description.max_threads.is_none_or(|most| most >= Variant::JAMMED_THREADS.into());
+        let may_jam = self.settings.profile == Profile::Release && takes_full_teams;
+        if may_jam && optimize::jam::is_worth_trying(&lowered.module, description.kernel(&lowered.module)) {
+            let unfused = simplified(true);
+            for shape in optimize::jam::shapes(&unfused, description.kernel(&unfused)) {
+                let module = unfused.clone();
+                let kernel = description.kernel(&module);
+                optimize::jam::run(&module, kernel, shape);
+                optimize::bounds::run_jammed(&module, kernel);
+                run_llvm(&module, machine);
+                variants.push(self.finish(lowered, module, Variant::Jammed(shape), 1, machine)?);
+            }
+        }
+        Ok(variants)
+    }
+
+    fn finish<'c>(
+        &self,
+        lowered: &Lowered<'_>,
+        module: Module<'c>,
+        variant: Variant,
+        batch: u32,
+        machine: &Machine,
+    ) -> Result<Finished<'c>, Errors> {
+        let description = &lowered.description;
+        let kernel = description.kernel(&module);
         finish::validate::run(&module, kernel, description, &lowered.intrinsic_owners)?;
         finish::atomics::run(&module, machine);
         let stack_bytes = finish::stack::run(&module, kernel, self.settings.recursion_bytes)?;
         finish::panic_report::run(&module, kernel, machine);
         finish::names::run(&module);
         finish::lines::run(&module);
-        Ok(Finished { module, batch, stack_bytes })
+        Ok(Finished { module, variant, batch, stack_bytes })
     }
 
     fn emit(
@@ -209,24 +264,26 @@ impl Compiler<'_> {
         lowered: &Lowered<'_>,
         finished: &Finished<'_>,
         arch: Arch,
+        variant: Variant,
         target: &dyn Target,
-    ) -> Result<Variant, Errors> {
+    ) -> Result<Record, Errors> {
         let description = &lowered.description;
         let module = &finished.module.clone();
-        let mut team = target.translate(module, description);
+        let mut team = target.translate(module, description, variant);
         module.verify().unwrap_or_else(|error| panic!("a pass left broken IR: {error}"));
         let ir = if self.settings.dump.is_some() { module.to_string() } else { String::new() };
         let code = target.emit(module, description, &mut team)?;
 
         let word = |bytes: u64| u32::try_from(bytes).unwrap_or(u32::MAX);
         let site = &description.site;
-        let mut record = Vec::new();
+        let mut bytes = Vec::new();
         image::Kernel {
             id: description.id,
             name: &description.name,
             place: &format!("{}:{}:{}", site.file, site.line, site.column),
             symbol: &CString::new(&*description.symbol).expect("an identifier holds no NUL"),
             arch: arch.name,
+            variant,
             mode: description.mode,
             argument_bytes: word(description.argument_bytes),
             argument_align: word(description.argument_align),
@@ -240,15 +297,13 @@ impl Compiler<'_> {
             prints: lowered.prints,
             code: &code,
         }
-        .encode(&mut record);
-        Ok(Variant { record, ir })
+        .encode(&mut bytes);
+        Ok(Record { bytes, ir })
     }
 }
 
-/// Returns how many iterations of the kernel's loop run together.
-fn optimize(module: &Module<'_>, kernel: Value, mode: Mode, profile: Profile, machine: &Machine) -> u32 {
-    optimize::simplify::run(module, profile, machine);
-    let batch = optimize::bounds::run(module, kernel, mode);
+/// LLVM's own optimiser, and then the copies that it leaves.
+fn run_llvm(module: &Module<'_>, machine: &Machine) {
     module.run(machine, "default<O3>");
     if optimize::copies::run(module) {
         module.run(
@@ -256,11 +311,6 @@ fn optimize(module: &Module<'_>, kernel: Value, mode: Mode, profile: Profile, ma
             "always-inline,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,dse)",
         );
     }
-    optimize::loads_first::run(module, kernel, mode);
-    if mode == Mode::Generic {
-        optimize::counters::run(module, kernel);
-    }
-    batch
 }
 
 /// The result of a stage, which runs only if no other architecture has needed it.

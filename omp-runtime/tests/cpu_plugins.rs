@@ -166,8 +166,11 @@ fn the_host_cuts_a_loop_finer_as_it_grows() {
     let (mut queue, kernel) = (host().queue().unwrap(), Kernel::of::<Spmd, (), _>(|()| ()));
     let mut teams =
         |work| queue.plan(&kernel, Request { work, teams: None, threads: None, bytes: 0 }).unwrap().teams;
-    assert_eq!([0, 5, 1000, 12_800, 1 << 30].map(|trips| teams(Work::Loop(trips))), [1, 5, 32, 100, 512]);
-    assert_eq!([12_800, 1 << 30].map(|trips| teams(Work::ResidentLoop(trips))), [32, 512]);
+    assert_eq!(
+        [0, 5, 1000, 12_800, 1 << 30].map(|trips| teams(Work::Loop(trips.into()))),
+        [1, 5, 32, 100, 512]
+    );
+    assert_eq!([12_800, 1 << 30].map(|trips| teams(Work::ResidentLoop(trips.into()))), [32, 512]);
 }
 
 #[test]
@@ -251,7 +254,7 @@ fn a_deadlock_is_reported_with_its_line() {
 fn sim_reports_endless_spinning() {
     let panic = panic_of(run::<Spmd, _>(sim(), block(1, 2), (), |()| {
         while thread_id() == 1 {
-            primitives::pause(Location::caller());
+            primitives::pause(0, Location::caller());
         }
     }));
     assert!(panic.message.contains("thread 1 spins at"), "{}", panic.message);

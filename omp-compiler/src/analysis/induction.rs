@@ -2,15 +2,53 @@
 
 use super::loops::Loop;
 use crate::llvm::{Block, Builder, Kind, Module, Opcode, Predicate, Type, TypeKind, Value};
+use std::collections::HashMap;
 
-/// A branch that stays in the loop while `left predicate right` holds, where `right` is invariant.
+/// A call that marks where code that has no effects gives up. A branch to it counts as a check.
+pub const GIVE_UP: &str = "__omp_give_up";
+/// How many blocks are searched for the panic behind a branch.
+const MAX_PANIC_BLOCKS: usize = 24;
+
+/// A branch that stays in the loop, or panics.
+#[derive(Clone, Copy)]
+pub struct Check {
+    pub from: Block,
+    pub stays_if: bool,
+}
+
+impl Check {
+    pub fn condition(self) -> Value {
+        self.from.condition().expect("it is a branch")
+    }
+}
+
+/// A branch that stays in the loop while its test holds.
 pub struct Exit {
     pub from: Block,
     pub stays_if: bool,
+    pub test: Test,
+}
+
+/// `left predicate right`, on integers. If either side is invariant, `right` is.
+#[derive(Clone, Copy)]
+pub struct Test {
     predicate: Predicate,
     left: Value,
     pub right: Value,
-    pub panics: bool,
+}
+
+impl Test {
+    /// That `comparison` is `truth`.
+    fn new(body: &Loop, comparison: Value, truth: bool) -> Option<Test> {
+        let predicate = if truth { comparison.predicate()? } else { comparison.predicate()?.inverse() };
+        let (left, right) = (comparison.operand(0), comparison.operand(1));
+        matches!(left.ty().kind(), TypeKind::Int(..=64)).then_some(())?;
+        Some(if body.is_invariant(right) {
+            Test { predicate, left, right }
+        } else {
+            Test { predicate: predicate.swapped(), left: right, right: left }
+        })
+    }
 }
 
 /// `start + iteration * step`, in wrapping arithmetic.
@@ -20,35 +58,63 @@ struct Affine {
     step: Value,
 }
 
-/// The way out of the loop from this block, if it is of that form.
-pub fn exit(body: &Loop, from: Block) -> Option<Exit> {
-    let condition = from.condition()?;
+/// If a block branches out of the loop: the value of its condition for staying, and whether leaving means a panic.
+fn way_out(body: &Loop, from: Block) -> Option<(bool, bool)> {
+    from.condition()?;
     let [then, otherwise] = from.successors()[..] else { return None };
     let stays_if = body.contains(then);
-    if stays_if == body.contains(otherwise) {
-        return None;
+    (stays_if != body.contains(otherwise)).then_some(())?;
+    // Where several tests share a branch, more branches find out which has failed.
+    let mut outside = vec![if stays_if { otherwise } else { then }];
+    for _ in 0..MAX_PANIC_BLOCKS {
+        let Some(block) = outside.pop() else { return Some((stays_if, true)) };
+        if block.terminator().previous().and_then(Value::callee_name).is_some_and(|name| name == GIVE_UP) {
+            continue;
+        }
+        if block.successors().is_empty() && !block.terminator().is(Opcode::Unreachable) {
+            break;
+        }
+        outside.extend(block.successors());
     }
-    let predicate = if stays_if { condition.predicate()? } else { condition.predicate()?.inverse() };
-    let (left, right) = (condition.operand(0), condition.operand(1));
-    // An index that does not move in this loop may stand on either side of its check.
-    let is_reversed = body.is_invariant(left) && matches!(predicate, Predicate::Ugt | Predicate::Uge);
-    let (predicate, left, right) = if body.is_invariant(right) && !is_reversed {
-        (predicate, left, right)
+    Some((stays_if, false))
+}
+
+/// The check that ends this block, if it has one.
+pub fn check(body: &Loop, from: Block) -> Option<Check> {
+    way_out(body, from).and_then(|(stays_if, panics)| panics.then_some(Check { from, stays_if }))
+}
+
+/// The way out of the loop from this block, if it is no panic, and compares something with an invariant.
+pub fn exit(body: &Loop, from: Block) -> Option<Exit> {
+    let (stays_if, false) = way_out(body, from)? else { return None };
+    let test = Test::new(body, from.condition()?, stays_if).filter(|test| body.is_invariant(test.right))?;
+    Some(Exit { from, stays_if, test })
+}
+
+struct Condition {
+    holds: Value,
+    /// If it says that an index is below a length: what it has in common with its neighbours, and its constant part.
+    index: Option<(Neighbourhood, i64)>,
+}
+
+/// Indices that differ only by constants. If the lowest and the highest are in range, so are those between.
+#[derive(PartialEq)]
+struct Neighbourhood {
+    terms: HashMap<Value, u32>,
+    length: Value,
+    last: Value,
+}
+
+/// Adds the terms of a sum to `terms`, but for its small constants, whose total it returns.
+fn split_sum(sum: Value, terms: &mut HashMap<Value, u32>, depth: u32) -> i64 {
+    if let Some(constant) = sum.as_i64().filter(|&it| i32::try_from(it).is_ok()) {
+        constant
+    } else if depth > 0 && (sum.is(Opcode::Add) || sum.is_disjoint_or()) {
+        sum.operands().into_iter().map(|term| split_sum(term, terms, depth - 1)).sum()
     } else {
-        (predicate.swapped(), right, left)
-    };
-    let next = |block: &Block| if let [only] = block.successors()[..] { Some(only) } else { None };
-    let mut outside = std::iter::successors(Some(if stays_if { otherwise } else { then }), next).take(4);
-    let panics = outside.any(|block| block.terminator().is(Opcode::Unreachable));
-    let is_integer = matches!(left.ty().kind(), TypeKind::Int(..=64));
-    (is_integer && body.is_invariant(right)).then_some(Exit {
-        from,
-        stays_if,
-        predicate,
-        left,
-        right,
-        panics,
-    })
+        *terms.entry(sum).or_default() += 1;
+        0
+    }
 }
 
 /// Builds, before the loop, the conditions under which its checks cannot fail.
@@ -57,7 +123,7 @@ pub struct Proof<'a> {
     builder: &'a Builder<'a>,
     body: &'a Loop,
     latch: Block,
-    pub conditions: Vec<Value>,
+    conditions: Vec<Condition>,
     /// The number of the last iteration that matters, from 0, once it is known.
     pub last: Option<Value>,
     /// The counter that is taken to move by 1. No other then moves in step with it.
@@ -81,7 +147,7 @@ impl<'a> Proof<'a> {
     /// If `end` tests the next value of a counter whose step is known only at run time, as a worksharing loop's
     /// does: the counter and its step. From here on the proof takes the counter to visit every number below the
     /// limit. That needs no division, and is the same for all threads.
-    pub fn over_whole_range(&mut self, end: &Exit) -> Option<(Value, Value)> {
+    pub fn over_whole_range(&mut self, end: Test) -> Option<(Value, Value)> {
         let builder = self.builder;
         let mut counters = self.body.header.phis().into_iter();
         let counter = counters.find(|phi| phi.incoming().contains(&(end.left, self.latch)))?;
@@ -96,10 +162,20 @@ impl<'a> Proof<'a> {
 
     /// Whether all the conditions hold. An operand may be poison where the loop would never have used it.
     pub fn holds(&self) -> Value {
+        let builder = self.builder;
+        let needed = self.conditions.iter().map(|condition| {
+            let Some((own, offset)) = &condition.index else { return condition.holds };
+            let indices = self.conditions.iter().filter_map(|it| it.index.as_ref());
+            let others = || indices.clone().filter(|it| it.0 == *own).map(|it| it.1);
+            if others().any(|it| it < *offset) && others().any(|it| it > *offset) {
+                // Then the way from the lowest to the highest does not wrap.
+                builder.compare(Predicate::Sge, own.length, own.length.ty().zero())
+            } else {
+                condition.holds
+            }
+        });
         let all = self.module.context.int(1).constant(1);
-        self.conditions
-            .iter()
-            .fold(all, |all, &next| self.builder.binary(Opcode::And, self.builder.freeze(next), all))
+        needed.fold(all, |all, next| builder.binary(Opcode::And, builder.freeze(next), all))
     }
 
     /// Wide enough that nothing computed from 64-bit numbers wraps back into their range.
@@ -107,12 +183,12 @@ impl<'a> Proof<'a> {
         self.module.context.int(128)
     }
 
-    fn require(&mut self, predicate: Predicate, left: Value, right: Value) {
-        self.conditions.push(self.builder.compare(predicate, left, right));
+    pub fn require(&mut self, predicate: Predicate, left: Value, right: Value) {
+        self.conditions.push(Condition { holds: self.builder.compare(predicate, left, right), index: None });
     }
 
     /// The iteration in which `end` leaves the loop, as a 64-bit number.
-    pub fn leaves_at(&mut self, end: &Exit) -> Option<Value> {
+    pub fn leaves_at(&mut self, end: Test) -> Option<Value> {
         let builder = self.builder;
         let Affine { start, step } = self.affine(end.left)?;
         let (ty, limit) = (start.ty(), end.right);
@@ -121,6 +197,10 @@ impl<'a> Proof<'a> {
         let count = match (end.predicate, step.as_i64()?) {
             (Predicate::Ne | Predicate::Ult | Predicate::Slt, 1) => up,
             (Predicate::Ne | Predicate::Ugt | Predicate::Sgt, -1) => down,
+            (Predicate::Ne, 2..) => {
+                self.require(Predicate::Eq, builder.binary(Opcode::URem, up, step), ty.zero());
+                builder.binary(Opcode::UDiv, up, step)
+            }
             (Predicate::Ult, 2..) => {
                 // The counter must not wrap on its way past the limit.
                 self.require(Predicate::Ule, limit, builder.binary(Opcode::Sub, ty.zero(), step));
@@ -143,23 +223,89 @@ impl<'a> Proof<'a> {
         Some([first, builder.binary(Opcode::Add, first, distance)])
     }
 
-    pub fn passes(&mut self, check: &Exit) -> Option<()> {
-        // LLVM turns the check of an index that counts up from 0 into `index != len`.
-        if check.predicate == Predicate::Ne {
-            let fails_at = self.leaves_at(check)?;
-            self.require(Predicate::Ult, self.last?, fails_at);
+    /// Adds the conditions under which a check never fails, if there are any to be had.
+    pub fn passes(&mut self, check: Check) -> bool {
+        let known = self.conditions.len();
+        let is_proved = self.always(check.condition(), check.stays_if).is_some();
+        if !is_proved {
+            self.conditions.truncate(known);
+        }
+        is_proved
+    }
+
+    fn always(&mut self, condition: Value, truth: bool) -> Option<()> {
+        if self.body.is_invariant(condition) {
+            self.require(Predicate::Eq, condition, condition.ty().constant(truth.into()));
             return Some(());
         }
-        if !matches!(check.predicate, Predicate::Ult | Predicate::Ule) {
-            return None;
+        let is = |index, wanted: bool| condition.operand(index).as_u64() == Some(wanted.into());
+        // For `&&` to hold both sides must, and for `||` one will do. LLVM writes either as a `select` too.
+        let (sides, needs_both) = match condition.opcode()? {
+            Opcode::ICmp => return self.always_holds(Test::new(self.body, condition, truth)?),
+            Opcode::Xor if is(1, true) => return self.always(condition.operand(0), !truth),
+            Opcode::And => ([0, 1], truth),
+            Opcode::Or => ([0, 1], !truth),
+            Opcode::Select if is(2, false) => ([0, 1], truth),
+            Opcode::Select if is(1, true) => ([0, 2], !truth),
+            _ => return None,
+        };
+        let sides = sides.map(|index| condition.operand(index));
+        if needs_both {
+            return sides.into_iter().try_for_each(|side| self.always(side, truth));
         }
-        let index = self.affine(check.left)?;
-        let limit = self.builder.cast(Opcode::ZExt, check.right, self.exact());
-        // A negative end is a huge one to this comparison.
-        for end in self.ends(index, Opcode::ZExt)? {
-            self.require(check.predicate, end, limit);
+        let mut either = None;
+        for side in sides {
+            let others = std::mem::take(&mut self.conditions);
+            let holds = self.always(side, truth).map(|()| self.holds());
+            self.conditions = others;
+            either = holds.into_iter().chain(either).reduce(|a, b| self.builder.binary(Opcode::Or, a, b));
         }
+        self.conditions.push(Condition { holds: either?, index: None });
         Some(())
+    }
+
+    fn always_holds(&mut self, test: Test) -> Option<()> {
+        use Predicate::*;
+        let is_fixed = self.body.is_invariant(test.right);
+        // LLVM turns the check of an index that counts up from 0 into `index != len`.
+        if test.predicate == Ne {
+            let fails_at = is_fixed.then(|| self.leaves_at(test))??;
+            self.require(Ult, self.last?, fails_at);
+            return Some(());
+        }
+        let (left, right) = (self.affine(test.left)?, self.affine(test.right)?);
+        if test.predicate == Eq {
+            self.require(Eq, left.start, right.start);
+            self.require(Eq, left.step, right.step);
+            return Some(());
+        }
+        // Two lines that do not wrap, and are in order at both ends, are in order throughout.
+        let extend =
+            if matches!(test.predicate, Slt | Sle | Sgt | Sge) { Opcode::SExt } else { Opcode::ZExt };
+        let sides = if is_fixed && matches!(test.predicate, Ult | Ule) {
+            // An end that has wrapped, either way, is a huge one to this comparison.
+            [self.ends(left, extend)?, [self.builder.cast(extend, test.right, self.exact()); 2]]
+        } else {
+            [self.ends_without_wrapping(left, extend)?, self.ends_without_wrapping(right, extend)?]
+        };
+        let [first, last] =
+            [0, 1].map(|end| self.builder.compare(test.predicate, sides[0][end], sides[1][end]));
+        let is_index = is_fixed && test.predicate == Ult && test.left.ty() == self.module.context.int(64);
+        let index = self.last.filter(|_| is_index).map(|last| {
+            let mut terms = HashMap::new();
+            let offset = split_sum(test.left, &mut terms, 4);
+            (Neighbourhood { terms, length: test.right, last }, offset)
+        });
+        self.conditions.push(Condition { holds: self.builder.binary(Opcode::And, first, last), index });
+        Some(())
+    }
+
+    fn ends_without_wrapping(&mut self, line: Affine, extend: Opcode) -> Option<[Value; 2]> {
+        let [first, last] = self.ends(line, extend)?;
+        let wrapped =
+            self.builder.cast(extend, self.builder.cast(Opcode::Trunc, last, line.start.ty()), self.exact());
+        self.require(Predicate::Eq, last, wrapped);
+        Some([first, last])
     }
 
     /// The first address of a load that moves on by its own size in each iteration.
@@ -179,6 +325,12 @@ impl<'a> Proof<'a> {
         })
     }
 
+    /// What each iteration adds to an integer, if that needs no condition.
+    pub fn step(&mut self, value: Value) -> Option<Value> {
+        let known = self.conditions.len();
+        self.affine(value).filter(|_| self.conditions.len() == known).map(|line| line.step)
+    }
+
     /// The bytes by which an address moves in each iteration, if that needs no condition.
     pub fn stride(&mut self, address: Value) -> Option<Value> {
         let (builder, word) = (self.builder, self.module.context.int(64));
@@ -186,8 +338,7 @@ impl<'a> Proof<'a> {
             return Some(word.zero());
         }
         let [base, index] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
-        let known = self.conditions.len();
-        let step = self.affine(index).filter(|_| index.ty() == word && self.conditions.len() == known)?.step;
+        let step = self.step(index).filter(|_| index.ty() == word)?;
         let size = word.constant(self.module.size_of(address.indexed_type()));
         Some(builder.binary(Opcode::Add, self.stride(base)?, builder.binary(Opcode::Mul, step, size)))
     }
@@ -202,16 +353,16 @@ impl<'a> Proof<'a> {
             |Affine { start, step }, f: &dyn Fn(Value) -> Value| Affine { start: f(start), step: f(step) };
         match if value.is_disjoint_or() { Opcode::Add } else { value.opcode()? } {
             Opcode::Phi if value.block() == body.header => {
-                let (next, start): (Vec<_>, Vec<_>) =
-                    value.incoming().into_iter().partition(|edge| edge.1 == self.latch);
-                let ([(next, _)], [(start, _)]) = (&next[..], &start[..]) else { return None };
-                let operands = next.is(Opcode::Add).then(|| next.operands())?;
-                let step = *operands.iter().find(|&&operand| body.is_invariant(operand))?;
-                operands.contains(&value).then_some(())?;
+                let step = body.step_of(value)?;
+                let [(start, _)] =
+                    Vec::from_iter(value.incoming().into_iter().filter(|edge| edge.1 != self.latch))[..]
+                else {
+                    return None;
+                };
                 match self.dense {
                     Some(counter) => (counter == value)
                         .then(|| Affine { start: value.ty().zero(), step: value.ty().constant(1) }),
-                    None => Some(Affine { start: *start, step }),
+                    None => Some(Affine { start, step }),
                 }
             }
             opcode @ (Opcode::Add | Opcode::Sub) => {
@@ -236,10 +387,7 @@ impl<'a> Proof<'a> {
             // Still affine if the narrow value does not wrap.
             extend @ (Opcode::ZExt | Opcode::SExt) => {
                 let narrow = self.affine(value.operand(0))?;
-                let [_, last] = self.ends(narrow, extend)?;
-                let wrapped =
-                    builder.cast(extend, builder.cast(Opcode::Trunc, last, narrow.start.ty()), self.exact());
-                self.require(Predicate::Eq, last, wrapped);
+                self.ends_without_wrapping(narrow, extend)?;
                 let start = builder.cast(extend, narrow.start, value.ty());
                 Some(Affine { start, step: builder.cast(Opcode::SExt, narrow.step, value.ty()) })
             }

@@ -1,6 +1,6 @@
 //! Dominators and natural loops, which LLVM's C API does not offer.
 
-use crate::llvm::{Block, Kind, Value};
+use crate::llvm::{Block, Kind, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 
 pub struct Loop {
@@ -19,6 +19,26 @@ impl Loop {
 
     pub fn is_invariant(&self, value: Value) -> bool {
         value.kind() != Kind::Instruction || !self.contains(value.block())
+    }
+
+    /// The one block outside that leads to the header, if it leads nowhere else.
+    pub fn preheader(&self) -> Option<Block> {
+        let [only] =
+            Vec::from_iter(self.header.predecessors().into_iter().filter(|&from| !self.contains(from)))[..]
+        else {
+            return None;
+        };
+        (only.successors().len() == 1).then_some(only)
+    }
+
+    /// If `value` is a phi of the header, and each iteration adds the same to it: that step.
+    pub fn step_of(&self, value: Value) -> Option<Value> {
+        let [latch] = self.latches[..] else { return None };
+        (value.is(Opcode::Phi) && value.block() == self.header).then_some(())?;
+        let next = value.incoming_from(latch);
+        let operands =
+            next.is(Opcode::Add).then(|| next.operands()).filter(|operands| operands.contains(&value))?;
+        operands.into_iter().find(|&operand| self.is_invariant(operand))
     }
 }
 
@@ -76,6 +96,11 @@ impl Flow {
     /// Whether every path to `lower` passes `upper`. Both must be reachable.
     pub fn dominates(&self, upper: Block, lower: Block) -> bool {
         self.is_above(self.number[&upper], self.number[&lower])
+    }
+
+    /// How many loops hold this one, itself included.
+    pub fn depth(&self, body: &Loop) -> usize {
+        self.loops.iter().filter(|it| it.contains(body.header)).count()
     }
 
     pub fn innermost_around(&self, block: Block) -> Option<&Loop> {

@@ -4,14 +4,14 @@ use crate::{
     diagnostic::{Context as _, Diagnostic},
     driver::cache,
     llvm::{self, Context, Machine, Output},
-    pipeline::{Compiler, Variant},
+    pipeline::{Compiler, Record},
     program::library::Libraries,
     program::{Batch, Program},
     settings::{Profile, Settings},
     symbol,
     target::{self, Linker},
 };
-use omp_abi::Arch;
+use omp_abi::{Arch, image::Variant};
 use std::{
     collections::HashSet,
     fs, io,
@@ -106,26 +106,34 @@ fn compile(
     let compiled = compiler.compile(&batch.kernel(&Context::new(), entry), entry);
     Progress::end(entry);
     let mut records = Vec::new();
-    for variant in compiled? {
+    for record in compiled? {
         if let Some(folder) = &job.settings.dump {
-            dump(job, folder, &variant)
+            dump(job, folder, &record)
                 .context(format_args!("cannot write to {}, which OMP_DUMP names", folder.display()))?;
         }
-        records.extend(variant.record);
+        records.extend(record.bytes);
     }
     cache.write(&records).context(format_args!("cannot write to {}", job.cache.display()))?;
     Ok(records)
 }
 
-fn dump(job: &Job<'_>, folder: &Path, variant: &Variant) -> io::Result<()> {
-    let kernel = omp_abi::image::decode(&variant.record).expect("we wrote this record")[0];
+fn dump(job: &Job<'_>, folder: &Path, record: &Record) -> io::Result<()> {
+    let kernel = omp_abi::image::decode(&record.bytes).expect("we wrote this record")[0];
     let profile = if job.settings.profile == Profile::Dev { "dev" } else { "release" };
     let (symbol, id) = (kernel.symbol.to_string_lossy(), kernel.id as u32);
+    let variant = match kernel.variant {
+        Variant::Plain => String::new(),
+        Variant::Packed => ".packed".into(),
+        Variant::Jammed([rows, columns]) => format!(".{rows}x{columns}"),
+    };
     let path = |extension| {
-        folder.join(format!("{}.{symbol}.{id:08x}.{profile}.{}.{extension}", job.crate_name, kernel.arch))
+        folder.join(format!(
+            "{}.{symbol}.{id:08x}.{profile}.{}{variant}.{extension}",
+            job.crate_name, kernel.arch
+        ))
     };
     fs::create_dir_all(folder)?;
-    fs::write(path("ll"), &variant.ir)?;
+    fs::write(path("ll"), &record.ir)?;
     match kernel.ptx() {
         Some(ptx) => fs::write(path("ptx"), ptx.to_bytes()),
         None if kernel.arch == omp_abi::sim::ARCH => fs::write(path("so"), kernel.code),
@@ -142,7 +150,7 @@ fn embed(triple: &str, records: &[u8]) -> Result<Vec<u8>, Diagnostic> {
     let mut bytes = Vec::new();
     kernels
         .iter()
-        .filter(|kernel| seen.insert((kernel.id, kernel.arch)))
+        .filter(|kernel| seen.insert((kernel.id, kernel.arch, kernel.variant)))
         .for_each(|kernel| kernel.encode(&mut bytes));
 
     let machine = Machine::new(triple, "", "")

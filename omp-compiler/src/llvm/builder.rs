@@ -64,6 +64,14 @@ impl<'m> Builder<'m> {
         Value(llvm!(BuildFreeze(self.raw, value.0, UNNAMED)))
     }
 
+    /// The same 64-bit integer, but no analysis of LLVM's can tell. It costs no instruction.
+    pub fn opaque(&self, value: Value) -> Value {
+        let double = self.module.context.double();
+        let fenced =
+            self.call("llvm.arithmetic.fence.f64", double, &[self.cast(Opcode::BitCast, value, double)]);
+        self.cast(Opcode::BitCast, fenced, value.ty())
+    }
+
     pub fn alloca(&self, ty: Type) -> Value {
         Value(llvm!(BuildAlloca(self.raw, ty.0, UNNAMED)))
     }
@@ -148,6 +156,27 @@ impl<'m> Builder<'m> {
         let copy = llvm!(InstructionClone(instruction.0));
         llvm!(InsertIntoBuilder(self.raw, copy));
         Value(copy)
+    }
+
+    /// A copy of `instruction`, with the operands that `replace` gives.
+    pub fn copy_with(&self, instruction: Value, replace: impl Fn(Value) -> Option<Value>) -> Value {
+        let copy = self.copy(instruction);
+        for (index, operand) in instruction.operands().into_iter().enumerate() {
+            replace(operand).inspect(|&new| copy.set_operand(index, new));
+        }
+        copy
+    }
+
+    /// What a constant expression computes, of other operands.
+    pub fn expression(&self, constant: Value, operands: &[Value]) -> Value {
+        match (constant.opcode().expect("a known operation"), operands) {
+            (Opcode::Gep, [base, indices @ ..]) => {
+                let (ty, count) = (constant.indexed_type().0, indices.len() as u32);
+                Value(llvm!(BuildGEP2(self.raw, ty, base.0, indices.as_ptr().cast(), count, UNNAMED)))
+            }
+            (opcode, &[left, right]) => self.binary(opcode, left, right),
+            (opcode, _) => self.cast(opcode, operands[0], constant.ty()),
+        }
     }
 }
 

@@ -19,6 +19,8 @@ const OPTIONS: &[&CStr] = &[
     c"-disable-auto-upgrade-debug-info",
     // A tile's loops must unroll fully for its accumulators to become registers.
     c"-unroll-threshold-aggressive=2000",
+    // A loop's footprint is one local with hundreds of uses. It folds only if LLVM sees that its address stays private.
+    c"-capture-tracking-max-uses-to-explore=4000",
 ];
 
 /// Opens the shared library at `path`. It must come before any other use of this module.

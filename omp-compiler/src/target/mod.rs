@@ -15,7 +15,7 @@ use crate::{
     llvm::{Builder, Machine, Module, Value},
     passes::lower::{describe::Description, team_memory::Footprint},
 };
-use omp_abi::{Arch, Isa, Mode};
+use omp_abi::{Arch, Isa, Mode, image::Variant};
 
 /// What differs from one kind of processor to another.
 pub trait Target {
@@ -34,8 +34,13 @@ pub trait Target {
         false
     }
 
+    /// Whether a finished kernel can also be translated to [`Variant::Packed`].
+    fn can_pack(&self, _module: &Module<'_>) -> bool {
+        false
+    }
+
     /// Lays out team memory, and makes the finished module one for this target.
-    fn translate(&self, module: &Module<'_>, description: &Description) -> Footprint;
+    fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> Footprint;
 
     /// The code of a translated module, as the runtime loads it. It corrects `team` if the code says otherwise.
     fn emit(

@@ -8,4 +8,5 @@ pub mod parallel;
 pub mod primitives;
 mod print;
 pub mod team;
+mod tiling;
 pub mod workshare;

@@ -195,10 +195,39 @@ pub fn team_memory(key: u64, bytes: usize, align: usize) -> *mut u8 {
     in_team("team memory", |t| t.shared.memory(key, layout))
 }
 
-/// One turn of a spin loop.
+/// Whether this is a form of the kernel in which a thread takes a block of iterations. A constant in GPU code.
+#[unsafe(export_name = symbol!(is_jammed))]
+#[inline(never)]
+pub fn is_jammed() -> bool {
+    black_box(false)
+}
+
+/// A block's rows (axis 0) or columns (axis 1). A constant in GPU code.
+#[unsafe(export_name = symbol!(block_size))]
+#[inline(never)]
+pub fn block_size(axis: u32) -> usize {
+    black_box((axis, 1)).1
+}
+
+/// Returns `place`, and shows the compiler that it is the running iteration's row or column in its block.
+#[unsafe(export_name = symbol!(block_member))]
+#[inline(never)]
+pub fn block_member(axis: u32, place: usize) -> usize {
+    black_box((axis, place)).1
+}
+
+/// The most iterations of a collapsed loop that a thread should take in a row. A constant in GPU code.
+#[unsafe(export_name = symbol!(longest_run))]
+#[inline(never)]
+pub fn longest_run() -> u32 {
+    black_box(4)
+}
+
+/// One turn of a spin loop, in which a GPU thread sleeps for up to twice this time.
 #[unsafe(export_name = symbol!(pause))]
 #[inline(never)]
-pub fn pause(at: Caller) {
+pub fn pause(nanoseconds: u32, at: Caller) {
+    black_box(nanoseconds);
     cpu::current(|t| t.shared.pause(t.thread, at));
 }
 

@@ -3,10 +3,11 @@
 
 use super::{
     level::is_initial_device,
-    nest::{for_each, product, split, split_in_blocks},
+    nest::{for_each, product, split},
     parallel::ActiveThreads,
     primitives,
     team::{self, TeamSlot},
+    tiling,
 };
 use std::{
     panic::Location,
@@ -86,22 +87,22 @@ impl StaticShare {
     }
 }
 
-/// Neighbouring GPU threads want neighbouring elements. A host thread wants its own cache lines.
+/// A host thread wants its own cache lines, and so a contiguous block of iterations.
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn auto<const N: usize>(
-    nest: [usize; N],
-    [rank, among]: [usize; 2],
-    place: impl Fn(usize, [usize; N]) -> [usize; N],
-    mut body: impl FnMut([usize; N]),
-) {
-    let trips = product(nest);
+fn in_blocks<const N: usize>(nest: [usize; N], [rank, among]: [usize; 2], body: impl FnMut([usize; N])) {
+    let StaticShare { first, count, .. } = StaticShare::of(product(nest), Schedule::Blocks, rank, among);
+    for_each(first..first + count, nest, body);
+}
+
+/// Neighbouring GPU threads want neighbouring elements, so they take the iterations in turn.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn auto<const N: usize>(nest: [usize; N], [rank, among]: [usize; 2], mut body: impl FnMut([usize; N])) {
     if is_initial_device() {
-        let StaticShare { first, count, .. } = StaticShare::of(trips, Schedule::Blocks, rank, among);
-        return for_each(first..first + count, nest, body);
+        return in_blocks(nest, [rank, among], body);
     }
-    let mut k = rank;
+    let (trips, mut k) = (product(nest), rank);
     while k < trips {
-        body(place(k, nest));
+        body(split(k, nest));
         // A loop that came near 2^64 would never have got here.
         k = k.wrapping_add(among);
     }
@@ -111,8 +112,9 @@ fn auto<const N: usize>(
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn over_all_threads<const N: usize>(nest: [usize; N], body: impl FnMut([usize; N])) {
     let (threads, teams) = (primitives::team_size() as usize, primitives::team_count() as usize);
-    let rank = primitives::team_id() as usize * threads + primitives::thread_id() as usize;
-    auto(nest, [rank, teams * threads], split_in_blocks, body);
+    let place =
+        [primitives::team_id() as usize * threads + primitives::thread_id() as usize, teams * threads];
+    if is_initial_device() { in_blocks(nest, place, body) } else { tiling::for_each(nest, place, body) }
 }
 
 /// `teams_distribute_parallel_for` with a `dist_schedule` or a `schedule`.
@@ -140,7 +142,7 @@ pub unsafe fn over_teams_then_threads<const N: usize>(
 pub fn over_teams<const N: usize>(nest: [usize; N], schedule: Schedule, mut body: impl FnMut([usize; N])) {
     let (team, teams) = (primitives::team_id() as usize, primitives::team_count() as usize);
     if schedule == Schedule::Auto {
-        return auto(nest, [team, teams], split, body);
+        return auto(nest, [team, teams], body);
     }
     let share = StaticShare::of(product(nest), schedule, team, teams);
     (0..share.count).for_each(|n| body(split(share.nth(n), nest)));
@@ -173,9 +175,11 @@ pub unsafe fn over_threads<const N: usize>(
                 for_each(start..start + size(start), nest, &mut body);
                 if !primitives::is_gpu() {
                     // Lets simulated threads take turns, as real ones would.
-                    primitives::pause(Location::caller());
+                    primitives::pause(0, Location::caller());
                 }
             }
+            // Lanes leave the loop at different times, and a warp must come to the region's barrier together.
+            primitives::ballot(true, Location::caller());
         }
         _ if rank >= among => {}
         // A thread then stays in one column. That is the same share, but with no division in the loop, and with
@@ -189,7 +193,7 @@ pub unsafe fn over_threads<const N: usize>(
                 at[0] = at[0].wrapping_add(rows_at_once);
             }
         }
-        Schedule::Auto => auto(nest, [rank, among], split, body),
+        Schedule::Auto => auto(nest, [rank, among], body),
         Schedule::Blocks | Schedule::Dealt(_) => {
             let share = StaticShare::of(trips, schedule, rank, among);
             (0..share.count).for_each(|n| body(split(share.nth(n), nest)));

@@ -146,6 +146,18 @@ impl<T: Word> AtomicPlace<'_, T> {
         as_bits!(place: T, |cell, Bits| convert::<Bits, T>(cell.load(for_load(order))))
     }
 
+    /// As `write`, where the old value is not wanted. That needs no answer from memory.
+    #[inline]
+    pub fn store(self, value: T, order: Ordering) {
+        let place = self.place;
+        // Only an exchange can acquire.
+        if self.sharing == Sharing::Private || matches!(order, Ordering::Acquire | Ordering::AcqRel) {
+            self.write(value, order);
+        } else {
+            as_bits!(place: T, |cell, Bits| cell.store(convert::<T, Bits>(value), order));
+        }
+    }
+
     /// Returns the old and the new value.
     #[inline]
     pub fn write(self, value: T, order: Ordering) -> (T, T) {

@@ -6,7 +6,7 @@ use crate::{
 };
 use std::{
     panic::Location,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::atomic::{AtomicU32, AtomicU64, Ordering},
 };
 
 /// The low bits of a lock say which variables are in use. The rest say which thread has it.
@@ -17,8 +17,49 @@ const VARIABLE_BITS: u32 = 22;
 /// Through a closure, a thread can enter a block while it is in another. That is allowed if the two name different
 /// variables. If not it panics, as it would have two `&mut` to one.
 #[derive(Default)]
-#[repr(transparent)]
-pub struct Lock(AtomicU64);
+pub struct Lock {
+    state: AtomicU64,
+    queue: Queue,
+}
+
+/// Lets a GPU's threads try for a lock one at a time, in the order of their tickets.
+///
+/// A GPU has some 100,000 threads at once. If they all tried, each release would wait behind all their tries, and the
+/// time would grow with the square of their number. Here a thread sleeps for as long as those before it must take.
+#[derive(Default)]
+struct Queue {
+    next_ticket: AtomicU32,
+    serving: AtomicU32,
+}
+
+impl Queue {
+    /// Less than half of what the shortest block takes, with its fences.
+    const NANOSECONDS_A_TURN: u32 = 512;
+    /// The longest sleep that a GPU offers, in turns.
+    const MAX_TURNS: u32 = 2000;
+
+    #[inline]
+    #[track_caller]
+    fn wait(&self) {
+        let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
+        while let ahead @ 1.. = ticket.wrapping_sub(self.serving.load(Ordering::Relaxed)) {
+            // A warp's lanes sleep together, so none of them sleeps once it is the warp's turn.
+            back_off(
+                ahead.saturating_sub(primitives::warp_size()).min(Self::MAX_TURNS) * Self::NANOSECONDS_A_TURN,
+            );
+        }
+    }
+}
+
+/// A GPU thread that panics never gives the lock back, so waiters then give up.
+#[inline]
+#[track_caller]
+fn back_off(nanoseconds: u32) {
+    if primitives::has_failed() {
+        primitives::abandon();
+    }
+    primitives::pause(nanoseconds, Location::caller());
+}
 
 /// A kernel's lock, in its argument.
 pub struct KernelLock(pub *const Lock);
@@ -78,7 +119,7 @@ impl Lock {
     ) -> R {
         if sharing == Sharing::Private {
             // SAFETY: the caller ensures that no other thread has it.
-            return block(&self.extend(sharing, unsafe { self.0.as_ptr().read() }, variables));
+            return block(&self.extend(sharing, unsafe { self.state.as_ptr().read() }, variables));
         } else if !primitives::is_lockstep() {
             return block(&self.acquire(variables));
         }
@@ -89,25 +130,26 @@ impl Lock {
                 value = Some(block(&self.acquire(variables)));
             }
             // It keeps the optimiser from making one step of the loop.
-            primitives::pause(Location::caller());
+            primitives::pause(0, Location::caller());
         }
         value.expect("every lane has its turn")
     }
 
-    /// A GPU thread that panics never gives the lock back, so waiters then give up.
     #[inline]
     #[track_caller]
     fn acquire(&self, variables: Variables) -> LockGuard<'_> {
         let thread = u64::from(primitives::team_id()) << 11 | u64::from(primitives::thread_id() + 1);
+        let state = self.state.load(Ordering::Relaxed);
+        if state >> VARIABLE_BITS == thread {
+            return self.extend(Sharing::Shared, state, variables);
+        }
+        // On the CPU the thread whose turn it is may not be running.
+        if primitives::is_gpu() {
+            self.queue.wait();
+        }
         let taken = thread << VARIABLE_BITS | variables.0;
-        while let Err(state) = self.0.compare_exchange_weak(0, taken, Ordering::Acquire, Ordering::Relaxed) {
-            if state >> VARIABLE_BITS == thread {
-                return self.extend(Sharing::Shared, state, variables);
-            }
-            if primitives::has_failed() {
-                primitives::abandon();
-            }
-            primitives::pause(Location::caller());
+        while self.state.compare_exchange_weak(0, taken, Ordering::Acquire, Ordering::Relaxed).is_err() {
+            back_off(0);
         }
         LockGuard { lock: self, sharing: Sharing::Shared, before: 0 }
     }
@@ -132,8 +174,8 @@ impl LockGuard<'_> {
     fn store(&self, state: u64) {
         match self.sharing {
             // SAFETY: `run`'s caller ensures that no other thread has a private lock.
-            Sharing::Private => unsafe { self.lock.0.as_ptr().write(state) },
-            Sharing::Shared => self.lock.0.store(state, Ordering::Release),
+            Sharing::Private => unsafe { self.lock.state.as_ptr().write(state) },
+            Sharing::Shared => self.lock.state.store(state, Ordering::Release),
         }
     }
 }
@@ -142,6 +184,9 @@ impl Drop for LockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.store(self.before);
+        if primitives::is_gpu() && self.sharing == Sharing::Shared && self.before == 0 {
+            self.lock.queue.serving.fetch_add(1, Ordering::Relaxed);
+        }
     }
 }
 

@@ -94,6 +94,11 @@ impl<'m> Expander<'m> {
                 let read = call("read", order);
                 (quote!(let #old = #read;), None)
             }
+            Operation::Write(value) if atomic.capture.is_none() => {
+                let value = self.expr(value);
+                let store = call("store", quote!(__omp_value, #order));
+                return quote!({ let __omp_value = #value; #store });
+            }
             Operation::Write(value) => {
                 let value = self.expr(value);
                 let write = call("write", quote!(__omp_value, #order));

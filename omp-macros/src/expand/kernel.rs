@@ -345,7 +345,7 @@ impl<'m> Expander<'m> {
             ),
             Teams::DistributeParallelFor => (
                 "Spmd",
-                quote!(Loop(#total)),
+                quote!(of_loop(#total, &#trips)),
                 match is_scheduled || body.is_ordered() {
                     true => {
                         quote!(unsafe { ::omp::__private::over_teams_then_threads(#trips, [#across, #within], __omp_work) };)

@@ -10,7 +10,7 @@ pub mod hip;
 pub use cpu::{host, sim};
 
 use crate::lock;
-use omp_abi::{Header, Panic};
+use omp_abi::{Header, Panic, Trips};
 use omp_device::kernel::Kernel;
 use std::{alloc::Layout, any::Any, fmt, sync::Arc};
 
@@ -115,15 +115,23 @@ impl fmt::Display for Unavailable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     /// So many iterations, shared among all threads of all teams.
-    Loop(usize),
+    Loop(Trips),
     /// As `Loop`, but each team has a fixed cost, as in a reduction: no more teams than run at once.
-    ResidentLoop(usize),
+    ResidentLoop(Trips),
     /// So many iterations, shared among teams, in generic mode.
     Distribute(usize),
     /// One team in generic mode.
     Single,
     /// Every thread runs a block, which may hold barriers and shuffles.
     Block,
+}
+
+impl Work {
+    /// A loop over all threads, of `total` iterations. `nest` has the trip count of each collapsed loop.
+    pub fn of_loop(total: usize, nest: &[usize]) -> Work {
+        let mut inner = nest.iter().rev().copied();
+        Work::Loop(Trips { total, columns: inner.next().unwrap_or(total), rows: inner.next() })
+    }
 }
 
 /// What a region asks for. The counts are not zero, and `teams` is within [`Properties::max_teams`].

@@ -62,8 +62,9 @@ define i64 @__omp_ballot(i1 %vote, ptr %at) {
   ret i64 %wide
 }
 
-define void @__omp_pause(ptr %at) {
-  call void @llvm.nvvm.nanosleep(i32 32)
+define void @__omp_pause(i32 %nanoseconds, ptr %at) {
+  %time = call i32 @llvm.umax.i32(i32 %nanoseconds, i32 32)
+  call void @llvm.nvvm.nanosleep(i32 %time)
   ret void
 }
 

@@ -13,8 +13,15 @@ pub const HEADER: &str = symbol!(header);
 /// Panics with a template and its values. It takes the place last.
 pub const FAIL: &str = symbol!(fail);
 
-/// Calls that only name a piece of memory.
-const PURE: &[&str] = &[HEADER, level::SLOT, team_memory::MARKER];
+/// Calls that only name a piece of memory, or ask for a constant.
+const PURE: &[&str] = &[
+    HEADER,
+    symbol!(longest_run),
+    symbol!(is_jammed),
+    symbol!(block_size),
+    level::SLOT,
+    team_memory::MARKER,
+];
 
 /// `overrides` is IR for the primitives that differ on the target.
 pub fn run(module: &Module<'_>, overrides: &str) {
@@ -38,8 +45,8 @@ pub fn run(module: &Module<'_>, overrides: &str) {
             function.remove_attribute("convergent");
             function.limit_memory(Memory::None);
             function.add_flag("willreturn");
-        } else if name == read_only::MARKER {
-            // It must not keep values from passing it, or the next marker's pointer would stay in memory.
+        } else if name == read_only::MARKER || name == symbol!(block_member) {
+            // These stay in their places. They must not keep values from passing them, or those would stay in memory.
             function.limit_memory(Memory::Inaccessible);
             function.add_flag("willreturn");
         } else if name == FAIL || name.starts_with("__omp_panic") {

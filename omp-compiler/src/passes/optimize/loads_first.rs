@@ -15,13 +15,16 @@ use std::collections::HashSet;
 /// How many loads make it worthwhile, and the most bytes of registers that they may take.
 const MIN_LOADS: usize = 4;
 pub const MAX_BYTES: u64 = 64;
+const MAX_BATCH_BYTES: u64 = 256;
 /// In a generic kernel, ptxas breaks up so many loads unless it has registers to spare.
 const MIN_LONG_LOADS: usize = 8;
+/// In a batch, likewise.
+const MIN_BATCH_LOADS: usize = 12;
 
 pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
     for body in Flow::of(kernel).innermost() {
-        // A batch of a worksharing loop has its test in a block of its own.
-        let ([block] | [_, block]) = body.blocks[..] else { continue };
+        // A batch of a worksharing loop has its tests in blocks before it.
+        let [block] = body.latches[..] else { continue };
         let all = block.instructions();
         let inner = &all[block.phis().len()..all.len() - 1];
         let loads: Vec<_> = inner.iter().filter(|it| it.is(Opcode::Load)).collect();
@@ -30,7 +33,15 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
             && !loads.iter().all(|load| load.is_marked("invariant.load"));
         // The iterations that `bounds` has chained for vector loads, which alone are more aligned than their size.
         let is_chain = !may_change && loads.iter().any(|load| load.alignment() > module.size_of(load.ty()));
-        let room = if is_chain { RUN_BYTES } else { MAX_BYTES };
+        // Several iterations of a parallel loop, which would each wait for memory in turn.
+        let is_batch = inner.iter().filter(|it| it.is(Opcode::Store)).count() >= MIN_LOADS;
+        let room = if is_batch {
+            MAX_BATCH_BYTES
+        } else if is_chain {
+            RUN_BYTES
+        } else {
+            MAX_BYTES
+        };
         if loads.len() < MIN_LOADS || bytes > room || may_change || !inner.iter().copied().all(is_plain) {
             continue;
         }
@@ -44,17 +55,22 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
         let builder = Builder::before(module, block.terminator());
         inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.take(instruction));
         module.set_loop_option(&body.latches, "llvm.loop.unroll.disable", None);
-        if bytes > MAX_BYTES || (mode == Mode::Generic && loads.len() >= MIN_LONG_LOADS) {
-            free_registers(kernel, mode);
+        // A longer kernel may need more registers than a full team can have. A generic one's regions take turns with them.
+        let longest_kernel = match mode {
+            Mode::Generic if bytes > MAX_BYTES || loads.len() >= MIN_LONG_LOADS => 1500,
+            Mode::Spmd if is_batch && loads.len() >= MIN_BATCH_LOADS && all.len() <= 200 => 1000,
+            Mode::Spmd if bytes > MAX_BYTES && !is_batch => 600,
+            _ => 0,
+        };
+        if kernel.instructions().len() <= longest_kernel {
+            free_registers(kernel);
         }
     }
 }
 
 /// Tells ptxas that one full team on a multiprocessor will do, so that it takes the registers for the loads.
-fn free_registers(kernel: Value, mode: Mode) {
-    // A longer kernel may need more than a full team can have. A generic one's regions take turns with them.
-    let longest = if mode == Mode::Generic { 1500 } else { 600 };
-    if !kernel.has_text_attribute("nvvm.maxntid") && kernel.instructions().len() <= longest {
+fn free_registers(kernel: Value) {
+    if !kernel.has_text_attribute("nvvm.maxntid") {
         limit_threads(kernel, MAX_THREADS.into());
         kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", "1"));
     }

@@ -3,5 +3,8 @@
 pub mod bounds;
 pub mod copies;
 pub mod counters;
+pub mod divisions;
+pub mod jam;
 pub mod loads_first;
+pub mod pointer_loops;
 pub mod simplify;

@@ -8,9 +8,9 @@ use crate::{
     settings::Profile,
 };
 
-const ROUND: &str = "function(instcombine<no-verify-fixpoint>,correlated-propagation,simplifycfg,\
+const ROUND: &str = "function(lower-expect,early-cse<memssa>,instcombine<no-verify-fixpoint>,correlated-propagation,simplifycfg,\
     loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion,loop-unroll-full),sroa,gvn,sccp,\
-    instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+    instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 const MAX_ROUNDS: usize = 5;
 
 pub fn run(module: &Module<'_>, profile: Profile, machine: &Machine) {
@@ -23,6 +23,10 @@ pub fn run(module: &Module<'_>, profile: Profile, machine: &Machine) {
             break;
         }
     }
+}
+
+/// Gives each loop a preheader, one latch and exits of its own, and a phi there for each value that is used after it.
+pub fn canonicalize_loops(module: &Module<'_>, machine: &Machine) {
     module.run(machine, "function(loop-mssa(loop-rotate,licm),loop-simplify,lcssa)");
 }
 

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 use descriptor::Descriptor;
-use omp_abi::{MAX_THREADS, Mode};
+use omp_abi::{MAX_THREADS, Mode, image::Variant};
 
 pub struct Amdgpu<'a> {
     /// Such as `gfx942`.
@@ -47,7 +47,7 @@ impl Target for Amdgpu<'_> {
         }
     }
 
-    fn translate(&self, module: &Module<'_>, description: &Description) -> Footprint {
+    fn translate(&self, module: &Module<'_>, description: &Description, _: Variant) -> Footprint {
         let team = team_memory::place(module, team_memory::MAX_STATIC_BYTES);
         let machine = self.machine();
         module.retarget(&machine);
@@ -165,6 +165,7 @@ mod tests {
         target.translate(
             &module,
             &Description { max_threads: Some(128), mode: Mode::Generic, ..testing::description() },
+            Variant::Plain,
         );
         let machine = target.machine();
         testing::text(&module);

@@ -53,7 +53,7 @@ define i64 @__omp_ballot(i1 %vote, ptr %at) {
   ret i64 %votes
 }
 
-define void @__omp_pause(ptr %at) {
+define void @__omp_pause(i32 %nanoseconds, ptr %at) {
   call void @llvm.amdgcn.s.sleep(i32 1)
   call void @llvm.amdgcn.wave.barrier()
   ret void

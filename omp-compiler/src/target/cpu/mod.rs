@@ -16,7 +16,10 @@ use crate::{
         },
     },
 };
-use omp_abi::sim::{self, Intrinsics};
+use omp_abi::{
+    image::Variant,
+    sim::{self, Intrinsics},
+};
 use std::mem::offset_of;
 
 pub struct Cpu<'a> {
@@ -31,7 +34,7 @@ impl Cpu<'_> {
 }
 
 impl Target for Cpu<'_> {
-    fn translate(&self, module: &Module<'_>, description: &Description) -> Footprint {
+    fn translate(&self, module: &Module<'_>, description: &Description, _: Variant) -> Footprint {
         // The simulator runs one team at a time, so team memory can be an ordinary variable.
         let team = team_memory::place(module, 0);
         if let Some(arena) = module.variable(team_memory::ARENA) {

@@ -1,5 +1,6 @@
 //! NVIDIA's GPUs, whose driver compiles our PTX when the program runs.
 
+mod packing;
 mod ptxas;
 
 use super::{Target, nvptx_machine};
@@ -11,7 +12,7 @@ use crate::{
         team_memory::{self, Footprint},
     },
 };
-use omp_abi::Arch;
+use omp_abi::{Arch, image::Variant};
 
 pub struct Nvptx(pub Arch);
 
@@ -24,9 +25,17 @@ impl Target for Nvptx {
         true
     }
 
-    fn translate(&self, module: &Module<'_>, _: &Description) -> Footprint {
+    fn can_pack(&self, module: &Module<'_>) -> bool {
+        packing::fits(module)
+    }
+
+    fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> Footprint {
+        let team = match variant {
+            Variant::Packed => packing::run(module, description.kernel(module)),
+            _ => team_memory::place(module, team_memory::MAX_STATIC_BYTES),
+        };
         keep_selects(module);
-        team_memory::place(module, team_memory::MAX_STATIC_BYTES)
+        team
     }
 
     fn emit(&self, module: &Module<'_>, _: &Description, _: &mut Footprint) -> Result<Vec<u8>, Diagnostic> {

@@ -203,7 +203,8 @@ impl<'a> Launch<'a> {
 
     /// The lock of the kernel's `critical` blocks.
     pub fn lock(&mut self, item: &'static Item, lock: &'a mut Lock) -> KernelLock {
-        let block = HostSlice::of(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), 1));
+        let words = size_of::<Lock>() / size_of::<u64>();
+        let block = HostSlice::of(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), words));
         KernelLock(self.scratch(item, block, Role::Read) as *const Lock)
     }
 

@@ -269,7 +269,7 @@ impl Stream for CudaStream {
     }
 
     unsafe fn launch(&self, call: KernelCall<CudaFunction>, argument: *mut [u8]) -> Result {
-        let shape = [[call.teams, 1, 1], [call.threads, 1, 1]];
+        let shape = [[call.blocks, 1, 1], [call.threads[0], call.threads[1], 1]];
         // SAFETY: the caller vouches for the kernel, which has this one argument.
         unsafe { self.launch_with(call.function, shape, call.dynamic_team_bytes, &mut [argument.cast()]) }
     }

@@ -76,8 +76,9 @@ pub trait Driver: Sized + Send + Sync + 'static {
 #[derive(Clone, Copy)]
 pub struct KernelCall<F> {
     pub(in crate::plugin) function: F,
-    pub(in crate::plugin) teams: u32,
-    pub(in crate::plugin) threads: u32,
+    pub(in crate::plugin) blocks: u32,
+    /// A block's two dimensions.
+    pub(in crate::plugin) threads: [u32; 2],
     pub(in crate::plugin) dynamic_team_bytes: u32,
 }
 

@@ -1,7 +1,12 @@
-//! Picks a launch's shape from its trip count and the kernel's occupancy.
+//! Picks a launch's shape and the kernel's variant, from the trip count and the kernel's occupancy.
 
 use crate::plugin::{Fault, Grid, Properties, Request, Work, teams_for};
-use omp_abi::image::{self, Workers};
+use omp_abi::{
+    Trips,
+    image::{self, Variant, Workers},
+};
+
+type Image = &'static image::Kernel<'static>;
 
 /// Threads a team, unless the region asks or has too little work.
 const USUAL_THREADS: u32 = 256;
@@ -14,9 +19,49 @@ const FEWEST_THREADS: usize = 64;
 /// multiprocessor push one another's data out of its cache between two regions.
 const MAX_THREAD_BYTES: usize = 192;
 
+/// The data that an iteration of `teams_distribute` should have for each thread of a packed team. With more threads a
+/// short `parallel_for` leaves most of them idle; with fewer, their loads are too short for the memory.
+const PACKED_THREAD_BYTES: usize = 64;
+const FEWEST_USEFUL_THREADS: usize = 8;
+
+/// The iterations for each thread, of a loop that would give each multiprocessor `teams` if they had one each.
+///
+/// Enough teams must be left to fill the device. The longer they run, the more it takes for them to end together.
+fn batch_for(longest: u32, teams: usize) -> u32 {
+    let wanted = match teams {
+        ..32 => 1,
+        32..256 => 4,
+        _ => 1 << (teams / 32).ilog2().min(longest.ilog2()),
+    };
+    wanted.min(longest)
+}
+
+/// How many teams share a thread block.
+pub(super) fn teams_a_block(variant: Variant, grid: Grid) -> u32 {
+    match variant {
+        Variant::Packed => (Variant::PACKED_THREADS / grid.threads).min(1 << grid.teams.trailing_zeros()),
+        _ => 1,
+    }
+}
+
+/// How many teams cover a loop with these blocks, if it is large enough for one, and they would not overlap much.
+fn patches(trips: Trips, shape: [u8; 2]) -> Option<usize> {
+    let team = Trips::jammed_team(trips.rows.is_some());
+    let sides = [trips.rows.unwrap_or(1), trips.columns];
+    let mut patches = trips.total.checked_div(sides[0].checked_mul(sides[1])?)?;
+    for axis in 0..2 {
+        let extent = team[axis] * usize::from(shape[axis]);
+        (sides[axis] >= extent).then_some(())?;
+        patches *= sides[axis].div_ceil(extent);
+    }
+    let members = Variant::JAMMED_THREADS as usize * usize::from(shape[0] * shape[1]);
+    (patches / 3 * 2 <= trips.total / members).then_some(patches)
+}
+
 /// Plans one kernel's launches.
 pub(in crate::plugin) struct Planner {
-    image: &'static image::Kernel<'static>,
+    /// Its variants, the plain one first.
+    images: Vec<Image>,
     /// The largest team that its registers and launch bounds allow.
     max_threads: u32,
     /// The last team size asked about, and how many such teams the device runs at once.
@@ -24,8 +69,67 @@ pub(in crate::plugin) struct Planner {
 }
 
 impl Planner {
-    pub(in crate::plugin) fn new(image: &'static image::Kernel<'static>, max_threads: u32) -> Planner {
-        Planner { image, max_threads, resident: None }
+    pub(in crate::plugin) fn new(images: Vec<Image>, max_threads: u32) -> Planner {
+        Planner { images, max_threads, resident: None }
+    }
+
+    /// The variant with the largest blocks that keeps so many multiprocessors busy, and its number of teams.
+    fn jammed(&self, work: Work, processors: u32) -> Option<(Image, usize)> {
+        let (Work::Loop(trips) | Work::ResidentLoop(trips)) = work else { return None };
+        let fitting = self.images.iter().filter_map(|&image| match image.variant {
+            Variant::Jammed(shape) => {
+                // A small block has too little work in flight to hide its waits, so it takes more warps.
+                let each = if shape[0] * shape[1] >= 8 { 1 } else { 4 };
+                // Nearly all the multiprocessors will do.
+                let fewest = each * (processors - processors / 16) as usize;
+                Some((image, patches(trips, shape).filter(|&teams| teams >= fewest)?))
+            }
+            _ => None,
+        });
+        fitting.min_by_key(|&(_, teams)| teams)
+    }
+
+    fn packed(&self) -> Option<Image> {
+        self.images.iter().copied().find(|image| image.variant == Variant::Packed)
+    }
+
+    /// The variant to launch on a grid that `plan` gave, or on fewer teams.
+    pub(in crate::plugin) fn image_for(&self, device: &Properties, work: Work, grid: Grid) -> Image {
+        let special = match grid.threads {
+            _ if self.images.len() == 1 => None,
+            Variant::JAMMED_THREADS => {
+                self.jammed(work, device.processors.min(grid.teams)).map(|(image, _)| image)
+            }
+            threads @ Variant::FEWEST_PACKED_THREADS..=32 if threads.is_power_of_two() && grid.teams > 1 => {
+                self.packed()
+            }
+            _ => None,
+        };
+        special.unwrap_or(self.images[0])
+    }
+
+    /// A grid that only a variant other than the plain one suits, if the region leaves the choice to us.
+    fn plan_variant(&self, device: &Properties, request: Request) -> Option<Grid> {
+        let plain = self.images[0];
+        (self.images.len() > 1 && request.teams.is_none() && request.threads.is_none()).then_some(())?;
+        let Work::Distribute(trips) = request.work else {
+            let (_, teams) = self.jammed(request.work, device.processors)?;
+            return Some(Grid {
+                teams: teams_for(teams, 1, device.max_teams),
+                threads: Variant::JAMMED_THREADS,
+            });
+        };
+        (self.packed().is_some() && plain.team_scratch_bytes == 0).then_some(())?;
+        let to_fill = (device.processors * THREADS_PER_PROCESSOR) as usize / trips.max(1);
+        let for_data = request.bytes / trips.max(1) / PACKED_THREAD_BYTES;
+        let threads =
+            to_fill.max(for_data).clamp(FEWEST_USEFUL_THREADS, USUAL_THREADS as usize).next_power_of_two()
+                as u32;
+        (threads <= device.warp_size).then(|| {
+            // The first teams take the iterations that would not fill a block.
+            let teams_a_block = Variant::PACKED_THREADS / threads;
+            Grid { teams: teams_for(trips, 1, device.max_teams) / teams_a_block * teams_a_block, threads }
+        })
     }
 
     /// `occupancy` says how many teams of a size one multiprocessor runs at once.
@@ -35,13 +139,19 @@ impl Planner {
         request: Request,
         occupancy: impl FnOnce(u32) -> Result<u32, Fault>,
     ) -> Result<Grid, Fault> {
-        let image = self.image;
+        if let Some(grid) = self.plan_variant(device, request) {
+            return Ok(grid);
+        }
+        let image = self.images[0];
         let usual_threads = match request.work {
             _ if image.workers == Workers::Unused => 1,
             // A short loop is spread over the multiprocessors, in whole warps.
-            Work::Loop(trips) if request.teams.is_none() => {
+            Work::Loop(Trips { total: trips, .. }) if request.teams.is_none() => {
+                // A team's registers are free only when its last warp ends. If they hold few teams, those should be small.
+                let most =
+                    if self.max_threads <= 2 * USUAL_THREADS { USUAL_THREADS / 2 } else { USUAL_THREADS };
                 let warp = device.warp_size;
-                warp * teams_for(trips, device.processors * warp, USUAL_THREADS / warp)
+                warp * teams_for(trips, device.processors * warp, most / warp)
             }
             // Every warp pays for the main thread's code, by waiting for it or by running it, so teams are small.
             Work::Distribute(trips) if request.teams.is_none() && image.max_threads.is_none() => {
@@ -65,12 +175,11 @@ impl Planner {
             (Some(teams), _) => teams,
             (None, Work::Single) => 1,
             (None, Work::Block) => resident()?,
-            (None, Work::Loop(trips)) => {
-                // A batch for each thread, once that leaves enough teams to fill the device.
-                let is_long = trips >= (image.batch * threads * device.processors * 8) as usize;
-                teams_for(trips, if is_long { threads * image.batch } else { threads }, device.max_teams)
+            (None, Work::Loop(Trips { total: trips, .. })) => {
+                let batch = batch_for(image.batch, trips / (threads * device.processors) as usize);
+                teams_for(trips, threads * batch, device.max_teams)
             }
-            (None, Work::ResidentLoop(trips)) => teams_for(trips, threads, resident()?),
+            (None, Work::ResidentLoop(trips)) => teams_for(trips.total, threads, resident()?),
             // Scratch memory is paid for by the team, whether it is running or not.
             (None, Work::Distribute(trips)) if image.team_scratch_bytes != 0 => {
                 teams_for(trips, 1, resident()?)
@@ -93,7 +202,7 @@ mod tests {
             let image = Box::leak(Box::new(image::Kernel { workers, ..IMAGE }));
             let request =
                 Request { work: Work::Distribute(trips), teams: None, threads: None, bytes: trips * each };
-            Planner::new(image, 1024).plan(&device, request, |_| Ok(1)).unwrap().threads
+            Planner::new(vec![image], 1024).plan(&device, request, |_| Ok(1)).unwrap().threads
         };
         assert_eq!(
             [8 << 10, 16 << 10, 1 << 20].map(|each| threads(Workers::RunAlong, 30_000, each)),

@@ -2,7 +2,7 @@
 
 use super::program::{NO_CODE, is_for_gpu, mismatch};
 use crate::plugin::Properties;
-use omp_abi::image;
+use omp_abi::image::{self, Variant};
 use omp_device::kernel::Kernel;
 
 pub(in crate::plugin) fn choose<'a>(
@@ -10,7 +10,7 @@ pub(in crate::plugin) fn choose<'a>(
     kernel: &Kernel,
     device: &Properties,
 ) -> Result<&'a image::Kernel<'a>, String> {
-    let built = || images.iter().filter(|image| image.id == kernel.id);
+    let built = || images.iter().filter(|image| image.id == kernel.id && image.variant == Variant::Plain);
     let best = built().filter_map(|image| Some((device.fit(image.arch)?, image))).max_by_key(|(fit, _)| *fit);
     let Some((_, image)) = best else {
         let mut for_gpus = built().filter(|image| is_for_gpu(image)).peekable();
@@ -19,6 +19,24 @@ pub(in crate::plugin) fn choose<'a>(
             None => format!("the binary has no GPU code for it: {NO_CODE}"),
         });
     };
+    check(image, kernel, device).map(|()| image)
+}
+
+/// A plain image, and then its kernel's other variants for the same architecture.
+pub(in crate::plugin) fn variants(
+    plain: &'static image::Kernel<'static>,
+) -> Vec<&'static image::Kernel<'static>> {
+    let is_twin = |other: &&image::Kernel| {
+        (other.id, other.arch) == (plain.id, plain.arch) && other.variant != Variant::Plain
+    };
+    [plain].into_iter().chain(image::embedded().iter().filter(is_twin)).collect()
+}
+
+pub(in crate::plugin) fn check(
+    image: &image::Kernel<'_>,
+    kernel: &Kernel,
+    device: &Properties,
+) -> Result<(), String> {
     let describe =
         |mode, bytes, align| format!("{mode} mode and an argument of {bytes} bytes aligned to {align}");
     let here = (kernel.mode, kernel.argument.size(), kernel.argument.align());
@@ -35,7 +53,7 @@ pub(in crate::plugin) fn choose<'a>(
             image.team_bytes, device.team_memory
         ));
     }
-    Ok(image)
+    Ok(())
 }
 
 #[cfg(test)]
@@ -51,6 +69,7 @@ pub(super) mod tests {
         place: "k.rs:1:1",
         symbol: c"k",
         arch: "sm_70",
+        variant: Variant::Plain,
         mode: Mode::Spmd,
         workers: image::Workers::RunAlong,
         argument_bytes: 0,

@@ -15,7 +15,6 @@ use super::{Address, Fault, Plugin, Properties, Queue, Unavailable, lock};
 use allocator::Allocator;
 use driver::{Driver, Memory};
 use omp_abi::{Mode, Report, image};
-use omp_device::kernel::Kernel;
 use std::{
     alloc::Layout,
     any::Any,
@@ -35,7 +34,7 @@ pub(super) fn scratch_layout(bytes: usize) -> Layout {
 pub struct Gpu<D: Driver> {
     properties: Properties,
     allocator: Allocator<D>,
-    kernels: Mutex<HashMap<u128, Loaded<D::Function>>>,
+    kernels: Mutex<HashMap<(u128, image::Variant), Loaded<D::Function>>>,
     staging: staging::Pool<D>,
     /// Why the device is beyond use, once it is.
     lost: OnceLock<String>,
@@ -99,18 +98,22 @@ impl<D: Driver> Gpu<D> {
         })
     }
 
-    /// Loads the kernel at its first use on this device.
-    fn load(&self, kernel: &Kernel) -> Result<Loaded<D::Function>, Fault> {
+    /// Loads one variant of a kernel at its first use on this device.
+    fn load(&self, image: &'static image::Kernel<'static>) -> Result<Loaded<D::Function>, Fault> {
         let mut kernels = lock(&self.kernels);
-        if let Some(loaded) = kernels.get(&kernel.id) {
+        if let Some(loaded) = kernels.get(&(image.id, image.variant)) {
             return Ok(*loaded);
         }
-        let image = images::choose(image::embedded(), kernel, &self.properties).map_err(Fault::Refused)?;
         let (function, max_threads) = self.call_with_room(|| D::load(image))?;
         let extra_threads =
             if D::IS_LOCKSTEP && image.mode == Mode::Generic { self.properties.warp_size } else { 0 };
         let max_threads = max_threads - extra_threads;
-        Ok(*kernels.entry(kernel.id).or_insert(Loaded { function, image, extra_threads, max_threads }))
+        Ok(*kernels.entry((image.id, image.variant)).or_insert(Loaded {
+            function,
+            image,
+            extra_threads,
+            max_threads,
+        }))
     }
 }
 

@@ -1,25 +1,19 @@
 //! Whether a GPU can run this program at all, and the true cause if it cannot.
 
 use crate::plugin::Properties;
-use omp_abi::image;
+use omp_abi::{Arch, image};
 use std::collections::BTreeSet;
-
-/// The values that `OMP_ARCH` takes.
-const ARCHITECTURES: &[&str] = &[
-    "sm_70", "sm_72", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_100a",
-    "sm_120", "gfx90a", "gfx942", "gfx1100",
-];
 
 impl Properties {
     /// How to get code that this GPU can run, or why there is none to be had.
     #[doc(hidden)]
     pub fn arch_advice(&self) -> Result<String, String> {
         // Code for one GPU alone, such as `sm_90a`, is asked for only by a kernel's own clause.
-        let fitting = ARCHITECTURES.iter().filter_map(|arch| Some((self.fit(arch)?, arch)));
+        let fitting = Arch::ALL.iter().filter_map(|arch| Some((self.fit(arch.name)?, arch.name)));
         match fitting.max_by_key(|&((number, is_specific), _)| (number, !is_specific)) {
             Some((_, arch)) => Ok(format!("build with OMP_ARCH={arch}")),
             None if self.arch.starts_with("sm_") => {
-                Err(format!("it is too old: the oldest that works is {}", ARCHITECTURES[0]))
+                Err(format!("it is too old: the oldest that works is {}", Arch::DEFAULT.name))
             }
             None => Err("omp-offload makes no code for it".into()),
         }

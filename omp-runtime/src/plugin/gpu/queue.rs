@@ -3,13 +3,14 @@
 use super::{
     Allocation, Gpu, Loaded,
     driver::{self, Driver, KernelCall, Memory, Stream},
-    grid::Planner,
+    grid::{self, Planner},
+    images,
     small_copies::{self, Piece, SmallCopies},
     staging,
     timeline::{GpuEvent, ReportSlot, Timeline},
 };
 use crate::plugin::{Address, Event, Fault, Grid, Queue, Request, Work};
-use omp_abi::Header;
+use omp_abi::{Header, image};
 use omp_device::kernel::Kernel;
 use std::{
     any::Any,
@@ -22,7 +23,7 @@ pub(in crate::plugin) struct GpuQueue<D: Driver> {
     gpu: &'static Gpu<D>,
     timeline: Arc<Timeline<D>>,
     /// So that a launch takes no lock that other threads take.
-    kernels: BTreeMap<u128, (Loaded<D::Function>, Planner)>,
+    kernels: BTreeMap<u128, (Vec<Loaded<D::Function>>, Planner)>,
     /// The report of the kernels since the last event.
     slot: Option<ReportSlot>,
     small_copies: Option<SmallCopies<D>>,
@@ -47,12 +48,15 @@ impl<D: Driver> GpuQueue<D> {
         self.gpu.check_alive().and_then(|()| operation(self)).or_else(|fault| self.wait().and(Err(fault)))
     }
 
-    fn loaded(&mut self, kernel: &Kernel) -> Result<&mut (Loaded<D::Function>, Planner), Fault> {
+    /// The variants that this queue has launched, the plain one first.
+    fn loaded(&mut self, kernel: &Kernel) -> Result<&mut (Vec<Loaded<D::Function>>, Planner), Fault> {
         Ok(match self.kernels.entry(kernel.id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let loaded = self.gpu.load(kernel)?;
-                new.insert((loaded, Planner::new(loaded.image, loaded.max_threads)))
+                let image = images::choose(image::embedded(), kernel, &self.gpu.properties)
+                    .map_err(Fault::Refused)?;
+                let plain = self.gpu.load(image)?;
+                new.insert((vec![plain], Planner::new(images::variants(image), plain.max_threads)))
             }
         })
     }
@@ -142,7 +146,8 @@ impl<D: Driver> Queue for GpuQueue<D> {
     fn plan(&mut self, kernel: &Kernel, request: Request) -> Result<Grid, Fault> {
         let gpu = self.gpu;
         self.attempt(|queue| {
-            let (Loaded { function, image, extra_threads, .. }, planner) = queue.loaded(kernel)?;
+            let (variants, planner) = queue.loaded(kernel)?;
+            let Loaded { function, image, extra_threads, .. } = &variants[0];
             planner.plan(&gpu.properties, request, |threads| {
                 gpu.call(|| {
                     D::occupancy(*function, threads + *extra_threads, image.dynamic_team_bytes as usize)
@@ -154,12 +159,19 @@ impl<D: Driver> Queue for GpuQueue<D> {
     unsafe fn launch(
         &mut self,
         kernel: &Kernel,
-        _: Work,
+        work: Work,
         grid: Grid,
         argument: *mut Header,
     ) -> Result<(), Fault> {
         self.attempt(|queue| {
-            let Loaded { function, image, extra_threads, .. } = queue.loaded(kernel)?.0;
+            let gpu = queue.gpu;
+            let (variants, planner) = queue.loaded(kernel)?;
+            let image = planner.image_for(&gpu.properties, work, grid);
+            let Loaded { function, extra_threads, .. } =
+                match variants.iter().find(|it| ptr::eq(it.image, image)) {
+                    Some(&known) => known,
+                    None => *variants.push_mut(gpu.load(image)?),
+                };
             let scratch = queue.scratch(image.team_scratch_bytes as usize * grid.teams as usize)?;
             let slot = match &mut queue.slot {
                 Some(slot) => slot,
@@ -170,8 +182,13 @@ impl<D: Driver> Queue for GpuQueue<D> {
             }
             let header =
                 Header { report: slot.report, flags: slot.flags as *mut u32, scratch: scratch as *mut u8 };
-            let (teams, threads) = (grid.teams, grid.threads + extra_threads);
-            let call = KernelCall { function, teams, threads, dynamic_team_bytes: image.dynamic_team_bytes };
+            let teams_a_block = grid::teams_a_block(image.variant, grid);
+            let call = KernelCall {
+                function,
+                blocks: grid.teams / teams_a_block,
+                threads: [grid.threads + extra_threads, teams_a_block],
+                dynamic_team_bytes: image.dynamic_team_bytes,
+            };
             queue.flush()?;
             let bytes = ptr::slice_from_raw_parts_mut(argument.cast(), kernel.argument.size());
             // SAFETY: the caller gives this kernel's argument, and `load` checked the image against its layout.

@@ -230,16 +230,14 @@ impl Stream for HipStream {
     }
 
     unsafe fn launch(&self, call: KernelCall<usize>, argument: *mut [u8]) -> Result {
-        let KernelCall { function, teams, threads, dynamic_team_bytes: shared } = call;
+        let KernelCall { function, blocks, threads: [x, y], dynamic_team_bytes: shared } = call;
         // `HIP_LAUNCH_PARAM_BUFFER_POINTER`, `_BUFFER_SIZE` and `_END`, which are macros and so not in the bindings.
         let [pointer, size, end] = [1, 2, 3].map(without_provenance_mut);
         let mut bytes = argument.len();
         let mut extra: [*mut c_void; 5] = [pointer, argument.cast(), size, (&raw mut bytes).cast(), end];
         let (kernel, stream, list, extra) = (function as _, self.0 as _, null_mut(), extra.as_mut_ptr());
         // SAFETY: the caller vouches for the kernel and its argument, which `extra` describes.
-        unsafe {
-            call!(hipModuleLaunchKernel(kernel, teams, 1, 1, threads, 1, 1, shared, stream, list, extra))
-        }
+        unsafe { call!(hipModuleLaunchKernel(kernel, blocks, 1, 1, x, y, 1, shared, stream, list, extra)) }
     }
 
     fn synchronize(&self) -> Result {

@@ -2,7 +2,7 @@
 //!
 //! The loop as it was takes the iterations that are left over, and all of them if a check may fail.
 
-use super::{Candidate, chain::Chain};
+use super::{Candidate, MAX_LIGHT_INSTRUCTIONS, chain::Chain};
 use crate::{
     analysis::induction::Proof,
     llvm::{Builder, Opcode, Predicate, TypeKind},
@@ -27,15 +27,17 @@ impl Candidate<'_> {
 
     pub(super) fn batch(&self, mode: Mode) -> Option<()> {
         let module = self.module;
-        let end = self.ends.iter().find(|end| end.from == self.latch && self.is_light(self.checks.len()))?;
+        let end =
+            self.ends.iter().find(|end| end.from == self.latch && self.is_light(MAX_LIGHT_INSTRUCTIONS))?;
         let before = Builder::before(module, self.preheader.terminator());
         let mut proof = Proof::new(module, &before, self.body);
-        let (counter, step) = proof.over_whole_range(end)?;
-        self.checks.iter().try_for_each(|check| proof.passes(check))?;
+        let (counter, step) = proof.over_whole_range(end.test)?;
+        let unproved = Vec::from_iter(self.checks.iter().copied().filter(|&check| !proof.passes(check)));
+        self.can_look_ahead(&unproved).then_some(())?;
         let (ty, sizes) = (step.ty(), self.batch_sizes(mode));
         let TypeKind::Int(bits) = ty.kind() else { return None };
         let longest_step = ty.constant((u64::MAX >> (64 - bits)) / u64::from(sizes[0]));
-        proof.conditions.push(before.compare(Predicate::Ule, step, longest_step));
+        proof.require(Predicate::Ule, step, longest_step);
         let is_safe = proof.holds();
 
         let mut chains = Vec::new();
@@ -46,12 +48,18 @@ impl Candidate<'_> {
         let next = chains[1..].iter().map(|chain| chain.choice).chain([rest.block(self.body.header)]);
         for ((chain, size), next) in chains.iter().zip(sizes).zip(next) {
             let span = before.freeze(before.binary(Opcode::Mul, step, ty.constant((size - 1).into())));
-            let limit = before.call(&format!("llvm.usub.sat.{ty}"), ty, &[end.right, span]);
+            let limit = before.call(&format!("llvm.usub.sat.{ty}"), ty, &[end.test.right, span]);
             // A batch may start below this.
             let limit = before.select(is_safe, before.freeze(limit), ty.zero());
             self.step_addresses(&before, chain);
             let builder = Builder::at_end(module, chain.choice);
-            chain.start_if(&builder, builder.compare(Predicate::Ult, chain.state[&counter], limit), next);
+            chain.start_if(
+                self,
+                &builder,
+                builder.compare(Predicate::Ult, chain.state[&counter], limit),
+                &unproved,
+                next,
+            );
             module.set_loop_option(&[chain.last], "llvm.loop.unroll.disable", None);
         }
         module.set_loop_option(&[rest.block(self.latch)], "llvm.loop.unroll.disable", None);
@@ -60,7 +68,7 @@ impl Candidate<'_> {
     }
 
     /// Has each iteration of a chain add to the addresses of the one before, and not multiply its own out.
-    fn step_addresses(&self, before: &Builder<'_>, chain: &Chain) {
+    pub(super) fn step_addresses(&self, before: &Builder<'_>, chain: &Chain) {
         let mut proof = Proof::new(self.module, before, self.body);
         for &access in self.instructions.iter().filter(|it| it.is(Opcode::Load) || it.is(Opcode::Store)) {
             let place = usize::from(access.is(Opcode::Store));
@@ -69,7 +77,10 @@ impl Candidate<'_> {
             if self.body.is_invariant(address) || !self.flow.dominates(access.block(), self.latch) {
                 continue;
             }
-            let Some(stride) = proof.stride(address) else { continue };
+            // A constant stride is already an offset in the instruction.
+            let Some(stride) = proof.stride(address).filter(|stride| stride.as_u64().is_none()) else {
+                continue;
+            };
             let mut last = chain.copies[0].value(address);
             for twin in chain.copies[1..].iter().map(|copy| copy.value(access)) {
                 last = Builder::before(self.module, twin).index(last, stride);

@@ -2,17 +2,21 @@
 
 use super::{Candidate, loop_copy::LoopCopy};
 use crate::{
-    analysis::induction::Exit,
-    llvm::{Block, Builder, Value},
+    analysis::induction::{Check, Exit, Proof},
+    llvm::{Block, Builder, Opcode, Value},
 };
 use std::collections::HashMap;
 
 pub struct Chain {
     /// Entered from outside and after each run. It has its phis, and lacks its branch.
     pub choice: Block,
+    /// Where it goes once it cannot run again. It lacks its jump.
+    pub skip: Block,
     /// The phi in `choice` for each of the header's.
     pub state: HashMap<Value, Value>,
     pub copies: Vec<LoopCopy>,
+    /// The products that an iteration gets by adding to those of the one before, and what it adds.
+    pub steps: HashMap<Value, Value>,
     /// Where a run starts, and the block that goes back to `choice`.
     first: Block,
     pub last: Block,
@@ -32,9 +36,9 @@ impl Chain {
         let mut copies = Vec::<LoopCopy>::new();
         for _ in 0..count {
             let copy = LoopCopy::of_iteration(module, body, &state);
-            of.checks.iter().for_each(|check| of.never_leave(copy.block(check.from), check));
+            of.checks.iter().for_each(|check| of.never_leave(copy.block(check.from), check.stays_if));
             if let Some(previous) = copies.last() {
-                of.never_leave(previous.block(latch), end);
+                of.never_leave(previous.block(latch), end.stays_if);
                 previous.block(latch).set_successor(back, copy.block(header));
             }
             state = of.state_from(latch).into_iter().map(|(phi, next)| (phi, copy.value(next))).collect();
@@ -43,21 +47,70 @@ impl Chain {
         let last = copies[copies.len() - 1].block(latch);
         last.set_successor(back, choice);
         let (from, before) =
-            after.map_or_else(|| (preheader, of.state_from(preheader)), |it| (it.choice, it.state.clone()));
+            after.map_or_else(|| (preheader, of.state_from(preheader)), |it| (it.skip, it.state.clone()));
         for (phi, first) in before {
             entry[&phi].add_incoming(first, from);
             entry[&phi].add_incoming(state[&phi], last);
         }
-        Chain { choice, state: entry, first: copies[0].block(header), copies, last }
+        Chain {
+            choice,
+            skip: header.terminator().function().append_block(),
+            state: entry,
+            first: copies[0].block(header),
+            copies,
+            steps: HashMap::new(),
+            last,
+        }
+    }
+
+    /// Strength reduction: only the first iteration multiplies its counters. `before` stands before the loop.
+    pub fn step_products(&mut self, of: &Candidate<'_>, before: &Builder<'_>) {
+        let mut proof = Proof::new(of.module, before, of.body);
+        for &product in of.instructions.iter().filter(|it| it.is(Opcode::Mul)) {
+            let always_runs = of.flow.dominates(product.block(), of.latch);
+            let Some(step) = proof.step(product).filter(|_| always_runs) else { continue };
+            let mut last = self.copies[0].value(product);
+            for twin in self.copies[1..].iter().map(|copy| copy.value(product)) {
+                last = Builder::before(of.module, twin).binary(Opcode::Add, last, step);
+                twin.replace_uses(last);
+            }
+            self.steps.insert(product, step);
+        }
+    }
+
+    /// Turns LLVM's own strength reduction off, where ours has been. It would keep a pointer in registers for every load
+    /// of every iteration. `choice` must be complete.
+    pub fn hide_counters(&self, of: &Candidate<'_>) {
+        for phi in of.body.header.phis().into_iter().filter(|&phi| of.body.step_of(phi).is_some()) {
+            if !self.steps.is_empty() && phi.ty() == of.module.context.int(64) {
+                let (counter, first) =
+                    (self.state[&phi], self.choice.instructions()[self.choice.phis().len()]);
+                let builder = Builder::before(of.module, first);
+                let stand_in = builder.freeze(counter.ty().zero());
+                counter.replace_uses(stand_in);
+                stand_in.replace(builder.opaque(counter));
+            }
+        }
     }
 
     /// A copy of the whole loop, for the iterations that the chain leaves.
     pub fn rest(&self, of: &Candidate<'_>) -> LoopCopy {
-        LoopCopy::of_loop(of.module, of.body, self.choice, &self.state)
+        LoopCopy::of_loop(of.module, of.body, self.skip, &self.state)
     }
 
-    /// `builder` is at the end of `choice`. `condition` must mean that a whole run is left.
-    pub fn start_if(&self, builder: &Builder<'_>, condition: Value, otherwise: Block) {
-        builder.branch(condition, self.first, otherwise);
+    /// `builder` is at the end of `choice`. `condition` must mean that a whole run is left, and that it passes every check
+    /// but those that are `unproved`.
+    pub fn start_if(
+        &self,
+        of: &Candidate<'_>,
+        builder: &Builder<'_>,
+        condition: Value,
+        unproved: &[Check],
+        otherwise: Block,
+    ) {
+        let ahead = self.first.terminator().function().append_block();
+        builder.branch(condition, ahead, self.skip);
+        of.look_ahead(Builder::at_end(of.module, ahead), self, unproved).jump(self.first);
+        Builder::at_end(of.module, self.skip).jump(otherwise);
     }
 }

@@ -6,6 +6,7 @@
 
 mod batch;
 mod chain;
+mod lookahead;
 mod loop_copy;
 #[cfg(test)]
 mod tests;
@@ -16,38 +17,66 @@ pub use vector::RUN_BYTES;
 
 use crate::{
     analysis::{
-        induction::{Exit, exit},
+        induction::{Check, Exit, GIVE_UP, check, exit},
         loops::{Flow, Loop},
     },
     llvm::{Block, Builder, Kind, Module, Opcode, Value},
 };
-use omp_abi::Mode;
+use omp_abi::{Mode, symbol};
 use std::collections::HashMap;
+use version::Unrolling;
+
+/// Marks the branches of a loop that `jam` has made.
+pub const FUSED: &str = "omp.fused";
 
 /// The longest loop that is worth having twice.
 const MAX_INSTRUCTIONS: usize = 2000;
 /// The longest body of which several iterations run together.
 const MAX_LIGHT_INSTRUCTIONS: usize = 80;
+/// The longest body of a collapsed loop for which a thread takes a run of iterations, and the longest run.
+const MAX_RUN_INSTRUCTIONS: usize = 400;
+const RUN_LENGTH: u32 = 32;
 
 /// Loops must be in LLVM's simplified and LCSSA forms. Returns how many iterations of the kernel's outermost loop
 /// run together.
 pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) -> u32 {
+    let questions = module.calls_to(symbol!(longest_run));
     let mut together = 1;
     for function in module.definitions() {
         let flow = Flow::of(function);
+        // A loop over runs, round a loop along one, round a body with no loop.
+        let is_along_run =
+            function == kernel && !questions.is_empty() && flow.loops.iter().all(|it| flow.depth(it) <= 2);
         for body in flow.innermost() {
             let Some(candidate) = Candidate::new(module, &flow, body) else { continue };
-            let is_outermost = flow.loops.iter().filter(|it| it.contains(body.header)).count() == 1;
-            if candidate.version().is_none()
+            if is_along_run && flow.depth(body) == 2 && candidate.instructions.len() <= MAX_RUN_INSTRUCTIONS {
+                candidate.version(Unrolling::Always);
+                together = RUN_LENGTH;
+            } else if candidate.version(Unrolling::IfItSavesLoads).is_none()
                 && candidate.batch(mode).is_some()
-                && is_outermost
+                && flow.depth(body) == 1
                 && function == kernel
             {
                 together = batch::SHORT;
             }
         }
     }
+    questions.into_iter().for_each(|call| call.replace(call.ty().constant(together.into())));
     together
+}
+
+/// For a jammed kernel, in place of [`run`]. Only the fused loops matter: the rest run if a member is about to panic.
+pub fn run_jammed(module: &Module<'_>, kernel: Value) {
+    let flow = Flow::of(kernel);
+    let is_fused = |body: &&Loop| body.header.terminator().is_marked(FUSED);
+    for body in flow.loops.iter().filter(|body| !is_fused(body)) {
+        module.set_loop_option(&body.latches, "llvm.loop.unroll.disable", None);
+    }
+    for body in flow.innermost().filter(is_fused) {
+        Candidate::new(module, &flow, body).and_then(|candidate| candidate.version(Unrolling::Fused));
+    }
+    module.calls_to(GIVE_UP).into_iter().for_each(Value::erase);
+    module.calls_to(symbol!(longest_run)).into_iter().for_each(|call| call.replace(call.ty().constant(1)));
 }
 
 /// A loop that can be copied. What a failed attempt builds before it is dead code, which soon goes.
@@ -59,15 +88,14 @@ struct Candidate<'a> {
     preheader: Block,
     latch: Block,
     /// The exits that panic, and the rest.
-    checks: Vec<Exit>,
+    checks: Vec<Check>,
     ends: Vec<Exit>,
 }
 
 impl<'a> Candidate<'a> {
     fn new(module: &'a Module<'a>, flow: &'a Flow, body: &'a Loop) -> Option<Self> {
         let [latch] = body.latches[..] else { return None };
-        let outside: Vec<_> = body.header.predecessors().into_iter().filter(|&it| it != latch).collect();
-        let [preheader] = outside[..] else { return None };
+        let preheader = body.preheader()?;
         let instructions: Vec<_> = body.blocks.iter().flat_map(|block| block.instructions()).collect();
         // Threads that choose different copies would no longer meet at a barrier or a shuffle.
         let is_convergent = |call: &Value| {
@@ -76,13 +104,11 @@ impl<'a> Candidate<'a> {
                     || (callee.kind() == Kind::Function && callee.has_flag("convergent"))
             })
         };
-        if preheader.successors().len() != 1
-            || instructions.len() > MAX_INSTRUCTIONS
-            || instructions.iter().any(is_convergent)
-        {
+        if instructions.len() > MAX_INSTRUCTIONS || instructions.iter().any(is_convergent) {
             return None;
         }
-        let (checks, ends) = body.blocks.iter().filter_map(|&it| exit(body, it)).partition(|it| it.panics);
+        let checks = body.blocks.iter().filter_map(|&block| check(body, block)).collect();
+        let ends = body.blocks.iter().filter_map(|&block| exit(body, block)).collect();
         Some(Candidate { module, flow, body, instructions, preheader, latch, checks, ends })
     }
 
@@ -91,9 +117,9 @@ impl<'a> Candidate<'a> {
         self.body.header.phis().into_iter().map(|phi| (phi, phi.incoming_from(block))).collect()
     }
 
-    /// Has the branch that ends `block` stay in the loop, as `exit` would if its test held.
-    fn never_leave(&self, block: Block, exit: &Exit) {
-        block.set_condition(self.module.context.int(1).constant(exit.stays_if.into()));
+    /// Has the branch that ends `block` stay in the loop, which it does if its condition is `stays_if`.
+    fn never_leave(&self, block: Block, stays_if: bool) {
+        block.set_condition(self.module.context.int(1).constant(stays_if.into()));
     }
 
     /// Ends the preheader with a choice between `other` and the loop itself.
@@ -109,8 +135,9 @@ impl<'a> Candidate<'a> {
         loads.map(|load| self.module.size_of(load.ty())).sum::<u64>().max(1)
     }
 
-    /// Whether the body is short, loads something, calls nothing, and has only one exit besides so many checks.
-    fn is_light(&self, checks: usize) -> bool {
+    /// Whether the body has at most `longest` instructions, loads something, calls nothing, and has only one exit
+    /// besides its checks.
+    fn is_light(&self, longest: usize) -> bool {
         let is_call = |it: &Value| {
             it.is_indirect_call() || it.callee_name().is_some_and(|name| !name.starts_with("llvm."))
         };
@@ -121,9 +148,9 @@ impl<'a> Candidate<'a> {
             .iter()
             .flat_map(|block| block.successors())
             .filter(|&it| !self.body.contains(it));
-        self.instructions.len() <= MAX_LIGHT_INSTRUCTIONS
+        self.instructions.len() <= longest
             && self.instructions.iter().any(is_plain_load)
             && !self.instructions.iter().any(is_call)
-            && exits.count() == checks + 1
+            && exits.count() == self.checks.len() + 1
     }
 }

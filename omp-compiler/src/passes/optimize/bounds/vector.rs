@@ -1,7 +1,7 @@
 //! A short loop that only reads gets up to sixteen iterations in a row, for when its data is aligned well enough for
 //! vector loads. These take in consecutive elements, or the fields of one, such as a complex number's.
 
-use super::{Candidate, chain::Chain, loop_copy::LoopCopy};
+use super::{Candidate, chain::Chain, loop_copy::LoopCopy, version::Unrolling};
 use crate::{
     analysis::induction::{Exit, Proof},
     llvm::{Block, Builder, Opcode, Predicate, Value},
@@ -22,25 +22,43 @@ pub(super) struct Stream {
 
 impl Candidate<'_> {
     /// A multiple of 4, so that each run starts as well aligned as the one before.
-    fn run_length(&self) -> u32 {
+    pub(super) fn run_length(&self) -> u32 {
         (RUN_BYTES / self.loaded_bytes()).min(16) as u32 / 4 * 4
     }
 
+    /// A fused loop has few threads, so each must have more loads in flight.
+    pub(super) fn fused_run_length(&self) -> u32 {
+        let is_narrow = |it: &Value| it.is(Opcode::Load) && self.module.size_of(it.ty()) < 8;
+        let one_vector = if self.instructions.iter().any(is_narrow) { 4 } else { 2 };
+        if u64::from(one_vector) * self.loaded_bytes() <= RUN_BYTES { 2 * one_vector } else { one_vector }
+    }
+
     /// None if the loop stores.
-    pub(super) fn streams(&self, proof: &mut Proof<'_>) -> Vec<Stream> {
-        if self.run_length() == 0
+    pub(super) fn streams(
+        &self,
+        proof: &mut Proof<'_>,
+        run_length: u32,
+        unrolling: Unrolling,
+    ) -> Vec<Stream> {
+        if run_length == 0
             || self.instructions.iter().any(|it| it.is(Opcode::Store) || it.ordering().is_some())
         {
             return Vec::new();
         }
         let loads = self.instructions.iter().filter(|it| it.is(Opcode::Load) && !it.is_volatile());
         let narrow = loads.filter(|load| [4, 8].contains(&self.module.size_of(load.ty())));
-        narrow.filter_map(|&load| self.elements(proof, load).or_else(|| self.fields(load))).collect()
+        // An ordinary loop gains by vectors of elements only in a long run.
+        let takes_elements = run_length >= 8 || unrolling == Unrolling::Fused;
+        narrow
+            .filter_map(|&load| {
+                takes_elements.then(|| self.elements(proof, load)).flatten().or_else(|| self.fields(load))
+            })
+            .collect()
     }
 
-    /// If `load` walks through consecutive elements, and a run is long enough to gain by it.
+    /// If `load` walks through consecutive elements.
     fn elements(&self, proof: &mut Proof<'_>, load: Value) -> Option<Stream> {
-        let first = (self.run_length() >= 8).then(|| proof.first_of_consecutive(load))??;
+        let first = proof.first_of_consecutive(load)?;
         Some(Stream { load, vector_bytes: VECTOR_BYTES, first, step: self.module.size_of(load.ty()) })
     }
 
@@ -69,6 +87,7 @@ impl Candidate<'_> {
         before: &Builder<'_>,
         end: &Exit,
         leaves_at: Value,
+        run_length: u32,
         streams: &[Stream],
     ) -> (LoopCopy, Block) {
         let word = leaves_at.ty();
@@ -82,25 +101,26 @@ impl Candidate<'_> {
         });
         let is_aligned = before.freeze(before.compare(Predicate::Eq, misalignment, word.zero()));
         // The last iteration is left over, so that the chain needs no exit of its own.
-        let runs =
-            before.binary(Opcode::UDiv, before.freeze(leaves_at), word.constant(self.run_length().into()));
+        let runs = before.binary(Opcode::UDiv, before.freeze(leaves_at), word.constant(run_length.into()));
         let runs = before.select(is_aligned, runs, word.zero());
 
-        let chain = Chain::new(self, self.run_length(), end, None);
+        let chain = Chain::new(self, run_length, end, None);
         let rest = chain.rest(self);
         for (copy, index) in chain.copies.iter().zip(0_u64..) {
             for stream in streams.iter().filter(|it| (index * it.step).is_multiple_of(it.vector_bytes)) {
                 copy.value(stream.load).set_alignment(stream.vector_bytes);
             }
         }
-        self.never_leave(chain.last, end);
+        self.never_leave(chain.last, end.stays_if);
         let builder = Builder::at_end(self.module, chain.choice);
         let left = builder.phi(word);
         left.add_incoming(runs, self.preheader);
         left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(1)), chain.last);
         chain.start_if(
+            self,
             &builder,
             builder.compare(Predicate::Ne, left, word.zero()),
+            &[],
             rest.block(self.body.header),
         );
         self.module.set_loop_option(&[chain.last], "llvm.loop.unroll.runtime.disable", None);

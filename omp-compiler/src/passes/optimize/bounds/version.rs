@@ -1,49 +1,122 @@
-//! A loop with a constant step gets a copy without checks.
+//! A loop with a constant step gets a copy without the checks that can be made before it.
 
-use super::{Candidate, loop_copy::LoopCopy};
+use super::{Candidate, MAX_LIGHT_INSTRUCTIONS, chain::Chain, loop_copy::LoopCopy};
 use crate::{
-    analysis::induction::Proof,
-    llvm::{Builder, Opcode},
+    analysis::induction::{Check, Exit, Proof},
+    llvm::{Block, Builder, Opcode, Predicate, Value},
 };
 
+/// The longest body of which a chain has four copies, and the most bytes that one of eight may load.
+const MAX_CHAINED_INSTRUCTIONS: usize = 200;
+const MAX_LONG_CHAIN_BYTES: u64 = 160;
+/// The most instructions that all the iterations of a fused loop may have, if it is to be unrolled fully.
+const MAX_STRAIGHT_INSTRUCTIONS: u64 = 8000;
+
+/// When the copy runs several iterations in a row.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unrolling {
+    Always,
+    /// For vector loads, or to test a gather's indices together. Otherwise it is left to LLVM.
+    IfItSavesLoads,
+    /// For vector loads, however long the loop is. It has no effects, so it may give up and needs no checked copy.
+    Fused,
+}
+
 impl Candidate<'_> {
-    pub(super) fn version(&self) -> Option<()> {
+    pub(super) fn version(&self, unrolling: Unrolling) -> Option<()> {
         let flow = self.flow;
-        self.checks.first()?;
+        (unrolling == Unrolling::Fused || !self.checks.is_empty()).then_some(())?;
         let builder = Builder::before(self.module, self.preheader.terminator());
         let mut proof = Proof::new(self.module, &builder, self.body);
         let mut ends = self.ends.iter().filter(|end| flow.dominates(end.from, self.latch));
-        let (end, leaves_at) = ends.find_map(|end| Some((end, proof.leaves_at(end)?)))?;
-        let mut proven = Vec::new();
-        for check in &self.checks {
+        let (end, leaves_at) = ends.find_map(|end| Some((end, proof.leaves_at(end.test)?)))?;
+        let before_last = builder.binary(Opcode::Sub, leaves_at, leaves_at.ty().constant(1));
+        let (proved, unproved): (Vec<Check>, Vec<Check>) = self.checks.iter().partition(|check| {
             // The iteration that leaves does not get to the checks behind the exit.
-            let is_behind = flow.dominates(end.from, check.from);
-            proof.last =
-                Some(builder.binary(Opcode::Sub, leaves_at, leaves_at.ty().constant(is_behind.into())));
-            let known = proof.conditions.len();
-            match proof.passes(check) {
-                Some(()) => proven.push(check),
-                None => proof.conditions.truncate(known),
+            proof.last = Some(if flow.dominates(end.from, check.from) { before_last } else { leaves_at });
+            proof.passes(**check)
+        });
+        let is_safe = proof.holds();
+        let first_check = self.checks.first().filter(|_| unrolling == Unrolling::Fused);
+        let can_chain =
+            |longest| end.from == self.latch && self.is_light(longest) && self.can_look_ahead(&unproved);
+        let run_length = match unrolling {
+            _ if !unproved.is_empty() => 0,
+            Unrolling::IfItSavesLoads if can_chain(MAX_LIGHT_INSTRUCTIONS) => self.run_length(),
+            Unrolling::Fused if can_chain(usize::MAX) => self.fused_run_length(),
+            _ => 0,
+        };
+        let streams = self.streams(&mut proof, run_length, unrolling);
+        let (rest, entry) = match unrolling {
+            _ if !streams.is_empty() => self.vectorise(&builder, end, leaves_at, run_length, &streams),
+            Unrolling::Always if can_chain(MAX_CHAINED_INSTRUCTIONS) => {
+                self.chain(&builder, end, leaves_at, &[4], &unproved)
+            }
+            Unrolling::IfItSavesLoads if !unproved.is_empty() && can_chain(MAX_LIGHT_INSTRUCTIONS) => {
+                let sizes: &[_] =
+                    if 8 * self.loaded_bytes() <= MAX_LONG_CHAIN_BYTES { &[8, 4] } else { &[4] };
+                self.chain(&builder, end, leaves_at, sizes, &unproved)
+            }
+            _ => {
+                proved.first()?;
+                let copy = LoopCopy::of_loop(
+                    self.module,
+                    self.body,
+                    self.preheader,
+                    &self.state_from(self.preheader),
+                );
+                let header = copy.block(self.body.header);
+                (copy, header)
+            }
+        };
+        if unrolling == Unrolling::Fused {
+            // Once it is straight code, members also share what they load in different iterations, as in a convolution.
+            let is_short = |last| last < MAX_STRAIGHT_INSTRUCTIONS / self.instructions.len() as u64;
+            let latch = [rest.block(self.latch)];
+            if leaves_at.as_u64().is_some_and(is_short) {
+                self.module.set_loop_option(&latch, "llvm.loop.unroll.full", None);
+            } else if run_length != 0 {
+                self.module.set_loop_option(&latch, "llvm.loop.unroll.count", Some(run_length));
             }
         }
-        proven.first()?;
-        let is_safe = proof.holds();
-        let streams = if end.from == self.latch && self.is_light(proven.len()) {
-            self.streams(&mut proof)
-        } else {
-            Vec::new()
-        };
-        let (unchecked, entry) = if streams.is_empty() {
-            let copy =
-                LoopCopy::of_loop(self.module, self.body, self.preheader, &self.state_from(self.preheader));
-            let header = copy.block(self.body.header);
-            (copy, header)
-        } else {
-            self.vectorise(&builder, end, leaves_at, &streams)
-        };
-        proven.into_iter().for_each(|check| self.never_leave(unchecked.block(check.from), check));
+        first_check.inspect(|check| self.never_leave(check.from, !check.stays_if));
+        proved.into_iter().for_each(|check| self.never_leave(rest.block(check.from), check.stays_if));
         self.module.set_loop_option(&[self.latch], "llvm.loop.unroll.runtime.disable", None);
         self.enter(is_safe, entry);
         Some(())
+    }
+
+    /// Chains of these sizes, longest first. Returns the loop for the iterations that they leave, and the way in.
+    fn chain(
+        &self,
+        before: &Builder<'_>,
+        end: &Exit,
+        leaves_at: Value,
+        sizes: &[u32],
+        unproved: &[Check],
+    ) -> (LoopCopy, Block) {
+        let mut chains = Vec::new();
+        for &size in sizes {
+            let mut chain = Chain::new(self, size, end, chains.last());
+            chain.step_products(self, before);
+            chains.push(chain);
+        }
+        let rest = chains[chains.len() - 1].rest(self);
+        let next = chains[1..].iter().map(|chain| chain.choice).chain([rest.block(self.body.header)]);
+        // How many iterations follow the one that is about to start.
+        let (mut following, mut from) = (before.freeze(leaves_at), self.preheader);
+        for ((chain, &size), next) in chains.iter().zip(sizes).zip(next) {
+            let (builder, word) = (Builder::at_end(self.module, chain.choice), leaves_at.ty());
+            let left = builder.phi(word);
+            left.add_incoming(following, from);
+            left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(size.into())), chain.last);
+            let fits = builder.compare(Predicate::Uge, left, word.constant((size - 1).into()));
+            chain.start_if(self, &builder, fits, unproved, next);
+            chain.hide_counters(self);
+            self.module.set_loop_option(&[chain.last], "llvm.loop.unroll.disable", None);
+            (following, from) = (left, chain.skip);
+        }
+        self.module.set_loop_option(&[rest.block(self.latch)], "llvm.loop.unroll.disable", None);
+        (rest, chains[0].choice)
     }
 }

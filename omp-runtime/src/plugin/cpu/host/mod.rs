@@ -167,8 +167,8 @@ impl Queue for HostQueue {
         };
         let [plain, reducing] = ITERATIONS_PER_TEAM;
         let usual_teams = match request.work {
-            Work::Loop(trips) => teams(trips, threads, plain),
-            Work::ResidentLoop(trips) => teams(trips, threads, reducing),
+            Work::Loop(trips) => teams(trips.total, threads, plain),
+            Work::ResidentLoop(trips) => teams(trips.total, threads, reducing),
             Work::Distribute(trips) => teams(trips, 1, plain),
             Work::Single => 1,
             Work::Block => processors,

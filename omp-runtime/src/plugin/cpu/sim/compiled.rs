@@ -2,18 +2,19 @@
 
 use super::{Sim, Style, scrutiny};
 use crate::plugin::{
-    Fault,
+    Fault, Grid, Work,
     cpu::{
         Entry, Launch,
         intrinsics::INTRINSICS,
         memory::{Block, POISON},
     },
-    gpu::{Flags, scratch_layout},
+    gpu::{Flags, grid::Planner, images, scratch_layout},
     lock,
 };
 use libloading::Library;
 use omp_abi::{
-    Header, Output, Report, image,
+    Header, MAX_THREADS, Output, Report,
+    image::{self, Variant},
     sim::{self, Intrinsics},
 };
 use omp_device::kernel::Kernel;
@@ -21,7 +22,7 @@ use std::{alloc::Layout, collections::BTreeMap, error::Error, fs, io::Write, syn
 
 /// A kernel that is loaded for the rest of the process.
 pub(super) struct Compiled {
-    pub(super) image: &'static image::Kernel<'static>,
+    image: &'static image::Kernel<'static>,
     entry: Entry,
     /// The address of its one team's memory. Launches take turns with it.
     team_memory: Mutex<Option<usize>>,
@@ -29,29 +30,39 @@ pub(super) struct Compiled {
 
 impl Compiled {
     /// `None` if the kernel is to run as host code: in any other style, or because it holds PTX.
-    pub(super) fn find(sim: &Sim, kernel: &Kernel) -> Result<Option<&'static Compiled>, Fault> {
-        static LOADED: Mutex<BTreeMap<u128, &Compiled>> = Mutex::new(BTreeMap::new());
+    pub(super) fn planner(sim: &Sim, kernel: &Kernel) -> Result<Option<Planner>, Fault> {
         if sim.style != Style::Compiled {
             return Ok(None);
-        }
-        let mut loaded = lock(&LOADED);
-        if let Some(known) = loaded.get(&kernel.id) {
-            return Ok(Some(known));
         }
         let images = || image::embedded().iter().filter(|image| image.arch == sim::ARCH);
         if images().next().is_none() {
             return Err(Fault::Refused("OMP_SIM_STYLE is `compiled`, so build with OMP_ARCH=sim".into()));
         }
-        let Some(image) = images().find(|image| image.id == kernel.id) else { return Ok(None) };
-        if image.team_bytes as usize > sim.properties.team_memory {
-            return Err(Fault::Refused(format!(
-                "the kernel needs {} bytes of team memory, and the device's limit is {}",
-                image.team_bytes, sim.properties.team_memory
-            )));
+        let Some(image) = images().find(|image| (image.id, image.variant) == (kernel.id, Variant::Plain))
+        else {
+            return Ok(None);
+        };
+        images::check(image, kernel, &sim.properties).map_err(Fault::Refused)?;
+        Ok(Some(Planner::new(images::variants(image), image.max_threads.unwrap_or(MAX_THREADS))))
+    }
+
+    /// The code for a launch, if it is not to run as host code.
+    pub(super) fn find(
+        sim: &Sim,
+        kernel: &Kernel,
+        work: Work,
+        grid: Grid,
+    ) -> Result<Option<&'static Compiled>, Fault> {
+        static LOADED: Mutex<BTreeMap<(u128, Variant), &Compiled>> = Mutex::new(BTreeMap::new());
+        let Some(planner) = Compiled::planner(sim, kernel)? else { return Ok(None) };
+        let image = planner.image_for(&sim.properties, work, grid);
+        let mut loaded = lock(&LOADED);
+        if let Some(known) = loaded.get(&(image.id, image.variant)) {
+            return Ok(Some(known));
         }
         let compiled = Compiled::load(image)
             .map_err(|error| Fault::Refused(format!("its code does not load: {error:?}")))?;
-        Ok(Some(loaded.entry(kernel.id).or_insert(Box::leak(Box::new(compiled)))))
+        Ok(Some(loaded.entry((image.id, image.variant)).or_insert(Box::leak(Box::new(compiled)))))
     }
 
     fn load(image: &'static image::Kernel<'static>) -> Result<Compiled, Box<dyn Error>> {
@@ -62,7 +73,8 @@ impl Compiled {
             libc::dlopen(c"libm.so.6".as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL)
         };
         // The system's loader reads only files.
-        let path = std::env::temp_dir().join(format!("omp-{}-{:x}.so", std::process::id(), image.id));
+        let path =
+            std::env::temp_dir().join(format!("omp-{}-{:p}.so", std::process::id(), image.code.as_ptr()));
         fs::File::create_new(&path)?.write_all(image.code)?;
         // SAFETY: our compiler made the library, with no initialisers, and with these symbols of the types that omp-abi
         // gives. It is never closed.

@@ -4,7 +4,6 @@ use super::{Operation, Sim, compiled::Compiled, scrutiny};
 use crate::plugin::{
     Address, Event, Fault, Grid, Queue, Request, Work,
     cpu::{Launch, memory::Block},
-    gpu::grid::Planner,
     lock, teams_for,
 };
 use omp_abi::{Header, MAX_THREADS};
@@ -21,7 +20,7 @@ enum Step {
     Download { to: usize, from: Address, bytes: usize },
     Copy { to: Address, from: Address, bytes: usize },
     Zero { to: Address, bytes: usize },
-    Launch { kernel: Kernel, grid: Grid, argument: Block },
+    Launch { kernel: Kernel, work: Work, grid: Grid, argument: Block },
 }
 
 impl Step {
@@ -51,10 +50,10 @@ impl Step {
                     ptr::copy(from, device(to, bytes)?, bytes);
                 }
                 Step::Zero { to, bytes } => device(to, bytes)?.write_bytes(0, bytes),
-                Step::Launch { kernel, grid, argument } => {
+                Step::Launch { kernel, work, grid, argument } => {
                     let (number, limit) = ((Some(sim.number), sim.style), sim.properties.team_memory);
                     let launch = Launch::new(&kernel, argument.start().cast(), grid, number, limit);
-                    match Compiled::find(sim, &kernel)? {
+                    match Compiled::find(sim, &kernel, work, grid)? {
                         Some(compiled) => compiled.run(sim, launch, argument.start().cast())?,
                         None => {
                             scrutiny::run(sim, &launch, || ());
@@ -184,11 +183,10 @@ impl Queue for SimQueue {
     }
 
     fn plan(&mut self, kernel: &Kernel, request: Request) -> Result<Grid, Fault> {
-        if let Some(compiled) =
-            Compiled::find(self.sim, kernel).or_else(|fault| self.wait().and(Err(fault)))?
+        if let Some(mut planner) =
+            Compiled::planner(self.sim, kernel).or_else(|fault| self.wait().and(Err(fault)))?
         {
-            let max_threads = compiled.image.max_threads.unwrap_or(MAX_THREADS);
-            return Planner::new(compiled.image, max_threads).plan(&self.sim.properties, request, |_| Ok(2));
+            return planner.plan(&self.sim.properties, request, |_| Ok(2));
         }
         // A whole warp and part of another: small, so that tests are quick, and awkward, so that they find mistakes.
         let warp_size = self.sim.properties.warp_size;
@@ -197,7 +195,7 @@ impl Queue for SimQueue {
             request.threads.unwrap_or(usual_threads).min(MAX_THREADS - self.sim.style.aside(kernel.mode));
         let processors = self.sim.properties.processors;
         let usual_teams = match request.work {
-            Work::Loop(trips) | Work::ResidentLoop(trips) => teams_for(trips, threads, processors),
+            Work::Loop(trips) | Work::ResidentLoop(trips) => teams_for(trips.total, threads, processors),
             Work::Distribute(trips) => teams_for(trips, 1, processors),
             Work::Single => 1,
             Work::Block => processors,
@@ -208,7 +206,7 @@ impl Queue for SimQueue {
     unsafe fn launch(
         &mut self,
         kernel: &Kernel,
-        _: Work,
+        work: Work,
         grid: Grid,
         argument: *mut Header,
     ) -> Result<(), Fault> {
@@ -216,7 +214,7 @@ impl Queue for SimQueue {
         let argument = unsafe { snapshot(argument.cast(), kernel.argument) };
         self.push(
             Operation::Launch,
-            argument.map(|argument| Step::Launch { kernel: *kernel, grid, argument }),
+            argument.map(|argument| Step::Launch { kernel: *kernel, work, grid, argument }),
         )
     }
 

@@ -1,0 +1,106 @@
+//! Tests the checks of several iterations before any of them runs, where nothing can be proved of an index: one that is
+//! loaded, as in a gather, or that takes a remainder.
+//!
+//! A branch after each load of an index would leave one load in flight at a time. This way a chain's indices are all
+//! loaded and tested together, and the chain itself needs no branch. If a test fails, the checked loop takes over.
+
+use super::{Candidate, chain::Chain};
+use crate::{
+    analysis::induction::Check,
+    llvm::{Builder, Opcode, Value},
+};
+use std::collections::{HashMap, HashSet};
+
+/// What a check's condition is computed from, within the loop.
+type Slice = Vec<Value>;
+
+impl Candidate<'_> {
+    /// Whether each of these checks is made in every iteration, and depends on no earlier iteration's work.
+    pub(super) fn can_look_ahead(&self, checks: &[Check]) -> bool {
+        checks.iter().all(|check| self.flow.dominates(check.from, self.latch) && self.slice(check).is_some())
+    }
+
+    /// The instructions come after their operands. The header's phis are among them, and must be counters.
+    fn slice(&self, check: &Check) -> Option<Slice> {
+        let mut slice = Vec::new();
+        self.gather(check.condition(), &mut slice, &mut HashSet::new())?;
+        Some(slice)
+    }
+
+    fn gather(&self, value: Value, slice: &mut Slice, seen: &mut HashSet<Value>) -> Option<()> {
+        if self.body.is_invariant(value) || !seen.insert(value) {
+            return Some(());
+        }
+        let writes = |it: &Value| {
+            it.is(Opcode::Store) || it.ordering().is_some() || it.callee().is_some() && !it.is_pure_call()
+        };
+        let is_movable = match value.opcode() {
+            Some(Opcode::Phi) => return self.body.step_of(value).map(|_| slice.push(value)),
+            Some(Opcode::Load) => {
+                let is_unchanging =
+                    value.is_marked("invariant.load") || !self.instructions.iter().any(writes);
+                is_unchanging && value.ordering().is_none() && !value.is_volatile()
+            }
+            // A copy of a `freeze` may choose another value.
+            Some(Opcode::Freeze) => false,
+            _ => !writes(&value),
+        };
+        is_movable.then_some(())?;
+        value.operands().into_iter().try_for_each(|operand| self.gather(operand, slice, seen))?;
+        slice.push(value);
+        Some(())
+    }
+
+    /// Builds the tests of `checks` for all of a chain's iterations, at `builder`, and returns where they have passed.
+    ///
+    /// The checks are taken in the loop's order. One may be what makes the next one's load safe, so they are branched on
+    /// before anything more is loaded or divided.
+    pub(super) fn look_ahead<'m>(
+        &'m self,
+        mut builder: Builder<'m>,
+        chain: &Chain,
+        checks: &[Check],
+    ) -> Builder<'m> {
+        let truth = self.module.context.int(1).constant(1);
+        let decide = |builder: &Builder<'_>, condition| {
+            let passed = self.latch.terminator().function().append_block();
+            builder.branch(condition, passed, chain.skip);
+            Builder::at_end(self.module, passed)
+        };
+        let mut copies = vec![HashMap::new(); chain.copies.len()];
+        let mut pending = None;
+        for check in checks {
+            let mut slice = self.slice(check).expect("`can_look_ahead` has said so");
+            slice.retain(|instruction| !copies[0].contains_key(instruction));
+            if let Some(condition) = pending.take_if(|_| !slice.iter().all(|it| it.is_speculatable())) {
+                builder = decide(&builder, condition);
+            }
+            for iteration in 0..copies.len() {
+                for &original in &slice {
+                    let step = self.body.step_of(original).or(chain.steps.get(&original).copied());
+                    let copy = match (step, iteration) {
+                        (_, 0) if original.is(Opcode::Phi) => chain.state[&original],
+                        (Some(step), 1..) => {
+                            builder.binary(Opcode::Add, copies[iteration - 1][&original], step)
+                        }
+                        _ => builder.copy_with(original, |it| copies[iteration].get(&it).copied()),
+                    };
+                    copies[iteration].insert(original, copy);
+                }
+                let condition =
+                    copies[iteration].get(&check.condition()).copied().unwrap_or(check.condition());
+                // It may be poison in an iteration that an earlier check would have stopped.
+                let passes = builder.freeze(if check.stays_if {
+                    condition
+                } else {
+                    builder.binary(Opcode::Sub, truth, condition)
+                });
+                pending = Some(pending.map_or(passes, |all| builder.binary(Opcode::And, all, passes)));
+            }
+        }
+        match pending {
+            Some(condition) => decide(&builder, condition),
+            None => builder,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Packs teams of a warp or less, many to a thread block.
+//!
+//! A multiprocessor holds only 32 blocks, so one small team to a block would leave most of it idle. In a packed kernel
+//! `threadIdx.x` is still a thread's number in its team, and `threadIdx.y` is the team's place in the block. The team's
+//! size is a power of two, so its threads are neighbouring lanes of one warp, and its barriers are the warp's.
+
+use crate::{
+    llvm::{Attribute, Builder, Kind, Linkage, Module, Opcode, Position, Space, Value},
+    passes::lower::{
+        primitives,
+        team_memory::{self, Footprint},
+    },
+    target::nvptx_machine,
+};
+use omp_abi::{Arch, image::Variant};
+
+/// The most team memory for which it is worth it. A block then needs less than CUDA lets it declare.
+const MAX_TEAM_BYTES: u64 = 1024;
+
+pub fn fits(module: &Module<'_>) -> bool {
+    let blocks = module.variables().into_iter().filter(|&it| team_memory::holds(module, it));
+    blocks.map(|it| module.size_of(it.value_type()) + it.alignment()).sum::<u64>() <= MAX_TEAM_BYTES
+}
+
+pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
+    let teams = u64::from(Variant::PACKED_THREADS / Variant::FEWEST_PACKED_THREADS);
+    let team = team_memory::place(module, 0);
+    let mut total = 0;
+    if let Some(arena) = module.variable(team_memory::ARENA) {
+        let stride = team.total.next_multiple_of(arena.alignment());
+        total = teams * stride;
+        let ty = module.context.int(8).array(total);
+        let all = module.add_variable("teams", ty, Space::Shared);
+        all.set_initializer(ty.undefined());
+        all.set_linkage(Linkage::Internal);
+        all.set_alignment(arena.alignment());
+        for function in module.definitions() {
+            let builder = Builder::before(module, function.after_locals());
+            let int = module.context.int(32);
+            let place = builder.call("llvm.nvvm.read.ptx.sreg.tid.y", int, &[]);
+            let own = builder.index(all, builder.binary(Opcode::Mul, place, int.constant(stride)));
+            for instruction in function.instructions() {
+                for (index, operand) in instruction.operands().into_iter().enumerate() {
+                    rebase(&builder, operand, arena, own)
+                        .inspect(|&moved| instruction.set_operand(index, moved));
+                }
+            }
+        }
+        arena.replace(arena.ty().poison());
+    }
+    for call in module.instructions() {
+        let name = call.callee_name().or_else(|| Some(call.callee()?.as_asm()?.0)).unwrap_or_default();
+        let packed = match name.split(' ').next() {
+            Some("llvm.nvvm.read.ptx.sreg.ctaid.x") => "team_id",
+            Some("llvm.nvvm.read.ptx.sreg.nctaid.x") => "team_count",
+            Some("llvm.nvvm.barrier.cta.sync.all") => "barrier",
+            Some("barrier.red.popc.u32") => "rendezvous",
+            Some("llvm.nvvm.shfl.sync.idx.i32") => "shuffle",
+            Some("llvm.nvvm.vote.ballot.sync") => "ballot",
+            _ => continue,
+        };
+        call.replace(Builder::before(module, call).call(
+            &format!("__omp_packed_{packed}"),
+            call.ty(),
+            &call.arguments(),
+        ));
+    }
+    primitives::link_inlined(module, include_str!("packing.ll"));
+    kernel.remove_attribute("nvvm.minctasm");
+    kernel.add_attribute(
+        Position::Function,
+        Attribute::Text("nvvm.maxntid", &Variant::PACKED_THREADS.to_string()),
+    );
+    module.run(
+        &nvptx_machine(Arch::DEFAULT),
+        "always-inline,function(early-cse,loop-mssa(licm),dce),globaldce",
+    );
+    Footprint { total, dynamic: 0 }
+}
+
+/// A constant that is derived from `arena`, as instructions that derive it from `own`.
+fn rebase(builder: &Builder<'_>, constant: Value, arena: Value, own: Value) -> Option<Value> {
+    if constant == arena {
+        return Some(own);
+    }
+    (constant.kind() == Kind::Expression).then_some(())?;
+    let operands = constant.operands();
+    let moved = Vec::from_iter(operands.iter().map(|&operand| rebase(builder, operand, arena, own)));
+    moved.iter().any(Option::is_some).then(|| {
+        let operands =
+            Vec::from_iter(moved.into_iter().zip(operands).map(|(moved, old)| moved.unwrap_or(old)));
+        builder.expression(constant, &operands)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{self, assert_holds};
+
+    #[test]
+    fn each_team_has_its_own_memory_and_waits_only_for_its_lanes() {
+        let module = testing::parse(
+            "@slot = internal addrspace(3) global [24 x i8] undef, align 8
+             declare i32 @__omp_rendezvous()  declare i32 @__omp_team_id()
+             define ptx_kernel void @kernel() {
+               %came = call i32 @__omp_rendezvous()  %team = call i32 @__omp_team_id()  %sum = add i32 %came, %team
+               store volatile i32 %sum, ptr getelementptr (i8, ptr addrspacecast (ptr addrspace(3) @slot to ptr), i64 8)
+               ret void
+             }",
+        );
+        crate::passes::lower::primitives::run(&module, "");
+        module.run_neutral("always-inline,globaldce");
+        assert!(super::fits(&module));
+        assert_eq!(super::run(&module, module.function("kernel").unwrap()).total, 32 * 32);
+        assert_holds!(testing::ptx(&module), "%tid.y", "bar.warp.sync", "vote.sync.ballot", "st.volatile.shared", not "barrier.");
+    }
+}
