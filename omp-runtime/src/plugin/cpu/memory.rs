@@ -12,20 +12,20 @@ use std::{
 pub(in crate::plugin) const POISON: u8 = 0xff;
 
 /// An owned, uninitialised allocation.
-pub(in crate::plugin) struct Block {
+pub(in crate::plugin) struct RawBuffer {
     start: NonNull<u8>,
     layout: Layout,
 }
 
 // SAFETY: it owns plain bytes.
-unsafe impl Send for Block {}
+unsafe impl Send for RawBuffer {}
 
-impl Block {
+impl RawBuffer {
     /// `None` if the system has no room.
-    pub(in crate::plugin) fn new(layout: Layout) -> Option<Block> {
+    pub(in crate::plugin) fn new(layout: Layout) -> Option<RawBuffer> {
         let layout = Layout::from_size_align(layout.size().max(1), layout.align()).ok()?;
         // SAFETY: the size is not zero.
-        NonNull::new(unsafe { alloc::alloc(layout) }).map(|start| Block { start, layout })
+        NonNull::new(unsafe { alloc::alloc(layout) }).map(|start| RawBuffer { start, layout })
     }
 
     pub(in crate::plugin) fn start(&self) -> *mut u8 {
@@ -42,7 +42,7 @@ impl Block {
     }
 }
 
-impl Drop for Block {
+impl Drop for RawBuffer {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it with this layout.
         unsafe { alloc::dealloc(self.start(), self.layout) }
@@ -52,7 +52,7 @@ impl Drop for Block {
 /// One team's blocks, made on first use.
 #[derive(Default)]
 pub(in crate::plugin) struct TeamMemory {
-    blocks: Vec<((u64, Layout), Block)>,
+    blocks: Vec<((u64, Layout), RawBuffer)>,
 }
 
 impl TeamMemory {
@@ -63,7 +63,7 @@ impl TeamMemory {
         }
         let needed = self.blocks.iter().map(|((_, layout), _)| layout.size()).sum::<usize>() + layout.size();
         let limit = launch.team_memory;
-        let Some(mut block) = (needed <= limit).then(|| Block::new(layout)).flatten() else {
+        let Some(mut block) = (needed <= limit).then(|| RawBuffer::new(layout)).flatten() else {
             launch.fail(Fault::Refused(format!(
                 "the kernel needs at least {needed} bytes of team memory, and the device's limit is {limit}"
             )));

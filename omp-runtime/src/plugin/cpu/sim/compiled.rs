@@ -1,12 +1,12 @@
 //! Runs the code that the passes have made for the architecture `sim`, with a header and a report as on a GPU.
 
-use super::{Sim, Style, scrutiny};
+use super::{Sim, Style, checker};
 use crate::plugin::{
     Fault, Grid, Work,
     cpu::{
         Entry, Launch,
         intrinsics::INTRINSICS,
-        memory::{Block, POISON},
+        memory::{POISON, RawBuffer},
     },
     gpu::{Flags, grid::Planner, images, scratch_layout},
     lock,
@@ -99,7 +99,7 @@ impl Compiled {
     /// `header` starts the argument that `launch` has, and nothing else uses it.
     pub(super) unsafe fn run(&self, sim: &Sim, mut launch: Launch, header: *mut Header) -> Result<(), Fault> {
         let filled = |layout, byte| {
-            let mut block = Block::new(layout).ok_or(Fault::OutOfMemory { free: 0 })?;
+            let mut block = RawBuffer::new(layout).ok_or(Fault::OutOfMemory { free: 0 })?;
             block.fill(byte);
             Ok(block)
         };
@@ -118,7 +118,7 @@ impl Compiled {
         }
         launch.entry = self.entry;
         let team_memory = lock(&self.team_memory);
-        scrutiny::run(sim, &launch, || {
+        checker::run(sim, &launch, || {
             // SAFETY: the variable has that size, no team is running, and the lock keeps other launches out.
             team_memory.inspect(|&start| unsafe {
                 (start as *mut u8).write_bytes(POISON, self.image.team_bytes as usize)

@@ -2,7 +2,7 @@
 
 use crate::plugin::{
     Address, Fault,
-    cpu::memory::{Block, POISON},
+    cpu::memory::{POISON, RawBuffer},
 };
 use std::{
     alloc::Layout,
@@ -18,8 +18,8 @@ const ALIGNMENT: usize = 256;
 pub(super) struct Memory {
     pub(super) capacity: usize,
     used: usize,
-    blocks: BTreeMap<Address, Block>,
-    freed: VecDeque<Block>,
+    blocks: BTreeMap<Address, RawBuffer>,
+    freed: VecDeque<RawBuffer>,
     freed_bytes: usize,
 }
 
@@ -35,7 +35,7 @@ impl Memory {
     pub(super) fn allocate(&mut self, layout: Layout) -> Result<Address, Fault> {
         let free = self.capacity.saturating_sub(self.used);
         let fitting = layout.align_to(ALIGNMENT).ok().filter(|layout| layout.size() <= free);
-        let mut block = fitting.and_then(Block::new).ok_or(Fault::OutOfMemory { free })?;
+        let mut block = fitting.and_then(RawBuffer::new).ok_or(Fault::OutOfMemory { free })?;
         block.fill(POISON);
         let address = block.start() as Address;
         self.used += block.len();

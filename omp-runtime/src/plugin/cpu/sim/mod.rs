@@ -4,10 +4,10 @@
 //! only when someone waits for it. It reports deadlocks, divergent barriers and colliding scatters, and it can
 //! be told to fail.
 
+mod checker;
 mod compiled;
 mod memory;
 mod queue;
-mod scrutiny;
 
 pub use super::Style;
 use crate::plugin::{Address, Fault, Plugin, Properties, Queue, lock};
@@ -109,7 +109,7 @@ impl Sim {
     }
 
     /// Counts one `operation`, and returns whether it is the one to fail.
-    fn springs(&self, operation: Operation) -> bool {
+    fn should_fail(&self, operation: Operation) -> bool {
         let injection = &mut *lock(&self.injection);
         match injection {
             Injection::Armed { operation: armed, after } if *armed == operation => match after.checked_sub(1)
@@ -133,7 +133,7 @@ impl Plugin for Sim {
 
     fn allocate(&self, layout: Layout) -> Result<Address, Fault> {
         self.check_alive()?;
-        if self.springs(Operation::Allocate) {
+        if self.should_fail(Operation::Allocate) {
             return Err(Fault::OutOfMemory { free: 0 });
         }
         lock(&self.memory).allocate(layout)

@@ -1,9 +1,9 @@
 //! Queues that put everything off until someone waits, so that a missing wait or dependence shows.
 
-use super::{Operation, Sim, compiled::Compiled, scrutiny};
+use super::{Operation, Sim, checker, compiled::Compiled};
 use crate::plugin::{
     Address, Event, Fault, Grid, Queue, Request, Work,
-    cpu::{Launch, memory::Block},
+    cpu::{Launch, memory::RawBuffer},
     lock, teams_for,
 };
 use omp_abi::{Header, MAX_THREADS};
@@ -16,11 +16,11 @@ use std::{
 };
 
 enum Step {
-    Upload { to: Address, data: Block },
+    Upload { to: Address, data: RawBuffer },
     Download { to: usize, from: Address, bytes: usize },
     Copy { to: Address, from: Address, bytes: usize },
     Zero { to: Address, bytes: usize },
-    Launch { kernel: Kernel, work: Work, grid: Grid, argument: Block },
+    Launch { kernel: Kernel, work: Work, grid: Grid, argument: RawBuffer },
 }
 
 impl Step {
@@ -56,7 +56,7 @@ impl Step {
                     match Compiled::find(sim, &kernel, work, grid)? {
                         Some(compiled) => compiled.run(sim, launch, argument.start().cast())?,
                         None => {
-                            scrutiny::run(sim, &launch, || ());
+                            checker::run(sim, &launch, || ());
                             launch.finish()?;
                         }
                     }
@@ -143,7 +143,7 @@ impl SimQueue {
     fn push(&mut self, operation: Operation, step: Option<Step>) -> Result<(), Fault> {
         let reason = match step {
             _ if self.sim.check_alive().is_err() => return self.wait(),
-            _ if self.sim.springs(operation) => "a failure was injected",
+            _ if self.sim.should_fail(operation) => "a failure was injected",
             None => "the host has no memory left to queue it in",
             Some(step) => {
                 self.plan.steps.push(step);
@@ -156,8 +156,8 @@ impl SimQueue {
 
 /// # Safety
 /// `from` is valid for the layout's size.
-unsafe fn snapshot(from: *const u8, layout: Layout) -> Option<Block> {
-    let block = Block::new(layout)?;
+unsafe fn snapshot(from: *const u8, layout: Layout) -> Option<RawBuffer> {
+    let block = RawBuffer::new(layout)?;
     // SAFETY: the caller's promise, and the block is new and as large.
     unsafe { ptr::copy_nonoverlapping(from, block.start(), layout.size()) };
     Some(block)
