@@ -106,11 +106,13 @@ struct Neighbourhood {
 }
 
 /// Adds the terms of a sum to `terms`, but for its small constants, whose total it returns.
-fn split_sum(sum: Value, terms: &mut HashMap<Value, u32>, depth: u32) -> i64 {
+///
+/// A disjoint `or` outside the loop may have been hoisted from under the condition that made it a sum.
+fn split_sum(body: &Loop, sum: Value, terms: &mut HashMap<Value, u32>, depth: u32) -> i64 {
     if let Some(constant) = sum.as_i64().filter(|&it| i32::try_from(it).is_ok()) {
         constant
-    } else if depth > 0 && (sum.is(Opcode::Add) || sum.is_disjoint_or()) {
-        sum.operands().into_iter().map(|term| split_sum(term, terms, depth - 1)).sum()
+    } else if depth > 0 && (sum.is(Opcode::Add) || sum.is_disjoint_or() && !body.is_invariant(sum)) {
+        sum.operands().into_iter().map(|term| split_sum(body, term, terms, depth - 1)).sum()
     } else {
         *terms.entry(sum).or_default() += 1;
         0
@@ -293,7 +295,7 @@ impl<'a> Proof<'a> {
         let is_index = is_fixed && test.predicate == Ult && test.left.ty() == self.module.context.int(64);
         let index = self.last.filter(|_| is_index).map(|last| {
             let mut terms = HashMap::new();
-            let offset = split_sum(test.left, &mut terms, 4);
+            let offset = split_sum(self.body, test.left, &mut terms, 4);
             (Neighbourhood { terms, length: test.right, last }, offset)
         });
         self.conditions.push(Condition { holds: self.builder.binary(Opcode::And, first, last), index });

@@ -218,4 +218,48 @@ mod tests {
         );
         assert_eq!(threads(Workers::Unused, 100, 1 << 20), 1);
     }
+
+    fn launch(variants: &[Variant], work: Work, teams: Option<u32>, threads: Option<u32>) -> (Variant, Grid) {
+        let device = Properties { processors: 132, ..Sim::new(0, Default::default()).properties().clone() };
+        let image =
+            |&variant| &*Box::leak(Box::new(image::Kernel { variant, workers: Workers::RunAlong, ..IMAGE }));
+        let mut planner = Planner::new([Variant::Plain].iter().chain(variants).map(image).collect(), 1024);
+        let grid = planner.plan(&device, Request { work, teams, threads, bytes: 0 }, |_| Ok(1)).unwrap();
+        (planner.image_for(&device, work, grid).variant, grid)
+    }
+
+    #[test]
+    fn a_jammed_variant_needs_full_teams_and_a_loop_that_holds_a_patch() {
+        let variants = [Variant::Jammed([8, 8]), Variant::Jammed([4, 4])];
+        let variant = |[rows, columns]: [usize; 2], teams, threads| {
+            let trips = Trips { total: rows * columns, rows: Some(rows), columns };
+            launch(&variants, Work::Loop(trips), teams, threads).0
+        };
+        assert_eq!(variant([4096, 4096], None, None), variants[0]);
+        assert_eq!(variant([64, 256], Some(1), None), variants[0]);
+        for narrow in [[63, 1 << 20], [1 << 20, 255]] {
+            assert_eq!(variant(narrow, None, None), variants[1]);
+        }
+        for small in [[31, 1 << 20], [1 << 20, 127], [64, 256], [0, 4096], [4096, 0]] {
+            assert_eq!(variant(small, None, None), Variant::Plain);
+        }
+        assert_eq!(variant([4096, 4096], None, Some(128)), Variant::Plain);
+    }
+
+    #[test]
+    fn packed_teams_are_a_power_of_two_within_a_warp_and_fill_their_blocks() {
+        let packed =
+            |trips, teams, threads| launch(&[Variant::Packed], Work::Distribute(trips), teams, threads);
+        for (trips, teams, threads) in
+            [(1_000_003, None, None), (999, None, Some(8)), (999, Some(12), Some(32))]
+        {
+            let (variant, grid) = packed(trips, teams, threads);
+            assert_eq!(variant, Variant::Packed);
+            assert_eq!(grid.teams % teams_a_block(variant, grid), 0, "{grid:?}");
+            assert!(grid.threads * teams_a_block(variant, grid) <= Variant::PACKED_THREADS, "{grid:?}");
+        }
+        for threads in [None, Some(Variant::FEWEST_PACKED_THREADS / 2), Some(24), Some(64)] {
+            assert_eq!(packed(100, None, threads).0, Variant::Plain);
+        }
+    }
 }

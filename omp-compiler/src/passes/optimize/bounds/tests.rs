@@ -222,3 +222,61 @@ fn other_indices_and_loops_with_barriers_are_left_alone() {
     assert_holds!(program(square, "ult", 1, "").to_string(), not "br i1 true");
     assert_holds!(program(INDEX, "ult", 1, "call void @barrier()").to_string(), not "br i1 true");
 }
+
+/// `for i in from..to { check(i + a + offset) }`, for each of the offsets.
+fn neighbours(offsets: &[i64]) -> Module<'static> {
+    let checks = offsets.iter().enumerate().map(|(n, offset)| {
+        let next = n + 1;
+        format!(
+            "%index{n} = add i64 %centre, {offset}  %ok{n} = icmp ult i64 %index{n}, %len
+             br i1 %ok{n}, label %check{next}, label %panic  check{next}: "
+        )
+    });
+    let (checks, latch) = (String::from_iter(checks), offsets.len());
+    let module = testing::parse(&format!(
+        "declare void @fail() noreturn
+         define void @run(i64 %from, i64 %to, i64 %a, i64 %b, i64 %len) {{
+           entry: br label %head
+           head: %i = phi i64 [%from, %entry], [%next, %check{latch}]  %centre = add i64 %i, %a  {checks}
+           %next = add i64 %i, 1  %more = icmp ult i64 %next, %to  br i1 %more, label %head, label %done
+           panic: call void @fail()  unreachable
+           done: ret void
+         }}"
+    ));
+    run(&module, module.function("run").unwrap(), Mode::Generic);
+    module
+}
+
+#[test]
+fn neighbouring_indices_are_tested_by_the_lowest_and_the_highest() {
+    let module = neighbours(&[0, 2, -1, 1]);
+    for (a, len, is_safe) in [(1, 13, true), (1, 12, false), (0, 99, false), (u64::MAX, 99, false)] {
+        assert_eq!(is_unchecked(&module, [0, 10, a, 0, len]), is_safe, "{a} in {len}");
+    }
+    // With so large a length both ends are in range, and the index between them is not.
+    assert!(!is_unchecked(&neighbours(&[-1, 0, 1]), [0, 1, u64::MAX, 0, u64::MAX]));
+}
+
+#[test]
+fn a_gather_stops_at_a_bad_index_wherever_it_is_in_a_chain() {
+    let indices = Vec::from_iter((0..14).map(|n| format!("i64 {}", 10 + n))).join(", ");
+    let module = testing::parse(&format!(
+        "@indices = constant [14 x i64] [{indices}]  declare void @fail(i64) noreturn
+         define void @run(i64 %from, i64 %to, i64 %a, i64 %b, i64 %len) {{
+           entry: br label %head
+           head: %i = phi i64 [%from, %entry], [%next, %latch]
+           %at = getelementptr i64, ptr @indices, i64 %i  %index = load i64, ptr %at, !invariant.load !{{}}
+           %ok = icmp ne i64 %index, %a  br i1 %ok, label %latch, label %panic
+           latch: store volatile i64 %i, ptr addrspace(1) null
+           %next = add i64 %i, 1  %more = icmp ult i64 %next, %to  br i1 %more, label %head, label %done
+           panic: %bad = phi i64 [%index, %head]  call void @fail(i64 %bad)  unreachable
+           done: ret void
+         }}"
+    ));
+    run(&module, module.function("run").unwrap(), Mode::Generic);
+    assert_eq!(module.to_string().matches("store volatile").count(), 2 + 8 + 4);
+    for place in [0, 3, 7, 8, 11, 12, 13, 14] {
+        let expected = Vec::from_iter((0..place).chain((place < 14).then_some(10 + place)));
+        assert_eq!(trace(&module, [0, 14, 10 + place, 0, 0]), expected);
+    }
+}

@@ -11,6 +11,8 @@
 
 mod lockstep;
 mod shape;
+#[cfg(test)]
+mod tests;
 
 pub use shape::Shape;
 
@@ -18,7 +20,7 @@ use crate::{
     analysis::{
         induction::{Check, check},
         loops::{Flow, Loop},
-        memory::{base_object, origins},
+        memory::{base_object, is_from_argument, origins, split_offset},
     },
     llvm::{Attribute, Block, Kind, Module, Opcode, Position, Value},
     passes::lower::describe::limit_threads,
@@ -129,7 +131,9 @@ impl<'a> Nest<'a> {
         nest.accumulator = nest.find_accumulator(flow);
         nest.code().all(|instruction| nest.only_reads(instruction)).then_some(())?;
         nest.trace_axes()?;
-        nest.uses_races_harmlessly(kernel).then_some(nest)
+        let changing = nest.changing_loads(kernel);
+        let is_own = |load: &Value| !nest.may_read_thread_state(module, kernel, *load);
+        (changing.iter().all(is_own) && nest.uses_races_harmlessly(changing)).then_some(nest)
     }
 
     /// The head from its first marker on, and the inner loop.
@@ -220,17 +224,43 @@ impl<'a> Nest<'a> {
         self.axes.get(&value).copied().unwrap_or(0)
     }
 
-    /// A block at an edge overlaps its neighbour, whose thread may be writing the members that they share. What is
-    /// computed for those is thrown away, but it must not steer a load or a branch.
-    fn uses_races_harmlessly(&self, kernel: Value) -> bool {
+    /// The copy's loads from memory that the kernel may write.
+    fn changing_loads(&self, kernel: Value) -> Vec<Value> {
         let is_fixed = |load: Value| {
             let object = base_object(load.operand(0));
             load.is_marked("invariant.load")
                 || object == kernel.parameter(0)
                 || origins(object).iter().all(|it| it.is_constant_variable())
         };
-        let mut queue =
-            Vec::from_iter(self.axes.keys().copied().filter(|it| it.is(Opcode::Load) && !is_fixed(*it)));
+        self.axes.keys().copied().filter(|it| it.is(Opcode::Load) && !is_fixed(*it)).collect()
+    }
+
+    /// Iterations own what they write of the user's data, but a thread's iterations share its partial results of a
+    /// reduction. The copy would read those before the earlier members had written them. They are in a local, or in
+    /// memory that the kernel fills before its loop.
+    fn may_read_thread_state(&self, module: &Module<'_>, kernel: Value, load: Value) -> bool {
+        let field = |it: Value| is_from_argument(kernel, it).then(|| split_offset(module, it.operand(0)));
+        origins(load.operand(0)).into_iter().any(|object| {
+            let is_same =
+                |other: Value| other == object || field(other).is_some_and(|it| Some(it) == field(object));
+            let may_write = |it: &Value| {
+                let places = match it.opcode() {
+                    Some(Opcode::Store) => vec![it.operand(1)],
+                    Some(Opcode::Call) if !it.is_pure_call() => it.arguments(),
+                    _ => Vec::new(),
+                };
+                places.into_iter().flat_map(origins).any(is_same)
+            };
+            let is_local = object.is(Opcode::Alloca);
+            let mut writes = kernel.instructions().into_iter().filter(may_write);
+            writes.any(|write| self.members.contains(write.block()) == is_local)
+        })
+    }
+
+    /// A block at an edge overlaps its neighbour, whose thread may be writing the members that they share. What is
+    /// computed for those is thrown away, but it must not steer a load or a branch.
+    fn uses_races_harmlessly(&self, changing_loads: Vec<Value>) -> bool {
+        let mut queue = changing_loads;
         let mut seen = HashSet::new();
         while let Some(value) = queue.pop() {
             for user in

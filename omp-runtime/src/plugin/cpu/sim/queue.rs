@@ -25,7 +25,7 @@ enum Step {
 
 impl Step {
     /// # Safety
-    /// What the caller of the queue promised for this step still holds.
+    /// A download's host range is valid and unused, and what a launch's argument points to is valid on the device.
     unsafe fn run(self, sim: &Sim) -> Result<(), Fault> {
         let device = |address: Address, bytes| {
             if lock(&sim.memory).holds(address, bytes) {
@@ -35,7 +35,8 @@ impl Step {
                 "{bytes} bytes at {address:#x} are not in one allocation of the device"
             )))
         };
-        // SAFETY: the caller's promise, and the device's side is checked as well.
+        // SAFETY: `device` and `holds` check each range on a device, and a step owns its upload and its argument.
+        // `Batch::run` ensures that a download's range and a launch's data are still valid.
         unsafe {
             match self {
                 Step::Upload { to, data } => ptr::copy(data.start(), device(to, data.len())?, data.len()),
@@ -96,7 +97,8 @@ impl Batch {
             let mut outcome = Ok(());
             for step in steps {
                 if outcome.is_ok() || !matches!(step, Step::Download { .. } | Step::Launch { .. }) {
-                    // SAFETY: the promises hold until this wait returns.
+                    // SAFETY: `Queue::download` and `Queue::launch` require their memory to stay valid until a wait
+                    // returns, and none that covers this batch has.
                     outcome = outcome.and(unsafe { step.run(self.sim) });
                 }
             }
@@ -158,14 +160,14 @@ impl SimQueue {
 /// `from` is valid for the layout's size.
 unsafe fn snapshot(from: *const u8, layout: Layout) -> Option<RawBuffer> {
     let block = RawBuffer::new(layout)?;
-    // SAFETY: the caller's promise, and the block is new and as large.
+    // SAFETY: `upload` and `launch` pass a `from` that is valid for the layout's size. The block is new and as large.
     unsafe { ptr::copy_nonoverlapping(from, block.start(), layout.size()) };
     Some(block)
 }
 
 impl Queue for SimQueue {
     unsafe fn upload(&mut self, to: Address, from: *const u8, bytes: usize) -> Result<(), Fault> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `Queue::upload` requires that `from` is valid for `bytes`.
         let data = Layout::array::<u8>(bytes).ok().and_then(|layout| unsafe { snapshot(from, layout) });
         self.push(Operation::Copy, data.map(|data| Step::Upload { to, data }))
     }
