@@ -3,7 +3,7 @@
 use crate::{
     expression::{self, Value, pick},
     number::Number,
-    shapes,
+    shapes::{self, Shape},
 };
 use fastrand::Rng;
 
@@ -41,6 +41,11 @@ impl Slice {
         }
     }
 
+    /// The same slice with elements that are bare numbers.
+    pub fn plain(self) -> Slice {
+        Slice { element: Element::Plain, ..self }
+    }
+
     /// The number in an element, which `place` names.
     pub fn get(self, place: &str) -> Value {
         let code = match self.element {
@@ -75,6 +80,8 @@ pub struct Kernel {
     pub out: Slice,
     /// The type of the elements of `bins`, which has eight.
     pub bin: Number,
+    /// The constant in the test program that gives the ranges of `n`, `m` and `k`.
+    pub sizes: &'static str,
 }
 
 /// A directive has a line to itself. The body of a parallel loop stands between these marks, and skips with the third.
@@ -82,12 +89,14 @@ pub const OPEN: &str = "«";
 pub const CLOSE: &str = "»";
 pub const SKIP: &str = "↷";
 
-pub fn test(seed: u64) -> String {
+pub fn test(seed: u64, shape: Shape) -> String {
     let mut random = Rng::with_seed(seed);
     let [x, y, out] = ["x", "y", "out"].map(|name| Slice::random(&mut random, name));
     let bin = expression::integer(&mut random);
-    let (attribute, body) = shapes::body(&mut Kernel { random, x, y, out, bin }, seed);
-    let [x, y, out] = [x, y, out].map(Slice::element_type);
+    let mut kernel = Kernel { random, x, y, out, bin, sizes: "SMALL" };
+    let (attribute, body) = shapes::body(&mut kernel, shape);
+    let (name, sizes) = (shape.name, kernel.sizes);
+    let [x, y, out] = [kernel.x, kernel.y, kernel.out].map(Slice::element_type);
     let function = |name| {
         format!(
             "fn {name}(x: &[{x}], y: &[{y}], order: &[u32], out: &mut [{out}], bins: &mut [{bin}], n: usize, m: usize, k: usize) {{\n{body}}}\n"
@@ -102,6 +111,6 @@ pub fn test(seed: u64) -> String {
     );
     let distance = serial.lines().count() + 1;
     format!(
-        "#[test]\nfn seed_{seed}() {{\n{serial}#[{attribute}]\n{parallel}compare({seed}, serial, parallel, {distance});\n}}\n"
+        "#[test]\nfn seed_{seed}_{name}() {{\n{serial}#[{attribute}]\n{parallel}compare({seed}, {sizes}, serial, parallel, {distance});\n}}\n"
     )
 }

@@ -69,6 +69,17 @@ pub fn compose(f: (u32, u32), g: (u32, u32)) -> (u32, u32) {
     (f.0.wrapping_mul(g.0), f.1.wrapping_mul(g.0).wrapping_add(g.1))
 }
 
+/// An element of a matrix. A panic names the caller's line.
+#[track_caller]
+pub fn element<T: Copy>(matrix: &[T], pitch: usize, row: usize, column: usize) -> T {
+    matrix[row * pitch + column]
+}
+
+/// A loop in a generic helper function.
+pub fn fold_pairs<A: Copy, B: Copy, S>(a: &[A], b: &[B], start: S, step: impl Fn(S, A, B) -> S) -> S {
+    a.iter().zip(b).fold(start, |sum, (&a, &b)| step(sum, a, b))
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 pub struct Packed<T> {
