@@ -120,10 +120,18 @@ macro_rules! ranges {
             fn checked(self, len: usize, by: AccessSite) -> Range<usize> {
                 let ($range, $len) = (self, len);
                 let Range { start, end } = $bounds;
+                // As with a slice, a start that is out of range is what the panic names.
+                let check_start = || {
+                    if start > len {
+                        by.fail("range start index {0} out of range for `{name}`, of length {1}", start, len);
+                    }
+                };
                 if end > len {
+                    check_start();
                     by.fail("range end index {0} out of range for `{name}`, of length {1}", end, len);
                 }
                 if start > end {
+                    check_start();
                     by.fail("a range of `{name}` starts at {0} but ends at {1}", start, end);
                 }
                 start..end
@@ -417,5 +425,25 @@ impl<T, W: Window> Lent<'_, RawSlice<T, W>> {
     #[inline]
     pub fn mapped(&self) -> Range<usize> {
         self.0.mapped()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::panic::catch_unwind;
+
+    #[test]
+    fn a_bad_range_is_reported_with_a_slices_numbers() {
+        for (start, end, wanted) in [
+            (5, 7, "start index 5 "),
+            (5, 2, "start index 5 "),
+            (4, 7, "end index 7 "),
+            (3, 2, "at 3 but ends at 2"),
+        ] {
+            let panic = catch_unwind(|| (start..end).checked(4, AccessSite::write("x"))).unwrap_err();
+            let message = panic.downcast_ref::<String>().unwrap();
+            assert!(message.contains(wanted), "{message}");
+        }
     }
 }
