@@ -8,33 +8,36 @@ use crate::{
 };
 use omp::Mapped;
 use rayon::prelude::*;
+use std::vec;
 
 /// Where each row starts, and the columns of all the rows.
 type Pattern = (Vec<i32>, Vec<i32>);
 
-fn pattern(rows: usize, row: impl Fn(usize) -> Vec<i32> + Send + Sync) -> Pattern {
-    let rows = generate(rows, row);
+fn pattern<I: Iterator<Item = i32>>(rows: usize, row: impl Fn(usize) -> I + Send + Sync) -> Pattern {
     let mut starts = vec![0];
-    rows.iter().for_each(|row| starts.push(starts[starts.len() - 1] + row.len() as i32));
-    (starts, rows.concat())
+    generate(rows, |i| row(i).count() as i32)
+        .iter()
+        .for_each(|len| starts.push(starts[starts.len() - 1] + len));
+    (starts, (0..rows).into_par_iter().flat_map_iter(row).collect())
 }
 
 /// Each cell of a cube, and the 26 around it.
 fn regular() -> Pattern {
     let n = size(128, 10);
-    let around = |x: usize| x.saturating_sub(1)..n.min(x + 2);
+    let around = move |x: usize| x.saturating_sub(1)..n.min(x + 2);
     pattern(n * n * n, |cell| {
-        let lines = around(cell / n / n).flat_map(|k| around(cell / n % n).map(move |j| (k * n + j) * n));
-        lines.flat_map(|line| around(cell % n).map(move |i| (line + i) as i32)).collect()
+        let lines =
+            around(cell / n / n).flat_map(move |k| around(cell / n % n).map(move |j| (k * n + j) * n));
+        lines.flat_map(move |line| around(cell % n).map(move |i| (line + i) as i32))
     })
 }
 
 /// A row whose length follows a power law, from `shortest` up to 2000.
-fn ragged_row(row: usize, shortest: f64, column: impl Fn(usize) -> usize) -> Vec<i32> {
+fn ragged_row(row: usize, shortest: f64, column: impl Fn(usize) -> usize) -> vec::IntoIter<i32> {
     let len = (shortest / ((1.0 - random(3, row)) / 2.0).powf(0.75)).min(2000.0) as usize;
     let mut columns = Vec::from_iter((0..len).map(|k| column(row * 2000 + k) as i32));
     columns.sort_unstable();
-    columns
+    columns.into_iter()
 }
 
 /// Ragged rows, with columns within 2000 of the diagonal.
