@@ -33,7 +33,22 @@ define i32 @__omp_lanes() {
   ret i32 %lanes
 }
 
+; A mask that differs among a warp's lanes makes the hardware serve its teams one by one. If the whole warp is here,
+; each of its teams is, and they can go together.
+define i1 @__omp_is_warp_here() {
+  %active = call i32 @llvm.nvvm.activemask()
+  %all = icmp eq i32 %active, -1
+  %likely = call i1 @llvm.expect.i1(i1 %all, i1 true)
+  ret i1 %likely
+}
+
 define void @__omp_packed_barrier(i32 %number) {
+  %all = call i1 @__omp_is_warp_here()
+  br i1 %all, label %together, label %apart
+together:
+  call void @llvm.nvvm.bar.warp.sync(i32 -1)
+  ret void
+apart:
   %lanes = call i32 @__omp_lanes()
   call void @llvm.nvvm.bar.warp.sync(i32 %lanes)
   ret void
@@ -41,18 +56,37 @@ define void @__omp_packed_barrier(i32 %number) {
 
 ; A lane that has exited does not vote. A vote alone would not order memory.
 define i32 @__omp_packed_rendezvous(i1 %vote) {
-  call void @__omp_packed_barrier(i32 1)
-  %votes = call i32 @__omp_packed_ballot(i32 -1, i1 %vote)
-  %came = call i32 @llvm.ctpop.i32(i32 %votes)
+  %all = call i1 @__omp_is_warp_here()
+  br i1 %all, label %together, label %apart
+together:
+  call void @llvm.nvvm.bar.warp.sync(i32 -1)
+  %warp = call i32 @llvm.nvvm.vote.ballot.sync(i32 -1, i1 %vote)
+  br label %count
+apart:
+  %mask = call i32 @__omp_lanes()
+  call void @llvm.nvvm.bar.warp.sync(i32 %mask)
+  %team = call i32 @llvm.nvvm.vote.ballot.sync(i32 %mask, i1 %vote)
+  br label %count
+count:
+  %votes = phi i32 [%warp, %together], [%team, %apart]
+  %lanes = call i32 @__omp_lanes()
+  %own = and i32 %votes, %lanes
+  %came = call i32 @llvm.ctpop.i32(i32 %own)
   ret i32 %came
 }
 
 define i32 @__omp_packed_shuffle(i32 %mask, i32 %value, i32 %lane, i32 %last) {
-  %lanes = call i32 @__omp_lanes()
   %first = call i32 @__omp_first_lane()
   %source = add i32 %first, %lane
-  %other = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 %lanes, i32 %value, i32 %source, i32 31)
-  ret i32 %other
+  %all = call i1 @__omp_is_warp_here()
+  br i1 %all, label %together, label %apart
+together:
+  %from_warp = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 %value, i32 %source, i32 31)
+  ret i32 %from_warp
+apart:
+  %lanes = call i32 @__omp_lanes()
+  %from_team = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 %lanes, i32 %value, i32 %source, i32 31)
+  ret i32 %from_team
 }
 
 define i32 @__omp_packed_ballot(i32 %mask, i1 %vote) {

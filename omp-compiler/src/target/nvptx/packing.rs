@@ -24,6 +24,7 @@ pub fn fits(module: &Module<'_>) -> bool {
 
 pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
     let teams = u64::from(Variant::PACKED_THREADS / Variant::FEWEST_PACKED_THREADS);
+    forget_other_warps(module);
     let team = team_memory::place(module, 0);
     let mut total = 0;
     if let Some(arena) = module.variable(team_memory::ARENA) {
@@ -73,9 +74,20 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
     );
     module.run(
         &nvptx_machine(Arch::DEFAULT),
-        "always-inline,function(early-cse,loop-mssa(licm),dce),globaldce",
+        "always-inline,function(lower-expect,early-cse,loop-mssa(licm),dce),globaldce",
     );
     Footprint { total, dynamic: 0 }
+}
+
+/// Drops the code and the memory by which a team's warps work together. Team memory is taken from the cache's.
+fn forget_other_warps(module: &Module<'_>) {
+    for size in module.calls_to("llvm.nvvm.read.ptx.sreg.ntid.x") {
+        let builder = Builder::before(module, size);
+        size.replace(builder.call("llvm.umin.i32", size.ty(), &[builder.copy(size), size.ty().constant(32)]));
+    }
+    module.run_neutral(
+        "function(instcombine<no-verify-fixpoint>,correlated-propagation,simplifycfg<no-speculate-blocks>),globalopt,function(adce)",
+    );
 }
 
 /// A constant that is derived from `arena`, as instructions that derive it from `own`.
