@@ -70,7 +70,9 @@ impl<const N: usize> Runs<N> {
 
     #[inline]
     fn place(&self, tile: usize) -> [usize; N] {
-        let mut at = split_in_blocks(tile, self.tiles);
+        // A run has the neighbours that share most, and memory is fastest in long rows.
+        let has_runs = primitives::longest_run() > 1;
+        let mut at = if has_runs { split(tile, self.tiles) } else { split_in_blocks(tile, self.tiles) };
         at[0] <<= self.log_length;
         at
     }

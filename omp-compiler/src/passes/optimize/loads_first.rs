@@ -63,15 +63,16 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
             _ => 0,
         };
         if kernel.instructions().len() <= longest_kernel {
-            free_registers(kernel);
+            // A full team leaves each thread 64 registers, and three quarters of one leave it 80.
+            free_registers(kernel, if bytes > RUN_BYTES { MAX_THREADS / 4 * 3 } else { MAX_THREADS });
         }
     }
 }
 
-/// Tells ptxas that one full team on a multiprocessor will do, so that it takes the registers for the loads.
-fn free_registers(kernel: Value) {
+/// Tells ptxas that one team of so many threads on a multiprocessor will do, so that it takes the registers for the loads.
+fn free_registers(kernel: Value, threads: u32) {
     if !kernel.has_text_attribute("nvvm.maxntid") {
-        limit_threads(kernel, MAX_THREADS.into());
+        limit_threads(kernel, threads.into());
         kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", "1"));
     }
 }

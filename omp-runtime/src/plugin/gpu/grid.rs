@@ -151,7 +151,9 @@ impl Planner {
                 let most =
                     if self.max_threads <= 2 * USUAL_THREADS { USUAL_THREADS / 2 } else { USUAL_THREADS };
                 let warp = device.warp_size;
-                warp * teams_for(trips, device.processors * warp, most / warp)
+                // A light body is done before many teams could have been started.
+                let spread = if image.batch > 1 { 1 } else { device.processors };
+                warp * teams_for(trips, spread * warp, most / warp)
             }
             // Every warp pays for the main thread's code, by waiting for it or by running it, so teams are small.
             Work::Distribute(trips) if request.teams.is_none() && image.max_threads.is_none() => {

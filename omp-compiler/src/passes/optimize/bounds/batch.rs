@@ -5,7 +5,7 @@
 use super::{Candidate, MAX_LIGHT_INSTRUCTIONS, chain::Chain};
 use crate::{
     analysis::induction::Proof,
-    llvm::{Builder, Opcode, Predicate, TypeKind},
+    llvm::{Builder, Opcode, Predicate, TypeKind, Value},
     passes::optimize::loads_first,
 };
 use omp_abi::Mode;
@@ -25,15 +25,23 @@ impl Candidate<'_> {
         if mode == Mode::Generic && long > SHORT { vec![long, SHORT] } else { vec![SHORT] }
     }
 
+    /// Whether it updates memory in place, and reads nothing that is known not to change. No load could then start early.
+    fn loads_wait_for_stores(&self) -> bool {
+        let all = |opcode| self.instructions.iter().filter(move |it| it.is(opcode));
+        let is_stored_to = |load: &Value| all(Opcode::Store).any(|store| store.operand(1) == load.operand(0));
+        all(Opcode::Load).any(is_stored_to) && !all(Opcode::Load).any(|load| load.is_marked("invariant.load"))
+    }
+
     pub(super) fn batch(&self, mode: Mode) -> Option<()> {
         let module = self.module;
         let end =
             self.ends.iter().find(|end| end.from == self.latch && self.is_light(MAX_LIGHT_INSTRUCTIONS))?;
+        (mode == Mode::Spmd || !self.loads_wait_for_stores()).then_some(())?;
         let before = Builder::before(module, self.preheader.terminator());
         let mut proof = Proof::new(module, &before, self.body);
         let (counter, step) = proof.over_whole_range(end.test)?;
         let unproved = Vec::from_iter(self.checks.iter().copied().filter(|&check| !proof.passes(check)));
-        self.can_look_ahead(&unproved).then_some(())?;
+        (unproved.is_empty() || self.gathers(&unproved)).then_some(())?;
         let (ty, sizes) = (step.ty(), self.batch_sizes(mode));
         let TypeKind::Int(bits) = ty.kind() else { return None };
         let longest_step = ty.constant((u64::MAX >> (64 - bits)) / u64::from(sizes[0]));

@@ -20,6 +20,13 @@ impl Candidate<'_> {
         checks.iter().all(|check| self.flow.dominates(check.from, self.latch) && self.slice(check).is_some())
     }
 
+    /// Whether these checks can be made ahead, wait for a load, and do not divide: copies of that would cost too much.
+    pub(super) fn gathers(&self, checks: &[Check]) -> bool {
+        let code = || checks.iter().filter_map(|check| self.slice(check)).flatten();
+        let is_cheap = |it: Value| it.is(Opcode::Load) || it.is(Opcode::Phi) || it.is_speculatable();
+        self.can_look_ahead(checks) && code().any(|it| it.is(Opcode::Load)) && code().all(is_cheap)
+    }
+
     /// The instructions come after their operands. The header's phis are among them, and must be counters.
     fn slice(&self, check: &Check) -> Option<Slice> {
         let mut slice = Vec::new();

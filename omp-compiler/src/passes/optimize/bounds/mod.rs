@@ -35,7 +35,7 @@ const MAX_INSTRUCTIONS: usize = 2000;
 const MAX_LIGHT_INSTRUCTIONS: usize = 80;
 /// The longest body of a collapsed loop for which a thread takes a run of iterations, and the longest run.
 const MAX_RUN_INSTRUCTIONS: usize = 400;
-const RUN_LENGTH: u32 = 32;
+const RUN_LENGTH: u32 = 16;
 
 /// Loops must be in LLVM's simplified and LCSSA forms. Returns how many iterations of the kernel's outermost loop
 /// run together.

@@ -52,7 +52,7 @@ impl Candidate<'_> {
             Unrolling::Always if can_chain(MAX_CHAINED_INSTRUCTIONS) => {
                 self.chain(&builder, end, leaves_at, &[4], &unproved)
             }
-            Unrolling::IfItSavesLoads if !unproved.is_empty() && can_chain(MAX_LIGHT_INSTRUCTIONS) => {
+            Unrolling::IfItSavesLoads if self.gathers(&unproved) && can_chain(MAX_LIGHT_INSTRUCTIONS) => {
                 let sizes: &[_] =
                     if 8 * self.loaded_bytes() <= MAX_LONG_CHAIN_BYTES { &[8, 4] } else { &[4] };
                 self.chain(&builder, end, leaves_at, sizes, &unproved)

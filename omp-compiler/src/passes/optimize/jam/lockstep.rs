@@ -79,7 +79,10 @@ impl Lockstep<'_> {
         let shared = shared
             .into_iter()
             .flat_map(|it| self.members(nest.axes_of(it)).into_iter().map(move |member| (it, member)));
-        let own = self.members(3).into_iter().flat_map(|member| own.iter().map(move |&it| (it, member)));
+        // Column by column: what a row loads is often part of a vector, whose registers stay in use anyway.
+        let mut members = self.members(3);
+        members.sort_by_key(|member| member[1]);
+        let own = members.into_iter().flat_map(|member| own.iter().map(move |&it| (it, member)));
         for (original, member) in Vec::from_iter(shared.chain(own)) {
             let is_accumulator = |place| {
                 nest.inner.contains(block)

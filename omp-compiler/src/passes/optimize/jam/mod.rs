@@ -59,16 +59,15 @@ pub fn shapes(module: &Module<'_>, kernel: Value) -> Vec<Shape> {
 pub fn run(module: &Module<'_>, kernel: Value, shape: Shape) {
     let flow = Flow::of(kernel);
     let nest = Nest::find(module, kernel, &flow).expect("it has shapes");
-    let is_large = shape::is_large(module, &nest, shape);
+    let teams = shape::resident_teams(module, &nest, shape);
     lockstep::build(module, &nest, shape);
     module.calls_to(symbol!(block_member)).into_iter().for_each(|call| call.replace(call.operand(1)));
     for call in module.calls_to(symbol!(block_size)) {
         call.replace(call.ty().constant(shape[axis(call)].into()));
     }
-    // ptxas then takes the registers to have all of an iteration's loads in flight. Two teams leave a thread 128.
-    let teams = if is_large { "1" } else { "2" };
+    // ptxas then takes all the registers that this leaves it, and has more loads in flight.
     limit_threads(kernel, Variant::JAMMED_THREADS.into());
-    kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", teams));
+    kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", &teams.to_string()));
     module.run_neutral(
         "function(sroa,early-cse,instcombine<no-verify-fixpoint>,adce,loop-mssa(licm),loop-simplify,lcssa)",
     );

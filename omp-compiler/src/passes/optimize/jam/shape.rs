@@ -23,10 +23,14 @@ fn carried_words(module: &Module<'_>, nest: &Nest<'_>, axes: Axes) -> u64 {
     values.filter(|&it| nest.axes_of(it) & axes == axes).map(|it| module.size_of(it.ty()).div_ceil(4)).sum()
 }
 
-/// Whether the block takes more than half of the registers that there are for it.
-pub(super) fn is_large(module: &Module<'_>, nest: &Nest<'_>, shape: Shape) -> bool {
+/// How many teams a multiprocessor should hold. Two leave a thread 128 registers, and three leave it 80.
+pub(super) fn resident_teams(module: &Module<'_>, nest: &Nest<'_>, shape: Shape) -> u32 {
     let axes = Axes::from(shape[0] > 1) | Axes::from(shape[1] > 1) << 1;
-    carried_words(module, nest, axes) * u64::from(shape[0] * shape[1]) > MAX_CARRIED_WORDS / 2
+    if carried_words(module, nest, axes) * u64::from(shape[0] * shape[1]) <= MAX_CARRIED_WORDS / 8 {
+        3
+    } else {
+        2
+    }
 }
 
 pub(super) fn choose(module: &Module<'_>, nest: &Nest<'_>) -> Vec<Shape> {
