@@ -30,11 +30,14 @@ pub(super) fn scratch_layout(bytes: usize) -> Layout {
     Layout::from_size_align(bytes, 256).expect("a product of two `u32`s")
 }
 
+/// A kernel's id, and one of its variants.
+type VariantId = (u128, image::Variant);
+
 /// One GPU.
 pub struct Gpu<D: Driver> {
     properties: Properties,
     allocator: Allocator<D>,
-    kernels: Mutex<HashMap<(u128, image::Variant), Loaded<D::Function>>>,
+    kernels: Mutex<HashMap<VariantId, Loaded<D::Function>>>,
     staging: staging::Pool<D>,
     /// Why the device is beyond use, once it is.
     lost: OnceLock<String>,

@@ -19,11 +19,14 @@ use std::{
     sync::Arc,
 };
 
+/// A kernel's variants that a queue has launched, the plain one first, and its planner.
+type Known<F> = (Vec<Loaded<F>>, Planner);
+
 pub(in crate::plugin) struct GpuQueue<D: Driver> {
     gpu: &'static Gpu<D>,
     timeline: Arc<Timeline<D>>,
     /// So that a launch takes no lock that other threads take.
-    kernels: BTreeMap<u128, (Vec<Loaded<D::Function>>, Planner)>,
+    kernels: BTreeMap<u128, Known<D::Function>>,
     /// The report of the kernels since the last event.
     slot: Option<ReportSlot>,
     small_copies: Option<SmallCopies<D>>,
@@ -48,8 +51,7 @@ impl<D: Driver> GpuQueue<D> {
         self.gpu.check_alive().and_then(|()| operation(self)).or_else(|fault| self.wait().and(Err(fault)))
     }
 
-    /// The variants that this queue has launched, the plain one first.
-    fn loaded(&mut self, kernel: &Kernel) -> Result<&mut (Vec<Loaded<D::Function>>, Planner), Fault> {
+    fn loaded(&mut self, kernel: &Kernel) -> Result<&mut Known<D::Function>, Fault> {
         Ok(match self.kernels.entry(kernel.id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
