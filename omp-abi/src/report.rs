@@ -112,7 +112,7 @@ impl Report {
     /// # Safety
     /// `report` is live. Kernels may be writing it.
     pub unsafe fn has_output(report: *const Report) -> bool {
-        // SAFETY: the caller's promise; no kernel writes this field.
+        // SAFETY: the caller ensures that `report` is live, and no kernel writes this field.
         unsafe { !(*report).output.is_null() }
     }
 
@@ -122,7 +122,8 @@ impl Report {
     /// `report` is live and has no output. `output` is empty, has this address on the device too, and is the
     /// report's alone for as long as that lives.
     pub unsafe fn attach_output(report: *mut Report, output: *mut Output) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that `report` is live and has no output, so no kernel that prints is
+        // using it.
         unsafe { (*report).output = output }
     }
 
@@ -133,7 +134,8 @@ impl Report {
     /// must have an output.
     #[inline]
     pub unsafe fn append(report: *mut Report, flags: *mut u32, piece: &Piece) {
-        // SAFETY: the caller's promise. The counter gives each thread a piece of its own.
+        // SAFETY: the caller passes the running kernel's report and flags, which outlive it, and the report
+        // has an output. The counter gives each thread a piece of its own.
         unsafe {
             let count = AtomicU32::from_ptr(flags.add(1));
             // The load keeps the counter from wrapping round, however much is printed.

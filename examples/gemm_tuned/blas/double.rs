@@ -29,7 +29,8 @@ pub trait Doubles: Element {
 impl Doubles for f64 {
     #[inline(always)]
     unsafe fn put<const PLAIN: bool>(c: Output<f64>, row: usize, column: usize, sums: [f64; 2]) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a valid matrix and two elements that are this thread's alone. If `PLAIN`,
+        // it has asked `is_plain`, and `column` is even.
         unsafe { c.put::<2, PLAIN>(row, column, sums) }
     }
 
@@ -42,7 +43,8 @@ impl Doubles for f64 {
 impl Doubles for Complex64 {
     #[inline(always)]
     unsafe fn put<const PLAIN: bool>(c: Output<Self>, row: usize, column: usize, [re, im]: [f64; 2]) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a valid matrix and an element that is this thread's alone. If `PLAIN`, it
+        // has asked `is_plain`.
         unsafe { c.put::<1, PLAIN>(row, column / 2, [Complex64::new(re, im)]) }
     }
 
@@ -97,7 +99,8 @@ impl<T: Doubles, const M: usize, const N: usize, const ROWS: usize, const COLUMN
     #[inline(always)]
     unsafe fn fetch<const WHOLE: bool>(thread: usize, stage: *mut Self::Stage, a: View<T>, b: View<T>) {
         let (a, b, crew) = (a.split(), b.split(), Crew { thread, threads: Self::THREADS, across: 32 });
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a stage that no thread is reading, and valid matrices that are aligned and
+        // cover the strip if `WHOLE`. `cell` gives each run a place of its own in the stage.
         unsafe {
             let (to_a, to_b) = (&raw mut (*stage).a, &raw mut (*stage).b);
             let (to_a, to_b) = (|row, column| cell(to_a, row, column), |row, column| cell(to_b, row, column));
@@ -118,7 +121,8 @@ impl<T: Doubles, const M: usize, const N: usize, const ROWS: usize, const COLUMN
         let is_second = slot % T::PARTS;
         let sign = ((is_second & !row & 1) as u64) << 63;
         let (mut a, mut b) = ([[0.0; 2]; ROWS], [0.0; COLUMNS]);
-        // SAFETY: the elements lie in the stage.
+        // SAFETY: the caller has waited for the stage, and `place` and a `step` below `STEPS` keep the
+        // elements inside it.
         unsafe {
             let from_a = cell(&raw mut (*stage).a, top + row, slot);
             let from_b = cell(&raw mut (*stage).b, slot / T::PARTS, left + (row ^ is_second));
@@ -141,7 +145,7 @@ impl<T: Doubles, const M: usize, const N: usize, const ROWS: usize, const COLUMN
         for i in 0..ROWS {
             #[unroll]
             for j in 0..COLUMNS {
-                // SAFETY: the whole team is here.
+                // SAFETY: the caller brings the whole team here, and so every lane of this warp.
                 unsafe { mma::m16n8k4_f64(&mut sums[i][j], a[i], b[j]) };
             }
         }
@@ -160,7 +164,8 @@ impl<T: Doubles, const M: usize, const N: usize, const ROWS: usize, const COLUMN
         for i in 0..2 * ROWS {
             #[unroll]
             for (j, block) in sums[i / 2].iter().enumerate() {
-                // SAFETY: the caller's promise, and `place` gives each thread its own elements.
+                // SAFETY: the caller gives a valid tile that is this team's alone, for which `is_plain` has
+                // said yes if `PLAIN`. `place` gives each thread its own elements, in aligned runs.
                 unsafe { T::put::<PLAIN>(c, 8 * i, 8 * j, [block[i % 2 * 2], block[i % 2 * 2 + 1]]) };
             }
         }
@@ -187,7 +192,8 @@ pub unsafe fn gemm<T: Doubles, K: Core<Element = T>, const STAGES: usize>(
         #[team_shared]
         let ring: Shared<[K::Stage; STAGES]>;
         let c = Output::new(shape, scale, c.as_mut_ptr());
-        // SAFETY: the caller's promise, and the clauses above.
+        // SAFETY: the caller has checked the slices against the shape. The clauses give each tile one team of
+        // `K::THREADS` threads, which all come here with the same ring.
         unsafe { pipeline::run::<K, STAGES>(ring.as_mut_ptr(), shape, inputs(shape, a, b), c) };
     }
 }

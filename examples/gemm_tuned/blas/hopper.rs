@@ -70,7 +70,7 @@ impl Turn {
     #[inline(always)]
     unsafe fn slot(self) -> (*mut Stage, *mut Mbarrier, *mut Mbarrier) {
         let (ring, at) = (self.0, self.1 as usize % STAGES);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that the ring is valid, and `at` is below `STAGES`.
         unsafe { (&raw mut (*ring).stages[at], &raw mut (*ring).full[at], &raw mut (*ring).empty[at]) }
     }
 }
@@ -90,7 +90,9 @@ fn corners<const TEAMS: usize>(shape: Shape) -> impl Iterator<Item = [usize; 2]>
 #[inline(always)]
 unsafe fn release<const TEAMS: usize>(turn: Turn) {
     let lane = thread_num() % 32;
-    // SAFETY: the caller's promise, and no team ends before all have come to the last barrier.
+    // SAFETY: the caller brings each warp here once a turn, so the `empty` barrier gets the arrivals that it
+    // counts. The other team's is still there: in `launch` no team ends before all have come to the last
+    // barrier.
     unsafe {
         match TEAMS {
             _ if lane >= TEAMS => {}
@@ -189,7 +191,9 @@ unsafe fn store<const PLAIN: bool>(c: Output<bf16>, sums: &[f32; 128]) {
     #[unroll]
     for pair in 0..64 {
         let (row, column, sums) = (pair % 2 * 8, pair / 2 * 8, [sums[2 * pair], sums[2 * pair + 1]]);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a valid matrix from this thread's first element on, and has asked
+        // `is_plain` if `PLAIN`. These pairs are the thread's own in `wgmma`'s layout, and start at even
+        // columns.
         unsafe {
             if PLAIN { c.put_plain(row, column, sums, narrow) } else { c.put::<2, false>(row, column, sums) }
         };
@@ -219,7 +223,8 @@ pub unsafe fn gemm<const TEAMS: usize>(
     ];
     let maps =
         maps.map(|map| map.unwrap_or_else(|problem| panic!("this kernel needs an sm_90 GPU: {problem}")));
-    // SAFETY: the caller's promise, and the borrows keep `a` and `b` where they are.
+    // SAFETY: the caller has checked the shape against the matrices and `takes`, and that `C` is not empty.
+    // The maps are of `a` and `b`, which their borrows keep where they are.
     unsafe { launch::<TEAMS>(shape, scale, maps, c, Device::current().properties().processors as usize) }
 }
 
@@ -244,7 +249,9 @@ unsafe fn launch<const TEAMS: usize>(
         #[team_shared]
         let ring: Shared<Ring>;
         let ring = ring.as_mut_ptr();
-        // SAFETY: the caller's promise, and the clauses above.
+        // SAFETY: the caller has checked `c` against the shape, and that `k` is not zero. The clauses give a
+        // team two warpgroups and a producer, and the first barrier holds them until the ring's barriers are
+        // ready.
         unsafe {
             if thread_num() < STAGES {
                 let (_, full, empty) = Turn(ring, thread_num() as u32).slot();

@@ -59,7 +59,8 @@ impl<T: Element> Kernel<T> {
             return Err(format!("the kernel {} cannot take {shape:?}", self.name));
         }
         if shape.m != 0 && shape.n != 0 {
-            // SAFETY: all three were just checked.
+            // SAFETY: the lines above have checked the lengths, that the kernel takes the shape, and that `C`
+            // is not empty.
             unsafe { (self.launch)(shape, [alpha, beta], a, b, c) };
         }
         Ok(())
@@ -120,14 +121,14 @@ const fn portable<T: Element, const SIDE: usize, const TILE: usize>(
     name: &'static str,
     speed: f64,
 ) -> Kernel<T> {
-    // SAFETY: the promise of `Launch`.
+    // SAFETY: `Kernel::gemm`, the only caller of a `Launch`, has checked the shape and that `C` is not empty.
     let launch: Launch<T> =
         |shape, scale, a, b, c| unsafe { tiled::gemm::<T, SIDE, TILE>(shape, scale, a, b, c) };
     Kernel { name, arch: None, takes: |_| true, tile: [TILE; 2], teams: 2, speed, launch }
 }
 
 const fn fma<K: Core<Element = f32>, const STAGES: usize>(name: &'static str, speed: f64) -> Kernel<f32> {
-    // SAFETY: the promise of `Launch`.
+    // SAFETY: `Kernel::gemm`, the only caller of a `Launch`, has checked the shape and that `C` is not empty.
     let launch: Launch<f32> =
         |shape, scale, a, b, c| unsafe { single::gemm::<K, STAGES>(shape, scale, a, b, c) };
     Kernel {
@@ -145,7 +146,7 @@ const fn mma<T: Doubles, K: Core<Element = T>, const STAGES: usize>(
     name: &'static str,
     speed: f64,
 ) -> Kernel<T> {
-    // SAFETY: the promise of `Launch`.
+    // SAFETY: `Kernel::gemm`, the only caller of a `Launch`, has checked the shape and that `C` is not empty.
     let launch: Launch<T> =
         |shape, scale, a, b, c| unsafe { double::gemm::<T, K, STAGES>(shape, scale, a, b, c) };
     Kernel { name, arch: Some("sm_90"), takes: |_| true, tile: K::TILE, teams: 1, speed, launch }

@@ -87,7 +87,8 @@ impl<K: Core, const STAGES: usize> Pipeline<K, STAGES> {
     /// No thread is reading its stage. If `WHOLE`, the strip lies inside aligned matrices.
     #[inline(always)]
     unsafe fn fetch<const WHOLE: bool>(&mut self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that no thread is reading the stage and, if `WHOLE`, that the strip lies
+        // inside aligned matrices. `run`'s caller ensures that they are valid.
         unsafe { K::fetch::<WHOLE>(self.thread, Self::take(self.ring, &mut self.filling), self.a, self.b) };
         cp_async::commit();
         (self.a, self.b) = (self.a.skip(0, K::DEPTH), self.b.skip(K::DEPTH, 0));
@@ -145,7 +146,9 @@ pub unsafe fn run<K: Core, const STAGES: usize>(
     let is_inner = a.covers([K::TILE[0], 0]) & b.covers([0, K::TILE[1]]) & K::is_aligned(a, b);
     let whole = if is_inner { (shape.k / K::DEPTH).saturating_sub(STAGES - 1) } else { 0 };
 
-    // SAFETY: the caller's promise. Strips past the end arrive as zeros.
+    // SAFETY: the caller brings the whole team here, with one ring and valid matrices. The first fetches fill
+    // stages that no thread has read yet, and `whole` counts only strips inside aligned matrices. Strips past
+    // the end arrive as zeros.
     unsafe {
         #[unroll(1)]
         for _ in 1..STAGES {

@@ -51,7 +51,8 @@ impl<const M: usize, const N: usize, const K: usize, const ROWS: usize, const CO
 
     #[inline(always)]
     unsafe fn fetch<const WHOLE: bool>(thread: usize, stage: *mut Self::Stage, a: View<f32>, b: View<f32>) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a stage that no thread is reading, and valid matrices that are aligned and
+        // cover the strip if `WHOLE`. `cell` gives each run a place of its own in the stage.
         unsafe {
             let (to_a, to_b) = (&raw mut (*stage).a, &raw mut (*stage).b);
             let crew = |across| Crew { thread, threads: Self::THREADS, across };
@@ -109,7 +110,8 @@ impl<const M: usize, const N: usize, const K: usize, const ROWS: usize, const CO
         for i in 0..4 * ROWS {
             #[unroll]
             for (j, &run) in sums[i / 4][i % 4].iter().enumerate() {
-                // SAFETY: the caller's promise, and `place` gives each thread its own elements.
+                // SAFETY: the caller gives a valid tile that is this team's alone, for which `is_plain` has
+                // said yes if `PLAIN`. `place` gives each thread its own elements, in aligned runs.
                 unsafe { c.put::<4, PLAIN>(i / 4 * 16 + i % 4, 32 * j, run) };
             }
         }
@@ -136,7 +138,8 @@ pub unsafe fn gemm<K: Core<Element = f32>, const STAGES: usize>(
         #[team_shared]
         let ring: Shared<[K::Stage; STAGES]>;
         let c = Output::new(shape, scale, c.as_mut_ptr());
-        // SAFETY: the caller's promise, and the clauses above.
+        // SAFETY: the caller has checked the slices against the shape. The clauses give each tile one team of
+        // `K::THREADS` threads, which all come here with the same ring.
         unsafe { pipeline::run::<K, STAGES>(ring.as_mut_ptr(), shape, inputs(shape, a, b), c) };
     }
 }

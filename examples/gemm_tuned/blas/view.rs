@@ -57,7 +57,7 @@ impl<T: Pod> View<T> {
     /// The matrix is valid.
     #[inline(always)]
     pub unsafe fn get(self, row: usize, column: usize) -> T {
-        // SAFETY: the element is inside it.
+        // SAFETY: the caller ensures that the matrix is valid, and `covers` that the element is inside it.
         if self.covers([row + 1, column + 1]) { unsafe { self.at(row, column).read() } } else { T::zeroed() }
     }
 
@@ -87,7 +87,9 @@ impl<T: Pod> View<T> {
             for j in 0..columns / right {
                 let (to, from) = (to(row + i * down, column + j * right), from.wrapping_add(j * right));
                 let is_inside = (if j * right < mine.columns { inside } else { 0 }) >> i & 1 != 0;
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller gives aligned places in team memory that nothing else uses, and a valid
+                // matrix. If `WHOLE` it ensures that the run is inside that and aligned; if not, `is_inside`
+                // guards the read.
                 unsafe {
                     match WHOLE {
                         true => cp_async::copy::<[T; RUN]>(to.cast(), from.cast()),
@@ -146,12 +148,14 @@ impl<T: Element> Output<T> {
     #[inline(always)]
     pub unsafe fn put<const N: usize, const PLAIN: bool>(self, row: usize, column: usize, sums: [T::Sum; N]) {
         if PLAIN {
-            // SAFETY: the caller's promise.
+            // SAFETY: with `PLAIN`, the caller ensures that the elements are this thread's, that `is_plain`
+            // has said yes for them, and that `column` is a multiple of `N`.
             return unsafe { self.put_plain(row, column, sums, |sums| sums.map(T::narrow)) };
         }
         #[unroll]
         for (j, &sum) in sums.iter().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller ensures that the matrix is valid, and that these elements are this thread's
+            // alone.
             unsafe { self.put_one(row, column + j, sum) };
         }
     }
@@ -168,7 +172,8 @@ impl<T: Element> Output<T> {
         sums: [T::Sum; N],
         narrow: impl Fn([T::Sum; N]) -> [T; N],
     ) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller ensures that the elements are this thread's alone and, by `is_plain` and a
+        // `column` that is a multiple of `N`, that they are inside the matrix and aligned.
         unsafe { vector::store(self.c.at(row, column).cast_mut(), narrow(sums.map(|sum| self.alpha * sum))) }
     }
 
@@ -179,7 +184,8 @@ impl<T: Element> Output<T> {
     #[inline(always)]
     pub unsafe fn put_one(self, row: usize, column: usize, sum: T::Sum) {
         if (row < self.c.rows) & (column < self.c.columns) {
-            // SAFETY: the element is inside the matrix.
+            // SAFETY: the element is inside the matrix, as just tested, and the caller ensures that it is
+            // this thread's.
             let element = unsafe { &mut *self.c.at(row, column).cast_mut() };
             let kept = if self.beta.is_zero() { T::Sum::zero() } else { self.beta * element.widen() };
             *element = T::narrow(self.alpha * sum + kept);

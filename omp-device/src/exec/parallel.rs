@@ -72,7 +72,7 @@ pub fn parallel(condition: bool, num_threads: Option<i64>, region: impl Fn(Activ
         return region(ActiveThreads::Alone);
     }
     match num_threads {
-        // SAFETY: `can_fork` said yes.
+        // SAFETY: `can_fork` has just told this thread that it may fork.
         None => unsafe { team::fork(move || region(ActiveThreads::whole_team())) },
         Some(threads) => {
             team::narrow(primitives::team_size().min(threads as u32));
@@ -81,7 +81,7 @@ pub fn parallel(condition: bool, num_threads: Option<i64>, region: impl Fn(Activ
                 Level::NARROWED.set();
                 region(ActiveThreads::Team { threads: team::narrowed() });
             };
-            // SAFETY: `can_fork` said yes.
+            // SAFETY: `can_fork` has told this thread that it may fork, before the `match`.
             unsafe { team::fork(narrowed) }
         }
     }

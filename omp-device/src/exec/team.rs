@@ -104,14 +104,14 @@ pub(crate) fn sync() {
 /// A worker's whole life.
 #[inline(always)]
 pub(crate) fn worker_loop() {
-    // SAFETY: a worker gives no work.
+    // SAFETY: only the main thread's `work` and `context` must match, and a worker passes neither.
     while unsafe { run_region(false, None, std::ptr::null()) } {}
 }
 
 /// Lets the workers leave.
 #[inline(always)]
 pub(crate) fn terminate_workers() {
-    // SAFETY: there is no work.
+    // SAFETY: there is no `work`, so nothing reads the null `context`.
     unsafe { run_region(true, None, std::ptr::null()) };
 }
 
@@ -126,7 +126,7 @@ pub unsafe fn fork<F: Fn() + Sync>(region: F) {
         unsafe { (*context.cast::<F>())() }
     }
     Level::TEAM.set();
-    // SAFETY: the context is an `F`.
+    // SAFETY: `call::<F>` expects the address of an `F`, and `region` lives until the team has run it.
     unsafe { run_region(true, Some(call::<F>), (&raw const region).cast()) };
     Level::MAIN.set();
 }
@@ -134,7 +134,8 @@ pub unsafe fn fork<F: Fn() + Sync>(region: F) {
 /// Tells the next region's threads how many of them take part. Only the main thread calls it, before `fork`.
 #[inline(always)]
 pub(crate) fn narrow(threads: u32) {
-    // SAFETY: the workers are waiting.
+    // SAFETY: only the main thread calls this, before `fork`, so the workers are waiting and do not read the
+    // slot.
     unsafe { memory::<u32>(TeamSlot::Narrowed).write(threads) }
 }
 

@@ -39,7 +39,8 @@ unsafe impl<S: Space> Space for Enumerate<S> {
     }
     #[inline]
     unsafe fn item(&self, k: usize) -> Self::Item {
-        // SAFETY: `k` goes to the inner space as it is, so the caller's conditions hold there too.
+        // SAFETY: the caller keeps `k` below the trip count, which is the inner space's too, runs on the
+        // data's device, and asks only once for an item that is not `Copy`.
         (k, unsafe { self.0.item(k) })
     }
     #[inline]
@@ -90,7 +91,8 @@ unsafe impl<'a, T: Copy + 'a, S: Space<Item = &'a T>> Space for Copied<S> {
     }
     #[inline]
     unsafe fn item(&self, k: usize) -> T {
-        // SAFETY: `k` goes to the inner space as it is, so the caller's conditions hold there too.
+        // SAFETY: the caller keeps `k` below the trip count, which is the inner space's too, runs on the
+        // data's device, and asks only once for an item that is not `Copy`.
         *unsafe { self.0.item(k) }
     }
     #[inline]

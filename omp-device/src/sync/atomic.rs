@@ -140,7 +140,8 @@ impl<T: Word> AtomicPlace<'_, T> {
     pub fn read(self, order: Ordering) -> T {
         let place = self.place;
         if self.sharing == Sharing::Private {
-            // SAFETY: no other thread has it.
+            // SAFETY: `sharing` is `Private`, for which whoever made this place ensures that no other thread
+            // has it.
             return unsafe { *place };
         }
         as_bits!(place: T, |cell, Bits| convert::<Bits, T>(cell.load(for_load(order))))
@@ -163,7 +164,8 @@ impl<T: Word> AtomicPlace<'_, T> {
     pub fn write(self, value: T, order: Ordering) -> (T, T) {
         let place = self.place;
         if self.sharing == Sharing::Private {
-            // SAFETY: no other thread has it.
+            // SAFETY: `sharing` is `Private`, for which whoever made this place ensures that no other thread
+            // has it.
             return (unsafe { place.replace(value) }, value);
         }
         (as_bits!(place: T, |cell, Bits| convert(cell.swap(convert::<T, Bits>(value), order))), value)
@@ -174,7 +176,8 @@ impl<T: Word> AtomicPlace<'_, T> {
     pub fn modify(self, order: Ordering, change: impl Fn(T) -> Option<T>) -> (T, Option<T>) {
         let place = self.place;
         if self.sharing == Sharing::Private {
-            // SAFETY: no other thread has it.
+            // SAFETY: `sharing` is `Private`, for which whoever made this place ensures that no other thread
+            // has it.
             let place = unsafe { &mut *place };
             let (old, new) = (*place, change(*place));
             *place = new.unwrap_or(old);
@@ -202,7 +205,8 @@ impl<T: Word> AtomicPlace<'_, T> {
         combine: impl Fn(T, U) -> T,
     ) -> (T, T) {
         if self.sharing == Sharing::Shared
-            // SAFETY: all threads use atomics here.
+            // SAFETY: the place is shared, so whoever made it ensures that all threads reach it only with
+            // atomics.
             && let Some(values) = unsafe { in_hardware(self.place, operand, (update, order), &combine) }
         {
             return values;

@@ -153,7 +153,8 @@ impl<'a> Call<'a> {
         }
         let [count, size] = [teams, threads].map(|sides| sides.into_iter().fold(1, u32::saturating_mul));
         let mut pointers = Vec::from_iter(self.arguments.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()));
-        // SAFETY: the arguments have the parameters' sizes, and the caller vouches for the kernel and its grid.
+        // SAFETY: the arguments have the parameters' sizes, and the caller ensures that the kernel is sound
+        // to run with them on this grid.
         self.launch.run_foreign((name, Grid { teams: count, threads: size }), |queue| unsafe {
             kernel.launch(queue, [teams, threads], team_bytes, &mut pointers)
         })

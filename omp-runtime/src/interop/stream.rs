@@ -42,7 +42,8 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
         stream: *mut S,
         enqueue: impl FnOnce(*const T) -> R,
     ) -> Result<R, Error> {
-        // SAFETY: the caller vouches for the stream and `enqueue`, and `&self` is the borrow for a read.
+        // SAFETY: the caller gives a live stream of the primary context, and an `enqueue` whose work alone
+        // uses the address. `&self` is the borrow for a read.
         unsafe { self.lend(stream.cast(), Access::Read, |address| enqueue(address)) }
     }
 
@@ -99,7 +100,8 @@ impl<T: Pod, V: StorageMut<Target = [T]>> Mapped<V> {
         stream: *mut S,
         enqueue: impl FnOnce(*mut T) -> R,
     ) -> Result<R, Error> {
-        // SAFETY: the caller vouches for the stream and `enqueue`, and `&mut self` is the borrow for a write.
+        // SAFETY: the caller gives a live stream of the primary context, and an `enqueue` whose work alone
+        // uses the address. `&mut self` is the borrow for a write.
         unsafe { self.lend(stream.cast(), Access::Write, enqueue) }
     }
 }

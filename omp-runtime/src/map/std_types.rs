@@ -83,7 +83,7 @@ unsafe fn retarget_pointer<P: Pointee + ?Sized>(slot: *mut u8, address: Address)
 
 macro_rules! pointers {
     ($($holder:ty: $kind:ident),*) => {$(
-        // SAFETY: its one pointer is given.
+        // SAFETY: `links` gives its one pointer, and what that points to is `Map` too.
         unsafe impl<P: Pointee<Element: Map<M>> + ?Sized, M> Map<Composite<(M,)>> for $holder {
             const IS_DEEP: bool = true;
             fn links(&self, links: &mut Links) {
@@ -96,7 +96,7 @@ macro_rules! pointers {
 }
 pointers!(&P: Shared, &mut P: Unique, Box<P>: Owning);
 
-// SAFETY: its one pointer is given.
+// SAFETY: `links` gives its one pointer, and the elements are `Map` too.
 unsafe impl<T: Map<M>, M> Map<Composite<(M,)>> for Vec<T> {
     const IS_DEEP: bool = true;
     fn links(&self, links: &mut Links) {
@@ -118,7 +118,7 @@ fn text(address: *const u8, count: usize) -> HostSlice {
     HostSlice { address: address.expose_provenance(), count, shape: Shape::BYTE }
 }
 
-// SAFETY: its one pointer is given.
+// SAFETY: `links` gives its one pointer, which leads to plain bytes.
 unsafe impl Map<Composite<()>> for String {
     const IS_DEEP: bool = true;
     fn links(&self, links: &mut Links) {

@@ -121,7 +121,7 @@ impl<T> Copy for View<'_, T> {}
 impl<'a, T> From<&'a [T]> for View<'a, T> {
     #[inline]
     fn from(slice: &'a [T]) -> Self {
-        // SAFETY: it is this borrow.
+        // SAFETY: `slice` is borrowed with `&` for `'a`, as a `View` says, and plain data needs no residency.
         unsafe { Mapped::borrowing(std::ptr::from_ref(slice).cast_mut(), None) }
     }
 }
@@ -129,7 +129,8 @@ impl<'a, T> From<&'a [T]> for View<'a, T> {
 impl<'a, T> From<&'a mut [T]> for ViewMut<'a, T> {
     #[inline]
     fn from(slice: &'a mut [T]) -> Self {
-        // SAFETY: it is this borrow.
+        // SAFETY: `slice` is borrowed with `&mut` for `'a`, as a `ViewMut` says, and plain data needs no
+        // residency.
         unsafe { Mapped::borrowing(std::ptr::from_mut(slice), None) }
     }
 }

@@ -95,14 +95,14 @@ impl<T> Divisible for Box<[T]> {}
 impl<T, const N: usize> Divisible for [T; N] {}
 impl<T> Divisible for &mut [T] {}
 
-// SAFETY: it is a borrow.
+// SAFETY: the borrow keeps the slice alive, and `IS_UNIQUE` forbids writing it.
 unsafe impl<T> Storage for &[T] {
     type Target = [T];
     type Owner = PhantomData<Self>;
     const IS_UNIQUE: bool = false;
 }
 
-// SAFETY: it is a borrow.
+// SAFETY: the borrow keeps the slice alive, and is exclusive, as `IS_UNIQUE` says.
 unsafe impl<T> Storage for &mut [T] {
     type Target = [T];
     type Owner = PhantomData<Self>;
@@ -114,7 +114,7 @@ unsafe impl<T> StorageMut for &mut [T] {}
 /// swapped: the variables that they stand for would not be.
 pub struct ScopeBorrow<'a, T: ?Sized, const ID: usize>(PhantomData<&'a mut T>);
 
-// SAFETY: it is a borrow.
+// SAFETY: it stands for an exclusive borrow, which keeps the data alive.
 unsafe impl<T: ?Sized + Pointee, const ID: usize> Storage for ScopeBorrow<'_, T, ID> {
     type Target = T;
     type Owner = PhantomData<Self>;
@@ -163,7 +163,7 @@ impl<V> OwnedValue<V> {
             unsafe { (self.value.take()?, Box::from_raw(self.residency.take()?.as_ptr())) };
         let mut outcome = residency.wait_for_tasks();
         if is_wanted {
-            // SAFETY: the value is this one's.
+            // SAFETY: `self` owns the value, and no view of it is left.
             outcome = outcome
                 .and(unsafe { residency.use_on_host(&[self.root.addresses()], Access::Read, (at, None)) });
         }

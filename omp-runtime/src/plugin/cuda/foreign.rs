@@ -47,7 +47,8 @@ impl ForeignKernel {
         queue_of(queue).call(|_, stream| {
             let _launching = lock(&LAUNCHING);
             self.0.allow_dynamic_team_memory(team_bytes)?;
-            // SAFETY: the caller vouches for the kernel and its arguments.
+            // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
+            // them.
             unsafe { stream.launch_with(self.0, shape, team_bytes, arguments) }
         })
     }
@@ -58,6 +59,6 @@ impl ForeignKernel {
 /// # Safety
 /// `stream` is a live stream of that device's primary context.
 pub(crate) unsafe fn follow_stream(queue: &mut dyn Queue, stream: *mut c_void) -> Result<(), Fault> {
-    // SAFETY: the caller vouches for `stream`.
+    // SAFETY: the caller ensures that `stream` is a live stream of this device's primary context.
     queue_of(queue).call(|driver, own| unsafe { driver.follow_handle(own, Handle(stream.addr())) })
 }

@@ -52,7 +52,8 @@ impl CudaDriver {
     /// `earlier` is a live stream of this context, or null for its default stream.
     unsafe fn follow_handle(&self, stream: &CudaStream, earlier: Handle) -> Result {
         let event = lock(&self.event);
-        // SAFETY: the caller vouches for `earlier`, and the lock keeps the event ours between the two calls.
+        // SAFETY: the caller ensures that `earlier` is a live stream of this context, or null. The lock keeps
+        // the event ours between the two calls.
         unsafe {
             call!(cuEventRecord(*event, earlier)).and_then(|()| call!(cuStreamWaitEvent(stream.0, *event, 0)))
         }
@@ -175,7 +176,8 @@ impl Driver for CudaDriver {
         let longest = batch.pieces().iter().map(|piece| piece.bytes).max().unwrap_or(1);
         let teams = [longest.div_ceil(UNIT * THREADS) as u32, batch.pieces().len() as u32, 1];
         let table = batch.table.as_ptr().cast_mut().cast();
-        // SAFETY: the table is the kernel's argument, which the driver only reads; the caller vouches for its ranges.
+        // SAFETY: the table is the kernel's argument, which the driver only reads. The caller keeps the
+        // ranges in it valid until the copies have run.
         unsafe { stream.launch_with(self.copy_kernel, [teams, [THREADS as u32, 1, 1]], 0, &mut [table]) }
     }
 
@@ -242,7 +244,8 @@ impl CudaStream {
         arguments: &mut [*mut c_void],
     ) -> Result {
         let (list, extra) = (arguments.as_mut_ptr(), null_mut());
-        // SAFETY: the caller vouches for the kernel and its arguments, and `self` owns the stream.
+        // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
+        // them. `self` owns the stream.
         unsafe {
             call!(cuLaunchKernel(function.0, x, y, z, width, height, depth, shared, self.0, list, extra))
         }
@@ -270,7 +273,8 @@ impl Stream for CudaStream {
 
     unsafe fn launch(&self, call: KernelCall<CudaFunction>, argument: *mut [u8]) -> Result {
         let shape = [[call.blocks, 1, 1], [call.threads[0], call.threads[1], 1]];
-        // SAFETY: the caller vouches for the kernel, which has this one argument.
+        // SAFETY: the caller gives the function's one argument, and ensures that the kernel is sound to run
+        // with it.
         unsafe { self.launch_with(call.function, shape, call.dynamic_team_bytes, &mut [argument.cast()]) }
     }
 

@@ -62,7 +62,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// # Safety
     /// Each is as [`Stream::copy`] requires, and is between device and pinned memory.
     unsafe fn copy_batch(&self, stream: &Self::Stream, batch: &Batch) -> Result {
-        // SAFETY: the caller vouches for the ranges of every piece.
+        // SAFETY: the caller keeps both ranges of every piece valid until its copy has run.
         batch.pieces().iter().try_for_each(|piece| unsafe { stream.copy(piece.to, piece.from, piece.bytes) })
     }
 

@@ -76,7 +76,8 @@ impl<D: Driver> GpuQueue<D> {
         self.attempt(|queue| {
             if piece.bytes > small_copies::MAX_BYTES {
                 queue.wait()?;
-                // SAFETY: the caller vouches for the ranges, and the queue is idle.
+                // SAFETY: the caller ensures that both ranges are valid once earlier work is over, and the
+                // queue is idle.
                 return unsafe { large(queue.gpu, queue.timeline.stream(), piece) };
             }
             if queue.small_copies.as_ref().is_some_and(|copies| !copies.has_room(piece.bytes)) {

@@ -83,7 +83,8 @@ impl<D: Driver> Timeline<D> {
     pub(super) fn stream(&self) -> &D::Stream {
         self.outbox.empty(|Posted { call, mut argument, event }| {
             let argument = ptr::slice_from_raw_parts_mut(argument.as_mut_ptr().cast(), argument.len());
-            // SAFETY: this is a copy of the argument that the caller of `launch` vouched for.
+            // SAFETY: this is a copy of the function's argument, and `launch`'s caller keeps the kernel sound
+            // to run with it until it has run.
             if let Err(fault) = self.gpu.call_with_room(|| unsafe { self.stream.launch(call, argument) }) {
                 self.blame(&mut lock(&self.state), event, fault);
             }
@@ -104,7 +105,8 @@ impl<D: Driver> Timeline<D> {
         let is_burst = event - self.finished.load(Acquire) >= BURST;
         let Some(helpers) = is_burst.then(Helpers::get).flatten() else {
             let stream = self.stream();
-            // SAFETY: the caller vouches for the kernel and its argument.
+            // SAFETY: the caller gives the function's one argument, and ensures that the kernel is sound to
+            // run with it.
             return self.gpu.call_with_room(|| unsafe { stream.launch(call, argument) });
         };
         // SAFETY: the caller lends the argument's bytes, of which some are padding.

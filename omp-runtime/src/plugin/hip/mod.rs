@@ -236,7 +236,8 @@ impl Stream for HipStream {
         let mut bytes = argument.len();
         let mut extra: [*mut c_void; 5] = [pointer, argument.cast(), size, (&raw mut bytes).cast(), end];
         let (kernel, stream, list, extra) = (function as _, self.0 as _, null_mut(), extra.as_mut_ptr());
-        // SAFETY: the caller vouches for the kernel and its argument, which `extra` describes.
+        // SAFETY: the caller gives the function's one argument, and ensures that the kernel is sound to run
+        // with it. `extra` describes that argument.
         unsafe { call!(hipModuleLaunchKernel(kernel, blocks, 1, 1, x, y, 1, shared, stream, list, extra)) }
     }
 

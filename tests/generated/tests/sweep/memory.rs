@@ -37,7 +37,8 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn load<T: Number, const ALIGN: usize>(&self, index: usize) -> T {
         let at = self.input.wrapping_add(index).cast::<T>();
-        // SAFETY: by what `new` was promised, this is a slot of the input. Any bits are a number.
+        // SAFETY: `new`'s caller keeps `index` in range and `zero` at 0, so this is a slot of the input. Any
+        // bits are a number.
         unsafe {
             match ALIGN {
                 1 => at.read_unaligned(),
@@ -51,7 +52,8 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn store<T: Number, const ALIGN: usize>(&self, index: usize, value: T) {
         let at = self.results.wrapping_add(index).cast::<T>();
-        // SAFETY: by what `new` was promised, this is a slot of the results, which is as large and as aligned as any number.
+        // SAFETY: `new`'s caller keeps `index` in range and `zero` at 0, so this is a slot of the results,
+        // which is as large and as aligned as any number.
         unsafe {
             match ALIGN {
                 1 => at.write_unaligned(value),

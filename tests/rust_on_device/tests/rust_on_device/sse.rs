@@ -36,7 +36,7 @@ fn integers() {
 
 #[test]
 fn singles() {
-    // SAFETY: as above.
+    // SAFETY: every x86-64 has SSE2, and any bits are a vector.
     same(|random| unsafe {
         let [a, b] = [0; 2].map(|_| transmute::<[f32; 4], __m128>([0; 4].map(|_| float(random) as f32)));
         let lanes = |vector| digest(transmute::<__m128, [f32; 4]>(vector).map(bits));
@@ -64,7 +64,7 @@ fn singles() {
 
 #[test]
 fn doubles() {
-    // SAFETY: as above.
+    // SAFETY: every x86-64 has SSE2, and any bits are a vector.
     same(|random| unsafe {
         let [a, b] = [0; 2].map(|_| _mm_set_pd(float(random), float(random)));
         let lanes = |vector| digest(transmute::<__m128d, [f64; 2]>(vector).map(bits));
