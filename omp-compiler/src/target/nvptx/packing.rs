@@ -18,8 +18,15 @@ use omp_abi::{Arch, image::Variant};
 const MAX_TEAM_BYTES: u64 = 1024;
 
 pub fn fits(module: &Module<'_>) -> bool {
-    let blocks = module.variables().into_iter().filter(|&it| team_memory::holds(module, it));
-    blocks.map(|it| module.size_of(it.value_type()) + it.alignment()).sum::<u64>() <= MAX_TEAM_BYTES
+    let blocks = Vec::from_iter(module.variables().into_iter().filter(|&it| team_memory::holds(module, it)));
+    let bytes: u64 = blocks.iter().map(|it| module.size_of(it.value_type()) + it.alignment()).sum();
+    bytes <= MAX_TEAM_BYTES && blocks.into_iter().all(can_rebase)
+}
+
+/// An address inside a constant struct or array cannot differ from team to team.
+fn can_rebase(address: Value) -> bool {
+    let can_follow = |user: Value| user.kind() == Kind::Expression && can_rebase(user);
+    address.users().into_iter().all(|user| user.kind() == Kind::Instruction || can_follow(user))
 }
 
 pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
@@ -108,6 +115,15 @@ fn rebase(builder: &Builder<'_>, constant: Value, arena: Value, own: Value) -> O
 #[cfg(test)]
 mod tests {
     use crate::testing::{self, assert_holds};
+
+    #[test]
+    fn a_kernel_with_an_address_of_team_memory_in_a_constant_is_not_packed() {
+        let module = testing::parse(
+            "@slot = internal addrspace(3) global i64 undef
+             define { ptr, i64 } @slice() { ret { ptr, i64 } { ptr addrspacecast (ptr addrspace(3) @slot to ptr), i64 1 } }",
+        );
+        assert!(!super::fits(&module));
+    }
 
     #[test]
     fn each_team_has_its_own_memory_and_waits_only_for_its_lanes() {
