@@ -100,3 +100,37 @@ pub fn run(binary: &Path, wanted: Option<&String>) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_has_one_row_that_lists_each_block_once() {
+        let kernel = |arch, variant| Kernel {
+            id: 0,
+            name: "gemm",
+            place: "gemm.rs:1:1",
+            symbol: c"gemm",
+            arch,
+            variant,
+            mode: Mode::Spmd,
+            workers: Workers::RunAlong,
+            argument_bytes: 0,
+            argument_align: 8,
+            max_threads: None,
+            team_bytes: 0,
+            dynamic_team_bytes: 0,
+            team_scratch_bytes: 0,
+            stack_bytes: 0,
+            batch: 1,
+            prints: false,
+            code: &[],
+        };
+        let variants = [Variant::Plain, Variant::Jammed([8, 4]), Variant::Jammed([4, 2])];
+        let all = ["sm_70", "sm_90"].map(|arch| variants.map(|variant| kernel(arch, variant)));
+        let text = table(&[(1, all.as_flattened())]);
+        let row = Vec::from_iter(text.lines().skip(1).flat_map(str::split_whitespace));
+        assert_eq!(row[4..], ["sm_70,sm_90", "0", "0", "8x4,4x2"]);
+    }
+}
