@@ -6,7 +6,7 @@
 use super::{
     Element, Shape,
     pipeline::{self, Core},
-    view::{Crew, Output, Row, View, cell, inputs},
+    view::{Copiers, Output, Row, View, cell, inputs},
 };
 use num_complex::Complex64;
 use omp::{nvidia::mma, prelude::*};
@@ -98,18 +98,18 @@ impl<T: Doubles, const M: usize, const N: usize, const ROWS: usize, const COLUMN
 
     #[inline(always)]
     unsafe fn fetch<const WHOLE: bool>(thread: usize, stage: *mut Self::Stage, a: View<T>, b: View<T>) {
-        let (a, b, crew) = (a.split(), b.split(), Crew { thread, threads: Self::THREADS, across: 32 });
+        let (a, b, copiers) = (a.split(), b.split(), Copiers { thread, threads: Self::THREADS, across: 32 });
         // SAFETY: the caller gives a stage that no thread is reading, and valid matrices that are aligned and
         // cover the strip if `WHOLE`. `cell` gives each run a place of its own in the stage.
         unsafe {
             let (to_a, to_b) = (&raw mut (*stage).a, &raw mut (*stage).b);
             let (to_a, to_b) = (|row, column| cell(to_a, row, column), |row, column| cell(to_b, row, column));
             if WHOLE {
-                a.fetch::<2, true>([M, DEPTH], crew, to_a);
-                b.fetch::<2, true>([Self::DEPTH, N], crew, to_b);
+                a.fetch::<2, true>([M, DEPTH], copiers, to_a);
+                b.fetch::<2, true>([Self::DEPTH, N], copiers, to_b);
             } else {
-                a.fetch::<1, false>([M, DEPTH], crew, to_a);
-                b.fetch::<1, false>([Self::DEPTH, N], crew, to_b);
+                a.fetch::<1, false>([M, DEPTH], copiers, to_a);
+                b.fetch::<1, false>([Self::DEPTH, N], copiers, to_b);
             }
         }
     }

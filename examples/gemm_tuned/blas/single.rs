@@ -3,7 +3,7 @@
 use super::{
     Shape,
     pipeline::{self, Core},
-    view::{Crew, Output, Row, View, cell, inputs},
+    view::{Copiers, Output, Row, View, cell, inputs},
 };
 use omp::{prelude::*, vector};
 
@@ -55,12 +55,12 @@ impl<const M: usize, const N: usize, const K: usize, const ROWS: usize, const CO
         // cover the strip if `WHOLE`. `cell` gives each run a place of its own in the stage.
         unsafe {
             let (to_a, to_b) = (&raw mut (*stage).a, &raw mut (*stage).b);
-            let crew = |across| Crew { thread, threads: Self::THREADS, across };
+            let copiers = |across| Copiers { thread, threads: Self::THREADS, across };
             // Eight across read whole sectors, and four rows of eight write to 32 different banks.
-            a.fetch::<1, WHOLE>([M, K], crew(8), |row, column| cell(to_a, column, row));
+            a.fetch::<1, WHOLE>([M, K], copiers(8), |row, column| cell(to_a, column, row));
             match WHOLE {
-                true => b.fetch::<4, true>([K, N], crew(32), |row, column| cell(to_b, row, column)),
-                false => b.fetch::<1, false>([K, N], crew(32), |row, column| cell(to_b, row, column)),
+                true => b.fetch::<4, true>([K, N], copiers(32), |row, column| cell(to_b, row, column)),
+                false => b.fetch::<1, false>([K, N], copiers(32), |row, column| cell(to_b, row, column)),
             }
         }
     }

@@ -62,7 +62,7 @@ impl<T: Pod> View<T> {
     }
 
     /// Starts this thread's share of the copies that bring the first `rows` and `columns` to team memory, in
-    /// runs of `RUN` elements. `to` says where a run goes. The threads stand in rows of `crew.across`.
+    /// runs of `RUN` elements. `to` says where a run goes. The threads stand in rows of `copiers.across`.
     ///
     /// # Safety
     /// The matrix is valid. If `WHOLE`, it covers the tile and is aligned for `RUN`. If not, `RUN` is 1, and what
@@ -71,12 +71,12 @@ impl<T: Pod> View<T> {
     pub unsafe fn fetch<const RUN: usize, const WHOLE: bool>(
         self,
         [rows, columns]: [usize; 2],
-        crew: Crew,
+        copiers: Copiers,
         to: impl Fn(usize, usize) -> *mut T,
     ) {
-        let across = crew.across.min(columns / RUN).min(crew.threads);
-        let (down, right) = (crew.threads / across, across * RUN);
-        let (row, column) = (crew.thread / across, crew.thread % across * RUN);
+        let across = copiers.across.min(columns / RUN).min(copiers.threads);
+        let (down, right) = (copiers.threads / across, across * RUN);
+        let (row, column) = (copiers.thread / across, copiers.thread % across * RUN);
         let mine = self.skip(row, column);
         // A bit for each of the thread's rows that is inside, because bits are quick to test.
         let inside = ((1_u64 << mine.rows.min(rows).div_ceil(down)) - 1) as u32;
@@ -104,7 +104,7 @@ impl<T: Pod> View<T> {
 
 /// The threads that fetch a tile.
 #[derive(Clone, Copy)]
-pub struct Crew {
+pub struct Copiers {
     pub thread: usize,
     pub threads: usize,
     /// The most of them that share one row.
