@@ -132,6 +132,10 @@ impl Compiler<'_> {
     fn lower<'c>(&self, module: Module<'c>, entry: &str, lowering: &Lowering) -> Result<Lowered<'c>, Errors> {
         let intrinsic_owners = import::x86::owners(&module);
         let prints = import::entry_points::prints(&module);
+        // A dev build is never jammed, as its overflow checks would be copied for every member of a block.
+        if self.settings.profile == Profile::Dev {
+            optimize::jam::choose_loop(&module, false);
+        }
         lower::primitives::run(&module, &lowering.primitives);
         lower::inline::run(&module, &target::nvptx_machine(Arch::DEFAULT));
         let description = lower::describe::run(&module, entry)?;
@@ -222,11 +226,11 @@ impl Compiler<'_> {
         optimize::divisions::bypass_remainders(&module);
         let mut variants = vec![self.finish(lowered, module, Variant::Plain, batch, machine)?];
 
-        // A dev build's overflow checks would be copied for every member of a block.
         let takes_full_teams =
             description.max_threads.is_none_or(|most| most >= Variant::JAMMED_THREADS.into());
-        let may_jam = self.settings.profile == Profile::Release && takes_full_teams;
-        if may_jam && optimize::jam::is_worth_trying(&lowered.module, description.kernel(&lowered.module)) {
+        if takes_full_teams
+            && optimize::jam::is_worth_trying(&lowered.module, description.kernel(&lowered.module))
+        {
             let unfused = simplified(true);
             for shape in optimize::jam::shapes(&unfused, description.kernel(&unfused)) {
                 let module = unfused.clone();
