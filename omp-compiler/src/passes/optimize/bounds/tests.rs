@@ -119,7 +119,10 @@ fn trace(program: &Module<'static>, arguments: [u64; 5]) -> Vec<u64> {
 fn a_batched_loop_does_just_the_iterations_that_it_did() {
     let index = "%index = zext i8 %i to i64";
     assert_holds!(program(index, "ult", "%a", "").to_string(), not "br i1 true");
-    let work = "%x = load volatile i8, ptr addrspace(1) null  store volatile i8 %i, ptr addrspace(1) null";
+    let in_place =
+        "%x = load volatile i8, ptr addrspace(1) null  store volatile i8 %i, ptr addrspace(1) null";
+    assert_eq!(program(index, "ult", "%a", in_place).to_string().matches("store volatile").count(), 1);
+    let work = "%x = load volatile i8, ptr addrspace(3) null  store volatile i8 %i, ptr addrspace(1) null";
     let module = program(index, "ult", "%a", work);
     assert_eq!(module.to_string().matches("store volatile").count(), 2 + 16 + 4);
     for (to, len) in
