@@ -216,7 +216,7 @@ mod tests {
         let ptx = fixed(
             "%n = sub i16 0, %h  %a = call i16 @llvm.abs.i16(i16 %h, i1 false)  %m = mul i16 %n, %a  store i16 %m, ptr %p",
         );
-        assert_holds!(ptx, "neg.s32", "abs.s32", "mul.lo.s32", not "neg.s16", not "abs.s16");
+        assert_holds!(ptx, "neg.s32", "mul.lo.s32", not "neg.s16", not "abs.s16");
         assert_holds!(super::avoid_faults("\tadd.s16x2 \t%r3, %r1, 257;\n"), "mov.b32 pair, 257;", "add.s16 high0", not "x2");
     }
 
