@@ -99,8 +99,9 @@ fn seconds(work: impl FnOnce()) -> f64 {
 fn run<T: Number>([m, n, k]: [usize; 3]) -> Result<(), String> {
     let (a, b) = (random::<T>(m * k, 1), random::<T>(k * n, 2));
     let mut c = vec![T::new(f64::NAN, f64::NAN); m * n];
-    // The first call also compiles the kernel for this GPU.
-    gemm(&[T::one()], &[T::one()], &mut [T::one()], 1, 1, 1);
+    // The first call also compiles, for this GPU, the variant of the kernel that suits these sizes.
+    let zeros = Mapped::<Vec<T>>::zeroed;
+    gemm(&zeros(m * k), &zeros(k * n), &mut zeros(m * n), m, n, k);
 
     let with_copies = seconds(|| gemm(&a, &b, &mut c, m, n, k));
     check(&a, &b, &c, [m, n, k])?;
