@@ -91,6 +91,14 @@ pub fn exit(body: &Loop, from: Block) -> Option<Exit> {
     Some(Exit { from, stays_if, test })
 }
 
+/// An address that is `first + iteration * stride` bytes into an array.
+#[derive(Clone, Copy)]
+pub struct Walk {
+    pub array: Value,
+    pub first: Value,
+    pub stride: Value,
+}
+
 struct Condition {
     holds: Value,
     /// If it says that an index is below a length: what it has in common with its neighbours, and its constant part.
@@ -331,6 +339,24 @@ impl<'a> Proof<'a> {
     pub fn step(&mut self, value: Value) -> Option<Value> {
         let known = self.conditions.len();
         self.affine(value).filter(|_| self.conditions.len() == known).map(|line| line.step)
+    }
+
+    /// How an address moves, if that needs no condition.
+    pub fn walk(&mut self, address: Value) -> Option<Walk> {
+        let (builder, word) = (self.builder, self.module.context.int(64));
+        let operands = if address.is(Opcode::Gep) { address.operands() } else { Vec::new() };
+        let ([base, index], Some(stride)) = (&operands[..], self.stride(address)) else {
+            return self.body.is_invariant(address).then(|| Walk {
+                array: address,
+                first: word.zero(),
+                stride: word.zero(),
+            });
+        };
+        let Walk { array, first, .. } = self.walk(*base)?;
+        let start = self.affine(*index).filter(|_| index.ty() == word)?.start;
+        let bytes =
+            builder.binary(Opcode::Mul, start, word.constant(self.module.size_of(address.indexed_type())));
+        Some(Walk { array, first: builder.binary(Opcode::Add, first, bytes), stride })
     }
 
     /// The bytes by which an address moves in each iteration, if that needs no condition.

@@ -18,7 +18,7 @@ pub struct Chain {
     /// The products that an iteration gets by adding to those of the one before, and what it adds.
     pub steps: HashMap<Value, Value>,
     /// Where a run starts, and the block that goes back to `choice`.
-    first: Block,
+    pub first: Block,
     pub last: Block,
 }
 

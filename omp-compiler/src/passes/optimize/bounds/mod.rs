@@ -8,6 +8,7 @@ mod batch;
 mod chain;
 mod lookahead;
 mod loop_copy;
+mod pointers;
 #[cfg(test)]
 mod tests;
 mod vector;

@@ -102,9 +102,11 @@ impl Candidate<'_> {
         let is_aligned = before.freeze(before.compare(Predicate::Eq, misalignment, word.zero()));
         // The last iteration is left over, so that the chain needs no exit of its own.
         let runs = before.binary(Opcode::UDiv, before.freeze(leaves_at), word.constant(run_length.into()));
-        let runs = before.select(is_aligned, runs, word.zero());
 
         let chain = Chain::new(self, run_length, end, None);
+        let is_fused = self.body.header.terminator().is_marked(super::FUSED);
+        let may_run = if is_fused { self.share_pointers(before, &chain, is_aligned) } else { is_aligned };
+        let runs = before.select(may_run, runs, word.zero());
         let rest = chain.rest(self);
         for (copy, index) in chain.copies.iter().zip(0_u64..) {
             for stream in streams.iter().filter(|it| (index * it.step).is_multiple_of(it.vector_bytes)) {
