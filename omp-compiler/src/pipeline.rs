@@ -118,6 +118,7 @@ impl Compiler<'_> {
         // These drop what would otherwise drag in code that never runs.
         let prune = |module: &Module<'_>| {
             import::entry_points::run(module);
+            import::host_only::run(module);
             import::instrumentation::run(module);
             import::unwinding::run(module, machine);
         };

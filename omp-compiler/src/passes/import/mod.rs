@@ -4,6 +4,7 @@ pub mod attributes;
 pub mod cpu_features;
 pub mod entry_points;
 pub mod host_asm;
+pub mod host_only;
 pub mod instrumentation;
 pub mod linkage;
 pub mod unwinding;
