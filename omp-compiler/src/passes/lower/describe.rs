@@ -43,7 +43,6 @@ impl Description {
 pub fn refuse_nesting(module: &Module<'_>, entry: &str) -> Result<(), Diagnostic> {
     if module.calls_to(MARKER).len() > 1 {
         // The other region may be only for when the code runs on the host.
-        module.calls_to(symbol!(is_gpu)).into_iter().for_each(|call| call.replace(call.ty().constant(1)));
         module.run_neutral("function(sroa,simplifycfg),ipsccp,function(simplifycfg),globaldce");
     }
     let (own, nested): (Vec<_>, _) =

@@ -49,7 +49,7 @@ impl Target for Nvptx {
 fn keep_selects(module: &Module<'_>) {
     let sloppy = FastMath::new("nsz");
     let source = |mut value: Value| {
-        while value.is(Opcode::Freeze) || value.is(Opcode::BitCast) {
+        while [Opcode::Freeze, Opcode::BitCast, Opcode::Trunc].into_iter().any(|opcode| value.is(opcode)) {
             value = value.operand(0);
         }
         value
@@ -80,6 +80,9 @@ fn keep_selects(module: &Module<'_>) {
 /// costs an instruction.
 fn opaque_copy(module: &Module<'_>, builder: &Builder<'_>, value: Value, fools_ptxas: bool) -> Value {
     let ty = value.ty();
+    if value.is(Opcode::Trunc) {
+        return builder.cast(Opcode::Trunc, opaque_copy(module, builder, value.operand(0), fools_ptxas), ty);
+    }
     if let TypeKind::Vector(_, lanes) = ty.kind() {
         let copy = |lane| opaque_copy(module, builder, builder.lane(value, lane), fools_ptxas);
         return (0..lanes).fold(value, |vector, lane| builder.with_lane(vector, lane, copy(lane)));

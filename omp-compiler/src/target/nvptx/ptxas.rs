@@ -48,18 +48,37 @@ pub fn avoid_faults(ptx: &str) -> String {
         let changes_signs = ["\tneg.f", "\tabs.f"].iter().any(|opcode| function.contains(opcode));
         let exposed = if changes_signs { exposed_registers(function) } else { HashSet::new() };
         let mut is_inline = false;
+        // The pairs of a negation and its operand, since the last label.
+        let mut negations = HashSet::new();
         for line in function.split_inclusive('\n') {
             if let Some(comment) = line.strip_prefix("\t// ") {
                 is_inline = comment.starts_with("begin inline asm")
                     || is_inline && !comment.starts_with("end inline");
             }
-            match Instruction::parse(line).filter(|_| !is_inline).and_then(|it| rewrite(&it, &exposed)) {
+            if line.starts_with("$L__BB") {
+                negations.clear();
+            }
+            let it = Instruction::parse(line).filter(|_| !is_inline);
+            match it.and_then(|it| magnitude(&it, &mut negations).or_else(|| rewrite(&it, &exposed))) {
                 Some(replacement) => fixed += &format!("\t{{ {replacement} }}\n"),
                 None => fixed += line,
             }
         }
     }
     fixed
+}
+
+/// The maximum of an integer and its negation is `abs` to ptxas, with the same faults.
+fn magnitude<'a>(it: &Instruction<'a>, negations: &mut HashSet<[&'a str; 2]>) -> Option<String> {
+    let bits = it.ty().strip_prefix('s')?;
+    match (it.name(), &it.operands()[..]) {
+        ("neg", &[to, from]) => _ = negations.insert([to, from]),
+        ("max", &[_, a, b]) if negations.contains(&[a, b]) || negations.contains(&[b, a]) => {
+            return Some(format!("min.u{bits} {};", it.operands));
+        }
+        _ => {}
+    }
+    None
 }
 
 fn rewrite(it: &Instruction<'_>, exposed: &HashSet<&str>) -> Option<String> {
@@ -209,6 +228,14 @@ mod tests {
             fixed(&format!("{chosen}  %t = fadd double %s, %y  store double %t, ptr %p")),
             "abs.f64"
         );
+    }
+
+    #[test]
+    fn a_maximum_is_a_magnitude_only_with_its_own_negation() {
+        let ptx = super::avoid_faults(
+            "\tneg.s32 \t%r2, %r1;\n\tmax.s32 \t%r3, %r1, %r2;\n\tmax.s32 \t%r5, %r4, %r2;\n",
+        );
+        assert_holds!(ptx, "min.u32 %r3, %r1, %r2;", "max.s32 \t%r5");
     }
 
     #[test]
