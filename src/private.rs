@@ -10,24 +10,11 @@ pub use omp_device::{
             over_teams_then_threads, over_threads,
         },
     },
-    iter::{Space, Steps, repeatable, tiles::Tiled},
+    generated::*,
     kernel::Directive,
     markers::{arch, fp_contract, fp_fast, unroll},
-    number::{Integer, checked},
-    ownership::{
-        Extent, ROW_PITCH,
-        capture::{Behind, Direct},
-        footprint::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
-        owned::{Owned, hint},
-        unowned::{Unowned, single},
-    },
+    ownership::capture::{Behind, Direct},
     primitives::launch_bounds,
-    sync::{
-        array_reduction::{LocalArray, StackPartials},
-        atomic::{AtomicPlace, Update},
-        critical::{Lock, Variables, with_guard, without_lock},
-        reduction::{self as operators, Reducer, operand, type_of},
-    },
 };
 pub use omp_runtime::{
     construct::{

@@ -204,8 +204,8 @@ impl Report {
 }
 
 /// Fills in a message from the device. `{name}` is `name`, and `{0}` and `{1}` are the values: unsigned, or
-/// with a suffix such as `{0:i}` signed (`i`), an `f32` (`f`) or an `f64` (`d`). `{{` is a brace, and
-/// anything else stands for itself.
+/// with a suffix such as `{0:i}` signed (`i`), an `f32` (`f`) or an `f64` (`d`). `{indices}` shows both as
+/// [`Indices`](crate::Indices). `{{` is a brace, and anything else stands for itself.
 pub fn render(template: &str, name: &str, values: [u64; 2]) -> String {
     let mut message = String::new();
     let mut rest = template;
@@ -215,6 +215,7 @@ pub fn render(template: &str, name: &str, values: [u64; 2]) -> String {
         let value = values[usize::from(field.starts_with('1'))];
         let (shown, next): (&dyn std::fmt::Display, _) = match field {
             "name" => (&name, tail),
+            "indices" => (&crate::Indices(values), tail),
             "0" | "1" => (&value, tail),
             "0:i" | "1:i" => (&value.cast_signed(), tail),
             "0:f" | "1:f" => (&f32::from_bits(value as u32), tail),

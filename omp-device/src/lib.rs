@@ -15,12 +15,15 @@
 //! | `ownership` | Which iteration may use which element; its README explains it |
 //! | `iter` | Iteration spaces: what a loop's header becomes |
 //! | `sync` | `atomic`, `critical` and `reduction` |
+//! | `generated` | What the code of a parallel loop names |
 //!
 //! Long functions that must fold into their callers are `inline(always)` only without debug assertions: in
 //! unoptimised code nothing folds, and the copies would triple the user's build time.
 
 #[doc(hidden)]
 pub mod exec;
+#[doc(hidden)]
+pub mod generated;
 #[doc(hidden)]
 pub mod iter;
 #[doc(hidden)]

@@ -8,6 +8,7 @@ mod binding;
 mod captures;
 mod deep;
 mod foreign;
+mod preparation;
 mod reductions;
 mod run;
 mod sources;
@@ -43,6 +44,7 @@ pub struct Launch<'a> {
     bindings: SmallVec<[Binding; 4]>,
     graphs: Vec<Graph>,
     reductions: Vec<Reduction<'a>>,
+    preparation: preparation::Preparation,
     /// Whether it has a buffer that another library owns.
     is_foreign: bool,
     error: Option<Error>,
@@ -77,6 +79,7 @@ impl Launch<'_> {
             bindings: SmallVec::new(),
             graphs: Vec::new(),
             reductions: Vec::new(),
+            preparation: Default::default(),
             is_foreign: false,
             error: None,
         }

@@ -162,7 +162,10 @@ impl Launch<'_> {
 
         let span = self.note_launch(name, grid, format_args!("{} mode", kernel.mode));
         // SAFETY: the argument is this kernel's, and the launch or its task keeps the memory until it is over.
-        let mut started = unsafe { stream.queue().launch(kernel, work, grid, argument.header) };
+        let mut started = unsafe {
+            let prepared = self.preparation.enqueue(stream.queue(), argument.header);
+            prepared.and_then(|()| stream.queue().launch(kernel, work, grid, argument.header))
+        };
         if let (Some(lane), Ok(())) = (lane, &started) {
             match stream.queue().record() {
                 Ok(event) => {
@@ -172,6 +175,7 @@ impl Launch<'_> {
                     }
                     let packs = self.graphs.iter_mut().filter_map(|graph| graph.pack.take());
                     inputs.memory.extend(packs.map(|pack| Box::new(pack) as Box<_>));
+                    inputs.memory.extend(self.preparation.zeroed.drain(..).map(|it| Box::new(it) as Box<_>));
                     // The lane stays locked, so that entries hear of its tasks in the order that they run.
                     Task::start((device, lane), event, name, inputs, |task| {
                         self.entry_refs().for_each(|(binding, reference)| {

@@ -1,0 +1,58 @@
+//! What the device does before a kernel starts, so that its loop can be checked: it clears memory, and runs other
+//! kernels. They go into the kernel's own queue, and the host does not wait for them.
+
+use super::{Item, Launch, binding::Temporary};
+use crate::plugin::{Fault, Queue, Request, Work};
+use omp_abi::Header;
+use omp_device::kernel::Kernel;
+use std::alloc::Layout;
+
+#[derive(Default)]
+pub(super) struct Preparation {
+    /// Each with its size.
+    pub(super) zeroed: Vec<(Temporary, usize)>,
+    /// Each with its number of iterations. They take the launch's argument.
+    pub(super) kernels: Vec<(Kernel, usize)>,
+}
+
+impl Preparation {
+    /// # Safety
+    /// `argument` is the launch's, and `self` lives until the queue's work is over.
+    #[inline]
+    pub(super) unsafe fn enqueue(&self, queue: &mut dyn Queue, argument: *mut Header) -> Result<(), Fault> {
+        for (temporary, bytes) in &self.zeroed {
+            // SAFETY: the temporary has this size, and the caller keeps it alive.
+            unsafe { queue.zero(temporary.memory.address, *bytes) }?;
+        }
+        for (kernel, iterations) in &self.kernels {
+            let work = Work::of_loop(*iterations, &[*iterations]);
+            let grid = queue.plan(kernel, Request { work, teams: None, threads: None, bytes: 0 })?;
+            // SAFETY: whoever added the kernel ensures that it takes the launch's argument, which the caller passes.
+            unsafe { queue.launch(kernel, work, grid, argument) }?;
+        }
+        Ok(())
+    }
+}
+
+impl Launch<'_> {
+    /// Device memory that is all zeros when the kernel starts. It is null if it has no bytes, or after an error.
+    pub fn zeroed(&mut self, item: &'static Item, layout: Layout) -> *mut u8 {
+        if layout.size() == 0 {
+            return std::ptr::null_mut();
+        }
+        let address = self.attempt(|launch| {
+            let temporary = Temporary::new(launch.region.device, item.label(), 0, layout)?;
+            Ok(launch.preparation.zeroed.push_mut((temporary, layout.size())).0.memory.address)
+        });
+        address.unwrap_or(0) as *mut u8
+    }
+
+    /// Runs `kernel` first, on a grid that suits so many iterations. If it panics, a GPU still starts the launch's
+    /// own kernel, whose threads must ask `has_failed`.
+    ///
+    /// # Safety
+    /// `kernel` takes the argument of the launch's own, and uses it as its captures require.
+    pub unsafe fn run_first(&mut self, kernel: Kernel, iterations: usize) {
+        self.preparation.kernels.extend((iterations != 0).then_some((kernel, iterations)));
+    }
+}
