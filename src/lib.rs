@@ -50,6 +50,7 @@ pub use omp_device::{
         shared::{Shared, barrier},
         vector, warp,
     },
+    sync::atomic_slice::{AsAtomic, Atomic},
 };
 pub use omp_runtime::{
     Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, Properties, count,
@@ -73,8 +74,8 @@ pub mod nvidia {
 /// The directives, [`Mapped`], [`Map`], [`Pod`] and the query routines.
 pub mod prelude {
     pub use crate::{
-        Buf, BufMut, Map, Mapped, Pod, Scatter, Shared, TilesMut, barrier, directives::*, is_initial_device,
-        num_teams, num_threads, taskwait, team_num, thread_num,
+        AsAtomic, Atomic, Buf, BufMut, Map, Mapped, Pod, Scatter, Shared, TilesMut, barrier, directives::*,
+        is_initial_device, num_teams, num_threads, taskwait, team_num, thread_num,
     };
 }
 

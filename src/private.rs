@@ -21,7 +21,7 @@ pub use omp_runtime::{
         Clause, Item, Limits, Region, Timing,
         checks::{Inherited, plainly_indexed},
         dispatch::{As, Dispatch, Slice, probe, purpose::*, resident},
-        target::{Launch, Source, body, narrowed, speculate},
+        target::{Extents, Launch, Source, body, narrowed, speculate},
         target_data::{
             Exit, Id, MapClause, Parameter, Section, Start, announce, parameter, section, show_table,
         },

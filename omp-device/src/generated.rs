@@ -4,9 +4,15 @@ pub use crate::{
     iter::{Space, Steps, repeatable, tiles::Tiled},
     number::{Integer, checked},
     ownership::{
-        Extent, ROW_PITCH,
+        Extent,
+        affine::{Affine, Guess, Single},
+        fields::{HasFields, Lookup, Portion, Type, require_plain},
         footprint::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
-        owned::{Owned, hint},
+        marks::{HasLocalMarks, Marks, TeamMarks},
+        offsets::{Offsets, Table, require_checked_offsets},
+        owned::{Owned, Serial, hint},
+        raw::{Nested, Within},
+        samples::{Samples, as_counter},
         unowned::{Unowned, single},
     },
     sync::{

@@ -7,15 +7,21 @@ use std::mem::transmute_copy;
     message = "`{Self}` is not an integer type of at most 64 bits",
     note = "a parallel loop counts, and indexes what it writes, with primitive integers"
 )]
-pub trait Integer: Copy + Ord + Send + Sync {
+pub trait Integer: Copy + Ord + Send + Sync + sealed::Sealed {
     /// The same bits, extended by the type's sign.
     fn wide(self) -> i64;
     /// The low bits.
     fn narrow(wide: i64) -> Self;
 }
 
+mod sealed {
+    pub trait Sealed {}
+}
+
 macro_rules! integers {
     ($($t:ty)*) => {$(
+        impl sealed::Sealed for $t {}
+
         impl Integer for $t {
             #[inline]
             fn wide(self) -> i64 {

@@ -2,6 +2,8 @@
 
 use omp_device::ownership::{
     Lent, Whole,
+    affine::{Affine, Guess, Single},
+    fields::Portion,
     footprint::{Dimension, Footprint, Intent, Linear, Subscript},
     owned::{Owned, hint},
 };
@@ -188,17 +190,19 @@ fn the_proxy_never_lets_two_iterations_meet() {
             for point in case.points(terms) {
                 let at = [point[0] as usize, point[1] as usize];
                 // SAFETY: the proof is this footprint's, and one iteration exists at a time.
-                let mut owned = unsafe { Owned::new(&lent, "c", (&footprint, proof), at) };
+                let mut owned =
+                    unsafe { Owned::new(&lent, "c", Affine::new(&footprint, proof, Single, at), false) };
                 let element = value(terms, point) as usize;
                 if intent != Intent::Read {
-                    owned[hint(Some(s), point, element)] = 1;
-                    owned[hint(None, point, element)] += 1;
+                    owned[hint(Guess::Is(s, point), Portion::Element, element)] = 1;
+                    owned[hint(Guess::None, Portion::Element, element)] += 1;
                     writers.insert(element);
                     users.entry(element).or_default().insert(at);
                 }
-                let (element, claim, is_write) =
-                    (element + random.usize(..2), [None, Some(0), Some(1)][random.usize(..3)], random.bool());
-                let index = hint(claim, [9, 9, point[2] + random.i64(-1..=1)], element);
+                let (element, is_write) = (element + random.usize(..2), random.bool());
+                let (s, point) = (random.usize(..2), [9, 9, point[2] + random.i64(-1..=1)]);
+                let guess = [Guess::None, Guess::Is(s, point), Guess::Near(s, point)][random.usize(..3)];
+                let index = hint(guess, Portion::UnwrittenField, element);
                 if catch_unwind(AssertUnwindSafe(|| {
                     if is_write { owned[index] = 1 } else { _ = std::hint::black_box(owned[index]) }
                 }))

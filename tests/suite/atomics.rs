@@ -240,3 +240,65 @@ fn critical_guards_a_teams_locals_and_the_kernels_variables_together() {
     }
     assert_eq!((all, each), ((150, 3 * 49 * 25), [50; 3]));
 }
+
+fn deposit(rho: &[Atomic<f64>], counts: &[Atomic<u32>], place: f64) {
+    let cell = place as usize;
+    rho[cell].fetch_add(1.0 - place.fract());
+    rho[cell + 1].fetch_add(place.fract());
+    counts[cell].fetch_add(1);
+}
+
+#[test]
+#[offload]
+fn a_helper_updates_what_the_loop_passes_as_atomic() {
+    let places = Vec::from_iter((0..999).map(|i| f64::from(i * 7 % 32) / 8.0));
+    let (mut rho, mut counts) = (vec![0.0; 5], [0; 4]);
+    let (mut serial_rho, mut serial_counts) = (rho.clone(), counts);
+    places.iter().for_each(|&place| deposit(serial_rho.as_atomic(), serial_counts.as_atomic(), place));
+    #[target_teams_distribute_parallel_for]
+    for &place in &places {
+        deposit(rho.as_atomic(), counts.as_atomic(), place);
+    }
+    assert_eq!((&rho, counts), (&serial_rho, serial_counts));
+
+    let in_team = #[target(thread_limit(40))]
+    {
+        let (mut rho, mut counts) = ([0.0; 5], [0; 4]);
+        #[parallel_for]
+        for &place in places.iter() {
+            let mut own = [0.0; 5];
+            deposit(own.as_atomic(), counts.as_atomic(), place);
+            (0..5).for_each(|cell| _ = rho.as_atomic()[cell].fetch_add(own[cell]));
+        }
+        (rho, counts)
+    };
+    assert_eq!((&in_team.0[..], in_team.1), (&serial_rho[..], serial_counts));
+}
+
+#[test]
+#[offload]
+fn every_method_of_an_atomic_is_indivisible() {
+    let (mut integers, mut floats, mut swapped) =
+        ([0, 0, -1, 0, 0, 0, 0, 1_i32], [f32::NAN, f32::NAN, 0.0], [0_u8]);
+    let mut sum = 0;
+    #[target_teams_distribute_parallel_for(reduction(+: sum))]
+    for i in 1..=200 {
+        let [sub, or, and, xor, min, max, stored, product] = integers.as_atomic() else { unreachable!() };
+        sub.fetch_sub(i);
+        or.fetch_or(i);
+        and.fetch_and(!i);
+        xor.fetch_xor(i);
+        min.fetch_min(-i);
+        max.fetch_max(i);
+        stored.store(stored.load() | 7);
+        product.update(|old| old * 3 % 1009);
+        let floats = floats.as_atomic();
+        floats[0].fetch_min(i as f32);
+        floats[1].fetch_max(i as f32);
+        floats[2].fetch_sub(0.5);
+        sum += u32::from(swapped.as_atomic()[0].swap(i as u8));
+    }
+    let power = (0..200).fold(1, |old, _| old * 3 % 1009);
+    assert_eq!((integers, floats), ([-20100, 255, -256, 200, -200, 200, 7, power], [1.0, 200.0, -100.0]));
+    assert_eq!(sum + u32::from(swapped[0]), 20100);
+}

@@ -33,3 +33,15 @@ pub fn random_floats(seed: u64, count: usize) -> Vec<f32> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..count).map(|_| random.f32() * 2.0 - 1.0).collect()
 }
+
+/// A permutation of `0..count` that is the same in every run.
+pub fn permutation(seed: u64, count: usize) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..count);
+    fastrand::Rng::with_seed(seed).shuffle(&mut order);
+    order
+}
+
+/// The number of the first line of `source` that ends with `// {label}`.
+pub fn line_of(source: &str, label: &str) -> usize {
+    source.lines().position(|line| line.ends_with(&format!("// {label}"))).expect("a line has that label") + 1
+}

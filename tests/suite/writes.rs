@@ -222,7 +222,7 @@ fn an_index_that_wraps_is_caught_where_it_is_used() {
             c[(base + i) as u32 as usize] = 1;
         }
     });
-    assert_mentions(message, &["may not write `c[", "scatter"]);
+    assert_mentions(message, &["may not write `c[", "disjoint(c)"]);
 }
 
 #[test]

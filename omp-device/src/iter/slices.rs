@@ -79,6 +79,12 @@ impl<R: Reference> Items<R> {
         Items { first, len, witness: std::ptr::null(), borrow: PhantomData }
     }
 
+    /// Where the elements are.
+    #[inline]
+    pub fn addresses(&self) -> *const [R::Element] {
+        std::ptr::slice_from_raw_parts(self.first, self.len)
+    }
+
     #[inline(always)]
     fn first(&self) -> *mut R::Element {
         if R::IS_SHARED {

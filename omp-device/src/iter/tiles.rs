@@ -1,8 +1,7 @@
 //! Disjoint two-dimensional views of a row-major matrix.
 
 use super::{Items, Space};
-use crate::ownership::owned::Owned;
-use crate::ownership::raw::{AccessSite, Extent, RawIndex, Writable};
+use crate::ownership::raw::{AccessSite, Elements, Extent, Found, RawIndex, Writable};
 use std::{
     marker::PhantomData,
     ops::{Index, IndexMut},
@@ -59,7 +58,7 @@ impl<T> Index<[usize; 2]> for Tile<'_, T> {
     #[track_caller]
     fn index(&self, at: [usize; 2]) -> &T {
         // SAFETY: the element is the tile's.
-        unsafe { &*self.elements.locate(at, AccessSite::read("tile")) }
+        unsafe { &*self.elements.find(at, AccessSite::read("tile")).pointer }
     }
 }
 
@@ -68,7 +67,7 @@ impl<T> IndexMut<[usize; 2]> for Tile<'_, T> {
     #[track_caller]
     fn index_mut(&mut self, at: [usize; 2]) -> &mut T {
         // SAFETY: the element is the tile's.
-        unsafe { &mut *self.elements.locate(at, AccessSite::write("tile")) }
+        unsafe { &mut *self.elements.find(at, AccessSite::write("tile")).pointer }
     }
 }
 
@@ -103,8 +102,9 @@ unsafe impl<T: Send + Sync> Sync for RawTile<T> {}
 // SAFETY: both coordinates are checked, and a row is no longer than the stride.
 unsafe impl<T> RawIndex<[usize; 2]> for RawTile<T> {
     type Output = T;
+    type Coordinates = [usize; 2];
     #[inline]
-    fn locate(&self, [row, column]: [usize; 2], by: AccessSite) -> *mut T {
+    fn find(&self, first @ [row, column]: [usize; 2], by: AccessSite) -> Found<T, [usize; 2]> {
         if row >= self.shape[0] {
             by.fail("index out of bounds: `{name}` has {0} rows but the row is {1}", self.shape[0], row);
         }
@@ -116,7 +116,16 @@ unsafe impl<T> RawIndex<[usize; 2]> for RawTile<T> {
             );
         }
         // SAFETY: the row and the column were just checked, so the element is in the matrix.
-        unsafe { self.first.add(row * self.stride + column) }
+        Found { pointer: unsafe { self.first.add(row * self.stride + column) }, first, count: 1 }
+    }
+}
+
+impl<T> Elements for RawTile<T> {
+    type Element = T;
+    type Storage = Self;
+    #[inline]
+    fn storage(&self) -> &Self {
+        self
     }
 }
 
@@ -177,7 +186,7 @@ impl<T> Extent for RawTile<T> {
     }
 }
 
-/// The methods of [`Tile`], on the proxy for one.
+/// The methods of [`Tile`], on the storage of the proxy for one.
 #[diagnostic::on_unimplemented(
     message = "other iterations are writing this variable, so this one cannot call a method on all of it",
     label = "only a tile's `shape` and `origin` may be called here: index it, or call the method before the loop"
@@ -190,14 +199,14 @@ pub trait Tiled {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, const D: usize, const S: usize> Tiled for Owned<'_, RawTile<T>, D, S> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
+impl<T> Tiled for RawTile<T> {
+    #[inline]
     fn shape(&self) -> [usize; 2] {
-        self.elements().shape
+        self.shape
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     fn origin(&self) -> [usize; 2] {
-        self.elements().origin
+        self.origin
     }
 }

@@ -105,7 +105,7 @@ impl<'a, T: ?Sized, F: Form> Borrowed<'a, T, F> {
 }
 
 /// Data that one thread at a time may write: a generic kernel's main thread, or the one in `critical`.
-pub struct Exclusive<'a, T: ?Sized, F>(*mut T, PhantomData<(&'a mut T, F)>);
+pub struct Exclusive<'a, T: ?Sized, F>(pub(crate) *mut T, PhantomData<(&'a mut T, F)>);
 
 // SAFETY: one thread at a time opens it, as with a mutex.
 unsafe impl<T: ?Sized + Send, F> Sync for Exclusive<'_, T, F> {}

@@ -60,7 +60,7 @@ impl<const D: usize> Linear<D> {
     }
 
     #[inline]
-    fn at(&self, point: &[i64; D]) -> i64 {
+    pub(crate) fn at(&self, point: &[i64; D]) -> i64 {
         let (mut sum, mut d) = (self.base, 0);
         while d < D {
             sum = sum.wrapping_add(self.strides[d].wrapping_mul(point[d]));
@@ -184,7 +184,8 @@ pub struct Overlap;
 impl Overlap {
     /// The message, with `{name}` for the variable.
     pub const TEMPLATE: &str = "different iterations would write the same element of `{name}`: give each its \
-        own elements (is a stride shorter than its row?), or use `#[atomic]`, `reduction` or `#[critical]`";
+        own elements (is a stride shorter than its row?). If conditions keep them apart, add the clause \
+        `disjoint({name})`; if they do meet, use `#[atomic]`, `reduction` or `#[critical]`";
 }
 
 impl<const D: usize, const S: usize> Footprint<D, S> {
@@ -291,6 +292,15 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
         assigned.filter_map(|s| self.lattice(s)).any(|lattice| lattice.is_exactly(&elements))
     }
 
+    /// The least number that the loop may write, and one past the greatest. The footprint must have been proved.
+    pub fn hull(&self) -> [i64; 2] {
+        if self.is_serial {
+            return [0; 2];
+        }
+        let hulls = self.writes(&self.subscripts).flatten().filter_map(|lattice| lattice.hull());
+        hulls.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default()
+    }
+
     /// The dimensions that `subscript` depends on, also through the bounds of others.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn uses(&self, subscript: &Subscript<D>) -> u32 {
@@ -304,9 +314,9 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
         uses
     }
 
-    /// Whether `point` is in the loops, and subscript `s` names all of `elements` there.
+    /// Whether `point` is in the loops, and `holds` of the first number and the width of subscript `s` there.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn names(&self, s: usize, point: &[i64; D], elements: &Range<i64>) -> bool {
+    pub(crate) fn names(&self, s: usize, point: &[i64; D], holds: impl FnOnce(i64, i64) -> bool) -> bool {
         let subscript = &self.subscripts[s];
         let (uses, mut d) = (self.uses(subscript), 0);
         while d < D {
@@ -319,10 +329,7 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
             }
             d += 1;
         }
-        let count = elements.end.wrapping_sub(elements.start);
-        subscript.is_reached
-            && elements.start == subscript.first.at(point)
-            && count <= subscript.width.at(point)
+        subscript.is_reached && holds(subscript.first.at(point), subscript.width.at(point))
     }
 
     /// Whether an iteration other than the one at `point` may write any of `elements`.

@@ -141,6 +141,13 @@ impl Lattice {
         equation.solve() == Answer::Yes
     }
 
+    /// Its least number and one past its greatest, if it has any.
+    pub(crate) fn hull(&self) -> Option<[i64; 2]> {
+        let spans = self.strides.iter().zip(self.counts).map(|(stride, count)| stride * (count - 1));
+        let widen = |[least, end]: [i64; 2], span: i64| [least + span.min(0), end + span.max(0)];
+        (!self.counts.contains(&0)).then(|| spans.fold([self.base, self.base + 1], widen))
+    }
+
     /// Whether the subscript names all of `elements` and no more.
     pub(crate) fn is_exactly(&self, elements: &Range<usize>) -> bool {
         let mut sums = Equation::new(elements.start as i64 - self.base);

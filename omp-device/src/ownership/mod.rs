@@ -1,11 +1,18 @@
 #![doc = include_str!("README.md")]
 
+pub mod affine;
 pub mod capture;
+pub mod fields;
 pub mod footprint;
 mod lattice;
+pub mod marks;
+pub mod offsets;
 pub mod owned;
 pub mod raw;
+pub mod rows;
+pub mod samples;
 pub mod section;
 pub mod unowned;
 
-pub use raw::{Access, AccessSite, Extent, Lent, Part, Position, ROW_PITCH, RawSlice, Row, Whole, Writable};
+pub use raw::{Access, AccessSite, Extent, Lent, Part, Position, RawSlice, Whole, Writable};
+pub use rows::Row;

@@ -1,227 +1,198 @@
-//! What an iteration sees of a variable that the loop writes by affine indices.
+//! What an iteration sees of a variable whose elements each have one writer.
 
 use super::{
-    footprint::{Footprint, Intent, Proof},
-    raw::{Access, AccessSite, ElementRange, Extent, InRow, Lent, RawIndex, Writable},
+    fields::{Portion, Projected},
+    raw::{Access, AccessSite, Elements, Extent, Found, Lent, RawIndex, Writable},
 };
 use std::{
     marker::PhantomData,
-    ops::{Index, IndexMut, Range},
+    ops::{Index, IndexMut},
 };
 
-/// An index, with the macros' guess at why the iteration may use it. The guess only saves a search.
+/// An index, with what the macros know of it in one loop.
 #[derive(Clone, Copy)]
-pub struct Hint<const D: usize, I> {
-    subscript: Option<usize>,
-    point: [i64; D],
+pub struct Hint<G, I> {
+    guess: G,
+    portion: Portion,
     index: I,
 }
 
-/// `index` is the footprint's subscript number `subscript`, where the inner loops are at `point`.
+/// `guess` is why the iteration may use `index`. It only saves a search.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn hint<const D: usize, I>(subscript: Option<usize>, point: [i64; D], index: I) -> Hint<D, I> {
-    Hint { subscript, point, index }
+pub fn hint<G, I>(guess: G, portion: Portion, index: I) -> Hint<G, I> {
+    Hint { guess, portion, index }
 }
 
-impl<const D: usize> Hint<D, [usize; 2]> {
-    /// For `x[i][j]`.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn __omp_in_row(self) -> Hint<D, InRow> {
-        hint(self.subscript, self.point, InRow(self.index))
-    }
-}
-
-impl<const D: usize, I: ElementRange> ElementRange for Hint<D, I> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn element_range(&self, len: usize) -> Range<i64> {
-        self.index.element_range(len)
-    }
+/// Decides which elements one iteration may use, where they are found as a `B` finds an `I`.
+///
+/// # Safety
+/// Among the rules of a loop's iterations, if one lets an element be written, no other lets it be used.
+pub unsafe trait Rule<B: RawIndex<I>, I>: Copy {
+    /// See [`hint`].
+    type Guess;
+    /// Panics unless the iteration may use what has been `found`.
+    fn check(&self, raw: &B, guess: Self::Guess, found: &Found<B::Output, B::Coordinates>, by: AccessSite);
 }
 
 /// A [`RawIndex`] that lets through only what one iteration may use.
 #[derive(Clone, Copy)]
-pub struct Checked<'a, B, const D: usize, const S: usize> {
+pub struct Checked<B, R> {
     raw: B,
-    footprint: &'a Footprint<D, S>,
-    proof: Proof,
-    /// The iteration's number in each parallel loop.
-    point: [i64; D],
+    rule: R,
+    /// Whether the rule covers only the fields that the loop may write, so that it can read the others anywhere.
+    is_by_field: bool,
 }
 
-impl<B: Extent, const D: usize, const S: usize> Extent for Checked<'_, B, D, S> {
+impl<B: Extent, R> Extent for Checked<B, R> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn extent(&self) -> usize {
         self.raw.extent()
     }
 }
 
-const FOREIGN_WRITE: &str = "this iteration may not write `{name}[{0}]`: the index is not one that the loop \
-    was checked for; use `#[atomic]`, or `unsafe { {name}.scatter(..) }`";
-const FOREIGN_READ: &str = "this iteration reads `{name}[{0}]`, which another iteration may write: read \
-    from a second array, or make the loop serial";
-const FOREIGN_WRITE_2D: &str = "this iteration may not write row {0}, column {1} of `{name}`: the index is \
-    not one that the loop was checked for; use `#[atomic]`";
-const FOREIGN_READ_2D: &str = "this iteration reads row {0}, column {1} of `{name}`, which another \
-    iteration may write: read from a second array, or make the loop serial";
-
-impl<B, const D: usize, const S: usize> Checked<'_, B, D, S> {
+impl<B: Elements, R: Copy> Elements for Checked<B, R> {
+    type Element = B::Element;
+    type Storage = B::Storage;
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn permits(&self, hint: Option<usize>, mut point: [i64; D], elements: Range<i64>, by: Access) -> bool {
-        let footprint = self.footprint;
-        if footprint.is_serial {
-            return true;
-        }
-        let mut axis = 0;
-        while axis < footprint.axes {
-            point[axis] = self.point[axis];
-            axis += 1;
-        }
-        if let Some(s) = hint {
-            // A written subscript gets no second chance, so that most kernels hold no search at all.
-            if footprint.subscripts[s].intent != Intent::Read {
-                return footprint.names(s, &point, &elements);
-            }
-            let is_clear = self.proof.0.unbounded_shr(s as u32) & 1 != 0;
-            if by == Access::Read && is_clear && footprint.names(s, &point, &elements) {
-                return true;
-            }
-        }
-        // The copies keep the originals out of memory.
-        let (footprint, point) = ({ *footprint }, { point });
-        match by {
-            Access::Read => !footprint.is_anothers(&point, elements),
-            Access::Write => elements.into_iter().all(|element| footprint.is_own(&point, element)),
-        }
+    fn storage(&self) -> &B::Storage {
+        self.raw.storage()
+    }
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn pitch(&self, axis: usize) -> i64 {
+        self.raw.pitch(axis)
     }
 }
 
-/// An index that tells whether it has one coordinate or two.
-pub trait Coordinates: ElementRange {
-    /// The row and column, if it has two.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn pair(&self) -> Option<[usize; 2]> {
-        None
-    }
-}
+const SHARED_FIELD: &str = "this writes a part of `{name}{indices}` that other iterations may be reading: read \
+    their fields from a copy of `{name}`";
 
-impl<I: crate::ownership::raw::Position + ElementRange> Coordinates for I {}
-
-impl Coordinates for [usize; 2] {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn pair(&self) -> Option<[usize; 2]> {
-        Some(*self)
-    }
-}
-
-impl Coordinates for InRow {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn pair(&self) -> Option<[usize; 2]> {
-        Some(self.0)
-    }
-}
-
-impl<const D: usize, I: Coordinates> Coordinates for Hint<D, I> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn pair(&self) -> Option<[usize; 2]> {
-        self.index.pair()
-    }
-}
-
-// SAFETY: the pointer is the inner `RawIndex`'s.
-unsafe impl<B, I, const D: usize, const S: usize> RawIndex<Hint<D, I>> for Checked<'_, B, D, S>
-where
-    B: RawIndex<I> + Extent,
-    I: Coordinates,
-{
+// SAFETY: the pointer and the coordinates are the inner `RawIndex`'s.
+unsafe impl<B: RawIndex<I>, I, G, R: Rule<B, I, Guess = G>> RawIndex<Hint<G, I>> for Checked<B, R> {
     type Output = B::Output;
+    type Coordinates = B::Coordinates;
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn locate(&self, Hint { subscript, point, index }: Hint<D, I>, by: AccessSite) -> *mut B::Output {
-        let (elements, pair) = (index.element_range(self.raw.extent()), index.pair());
-        let first = elements.start as usize;
-        let pointer = self.raw.locate(index, by);
-        if !self.permits(subscript, point, elements, by.access) {
-            match (by.access, pair) {
-                (Access::Read, None) => by.fail(FOREIGN_READ, first, 0),
-                (Access::Write, None) => by.fail(FOREIGN_WRITE, first, 0),
-                (Access::Read, Some([row, column])) => by.fail(FOREIGN_READ_2D, row, column),
-                (Access::Write, Some([row, column])) => by.fail(FOREIGN_WRITE_2D, row, column),
+    fn find(
+        &self,
+        Hint { guess, portion, index }: Hint<G, I>,
+        by: AccessSite,
+    ) -> Found<B::Output, B::Coordinates> {
+        let found = self.raw.find(index, by);
+        match (if self.is_by_field { portion } else { Portion::OwnField }, by.access) {
+            (Portion::UnwrittenField, Access::Read) => {}
+            (Portion::UnwrittenField | Portion::Element, Access::Write) => {
+                by.fail_at(SHARED_FIELD, found.first)
             }
+            _ => self.rule.check(&self.raw, guess, &found, by),
         }
-        pointer
+        found
     }
 }
 
 /// A written variable in one iteration. It gives `&mut` to the iteration's own elements, and `&` also to those
 /// that no iteration owns.
-pub struct Owned<'a, B, const D: usize, const S: usize> {
-    checked: Checked<'a, B, D, S>,
+pub struct Owned<'a, B, R> {
+    checked: Checked<B, R>,
     name: &'static str,
     borrow: PhantomData<&'a mut ()>,
 }
 
-impl<'a, B: Copy + Extent, const D: usize, const S: usize> Owned<'a, B, D, S> {
+impl<'a, B: Elements, R> Owned<'a, B, R> {
     /// # Safety
-    /// `proof` is `footprint`'s, all the loop's iterations use that footprint, and this is the only one at `at`.
-    /// If the footprint is [serial](Footprint::serial_if), no other iteration runs at the same time.
+    /// All the loop's iterations have rules of one kind, made from the same proof or marks, and each has only one.
+    ///
+    /// If `is_by_field`, every iteration says so. Each hint's portion is then true of the field that goes with it,
+    /// and the element's type finds those fields without `Deref`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn new<const N: usize>(
-        lent: &Lent<'a, B>,
-        name: &'static str,
-        (footprint, proof): (&'a Footprint<D, S>, Proof),
-        at: [usize; N],
-    ) -> Self {
-        let (mut point, mut axis) = ([0; D], 0);
-        while axis < N {
-            point[axis] = at[axis] as i64;
-            axis += 1;
-        }
-        Owned { checked: Checked { raw: lent.0, footprint, proof, point }, name, borrow: PhantomData }
+    pub unsafe fn new(lent: &Lent<'a, B>, name: &'static str, rule: R, is_by_field: bool) -> Self {
+        Owned { checked: Checked { raw: lent.0, rule, is_by_field }, name, borrow: PhantomData }
     }
 
-    /// The elements that it stands for.
+    /// See [`Elements::storage`].
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn elements(&self) -> &B {
-        &self.checked.raw
+    pub fn __omp_storage(&self) -> &B::Storage {
+        self.checked.raw.storage()
     }
 }
 
-impl<B: Extent, const D: usize, const S: usize> Extent for Owned<'_, B, D, S> {
+impl<B: Extent, R> Extent for Owned<'_, B, R> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn extent(&self) -> usize {
         self.checked.extent()
     }
 }
 
-impl<'a, B, I, const D: usize, const S: usize> Index<I> for Owned<'a, B, D, S>
-where
-    Checked<'a, B, D, S>: RawIndex<I>,
-{
-    type Output = <Checked<'a, B, D, S> as RawIndex<I>>::Output;
+impl<B: RawIndex<I>, R: Rule<B, I, Guess = G>, G, I> Index<Hint<G, I>> for Owned<'_, B, R> {
+    type Output = B::Output;
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
-    fn index(&self, index: I) -> &Self::Output {
-        // SAFETY: no other iteration may write these elements.
-        unsafe { &*self.checked.locate(index, AccessSite::read(self.name)) }
+    fn index(&self, index: Hint<G, I>) -> &B::Output {
+        // SAFETY: the rule has found that no other iteration may write these elements.
+        unsafe { &*self.checked.find(index, AccessSite::read(self.name)).pointer }
     }
 }
 
-impl<'a, B, I, const D: usize, const S: usize> IndexMut<I> for Owned<'a, B, D, S>
+impl<B: RawIndex<I>, R: Rule<B, I, Guess = G>, G, I> IndexMut<Hint<G, I>> for Owned<'_, B, R> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[track_caller]
+    fn index_mut(&mut self, index: Hint<G, I>) -> &mut B::Output {
+        // SAFETY: the rule has found that no other iteration may read or write these elements.
+        unsafe { &mut *self.checked.find(index, AccessSite::write(self.name)).pointer }
+    }
+}
+
+impl<B, R, I, E, T, Read, Write> Index<Projected<I, Read, Write>> for Owned<'_, B, R>
 where
-    Checked<'a, B, D, S>: RawIndex<I>,
+    Checked<B, R>: RawIndex<I, Output = E>,
+    Read: FnOnce(*mut E) -> *const T,
+{
+    type Output = T;
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[track_caller]
+    fn index(&self, Projected { index, read, .. }: Projected<I, Read, Write>) -> &T {
+        // SAFETY: no other iteration may write the element, or else, as `new`'s caller ensures, none writes this field.
+        unsafe { &*read(self.checked.find(index, AccessSite::read(self.name)).pointer) }
+    }
+}
+
+impl<B, R, I, E, T, Read, Write> IndexMut<Projected<I, Read, Write>> for Owned<'_, B, R>
+where
+    Checked<B, R>: RawIndex<I, Output = E>,
+    Read: FnOnce(*mut E) -> *const T,
+    Write: FnOnce(*mut E) -> *mut T,
 {
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
-    fn index_mut(&mut self, index: I) -> &mut Self::Output {
-        // SAFETY: no other iteration may read or write these elements.
-        unsafe { &mut *self.checked.locate(index, AccessSite::write(self.name)) }
+    fn index_mut(&mut self, Projected { index, write, .. }: Projected<I, Read, Write>) -> &mut T {
+        // SAFETY: the element is this iteration's, and `new`'s caller ensures that others read only other fields.
+        unsafe { &mut *write(self.checked.find(index, AccessSite::write(self.name)).pointer) }
     }
 }
 
 // SAFETY: it goes on checking each access.
-unsafe impl<'a, B: Copy, const D: usize, const S: usize> Writable for Owned<'a, B, D, S> {
-    type Raw = Checked<'a, B, D, S>;
+unsafe impl<B: Copy, R: Copy> Writable for Owned<'_, B, R> {
+    type Raw = Checked<B, R>;
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn raw(&mut self) -> Self::Raw {
         self.checked
     }
+}
+
+/// The rule of a loop that one thread runs: it allows everything.
+#[derive(Clone, Copy)]
+pub struct Serial(());
+
+impl Serial {
+    /// # Safety
+    /// No two of the loop's iterations run at the same time.
+    #[inline]
+    pub unsafe fn new() -> Serial {
+        Serial(())
+    }
+}
+
+// SAFETY: `new`'s caller ensures that only one iteration exists at a time.
+unsafe impl<B: RawIndex<I>, I> Rule<B, I> for Serial {
+    type Guess = ();
+    #[inline]
+    fn check(&self, _: &B, (): (), _: &Found<B::Output, B::Coordinates>, _: AccessSite) {}
 }

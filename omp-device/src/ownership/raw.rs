@@ -1,6 +1,7 @@
 //! Elements that many threads index at once, with no reference to the whole.
 
 use crate::exec::primitives;
+use omp_abi::{Indices, Notation};
 use std::{
     marker::PhantomData,
     ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive},
@@ -43,6 +44,68 @@ impl AccessSite {
     pub(crate) fn fail(self, template: &'static str, first: usize, second: usize) -> ! {
         primitives::fail(template, self.name, first as u64, second as u64, self.at)
     }
+
+    /// Fails with `element` for the template's `{indices}`.
+    #[inline]
+    pub(crate) fn fail_at(self, template: &'static str, element: impl Coordinates) -> ! {
+        let Indices([first, second]) = element.indices();
+        primitives::fail(template, self.name, first, second, self.at)
+    }
+}
+
+/// Which element of a variable is meant: one number for each of its axes.
+pub trait Coordinates: Copy {
+    /// The numbers.
+    fn axes(&self) -> &[usize];
+    /// `steps` further along the last axis.
+    fn further(self, steps: usize) -> Self;
+    /// For a message.
+    fn indices(self) -> Indices;
+}
+
+impl<const N: usize> Coordinates for [usize; N] {
+    #[inline]
+    fn axes(&self) -> &[usize] {
+        self
+    }
+    #[inline]
+    fn further(mut self, steps: usize) -> Self {
+        self[N - 1] = self[N - 1].wrapping_add(steps);
+        self
+    }
+    #[inline]
+    fn indices(self) -> Indices {
+        Indices::new(self, Notation::Array)
+    }
+}
+
+/// The indices of `x[i]`, `x[i][j]` or `x[i][j][k]`, as one.
+///
+/// Ownership numbers whole rows and their elements differently, so a loop must not reach one variable in both ways.
+/// The macros see to that, which they could not if users might index rows with a plain `[i, j]`.
+#[derive(Clone, Copy)]
+pub struct Nested<const N: usize>(pub [usize; N]);
+
+impl<const N: usize> Coordinates for Nested<N> {
+    #[inline]
+    fn axes(&self) -> &[usize] {
+        &self.0
+    }
+    #[inline]
+    fn further(self, steps: usize) -> Self {
+        Nested(self.0.further(steps))
+    }
+    #[inline]
+    fn indices(self) -> Indices {
+        Indices::new(self.0, Notation::Nested)
+    }
+}
+
+/// What an index names: `count` elements along the last axis, from `first` on.
+pub struct Found<T: ?Sized, C> {
+    pub(crate) pointer: *mut T,
+    pub(crate) first: C,
+    pub(crate) count: usize,
 }
 
 /// Indexing that gives a raw pointer, and borrows nothing.
@@ -57,14 +120,35 @@ impl AccessSite {
 /// argument.
 ///
 /// # Safety
-/// `locate` returns a pointer into the variable or panics, and indices that name different elements give
-/// pointers to different memory.
-#[diagnostic::on_unimplemented(message = "what a parallel loop writes cannot be indexed by `{I}`")]
+/// `find` returns a pointer into the variable or panics, and elements with different coordinates do not overlap.
+#[diagnostic::on_unimplemented(
+    message = "what this parallel loop writes cannot be indexed by `{I}`",
+    label = "a slice takes a `usize` or a range, and a tile or an ndarray one `usize` for each axis"
+)]
 pub unsafe trait RawIndex<I>: Copy {
     /// An element, or a slice of them.
     type Output: ?Sized;
+    /// How it numbers elements.
+    type Coordinates: Coordinates;
     /// Checks the index.
-    fn locate(&self, index: I, by: AccessSite) -> *mut Self::Output;
+    fn find(&self, index: I, by: AccessSite) -> Found<Self::Output, Self::Coordinates>;
+}
+
+/// What a [`RawIndex`] is, whatever its index.
+pub trait Elements: Extent + Copy {
+    /// What the variable holds.
+    type Element;
+    /// The bottom of the stack.
+    type Storage;
+    /// See `Storage`.
+    fn storage(&self) -> &Self::Storage;
+
+    /// A footprint puts all elements on one line. There, a step along the axis before `axis` is this many steps along
+    /// `axis`. Any value is sound, as elements that get one number have one owner.
+    #[inline]
+    fn pitch(&self, _axis: usize) -> i64 {
+        1 << 32
+    }
 }
 
 /// What has a length.
@@ -141,15 +225,6 @@ macro_rules! ranges {
                 ptr::slice_from_raw_parts_mut(first, count)
             }
         }
-
-        impl ElementRange for $t {
-            #[inline]
-            fn element_range(&self, len: usize) -> Range<i64> {
-                let ($range, $len) = (self.clone(), len);
-                let Range::<usize> { start, end } = $bounds;
-                start as i64..end as i64
-            }
-        }
     )*};
 }
 ranges! {
@@ -161,41 +236,23 @@ ranges! {
     RangeFull: |_, len| 0..len;
 }
 
-/// How far apart two rows are on the line along which ownership numbers a matrix's elements.
-pub const ROW_PITCH: i64 = 1 << 32;
+/// The two indices of `x[start..][index]`, as one. The first alone would name elements that are not used.
+#[derive(Clone)]
+pub struct Within<I>(pub RangeFrom<usize>, pub I);
 
-/// An index, as ownership sees it.
-pub trait ElementRange {
-    /// The numbers of the elements that it names in a variable of length `len`.
-    fn element_range(&self, len: usize) -> Range<i64>;
-}
+impl<I> sealed::Sealed for Within<I> {}
 
-impl ElementRange for usize {
+impl<I: Position> Position for Within<I> {
+    type Output<T> = I::Output<T>;
     #[inline]
-    fn element_range(&self, _: usize) -> Range<i64> {
-        *self as i64..(*self as i64).wrapping_add(1)
+    fn checked(self, len: usize, by: AccessSite) -> Range<usize> {
+        let start = self.0.checked(len, by).start;
+        let within = self.1.checked(len.wrapping_sub(start), by);
+        start.wrapping_add(within.start)..start.wrapping_add(within.end)
     }
-}
-
-impl ElementRange for [usize; 2] {
     #[inline]
-    fn element_range(&self, _: usize) -> Range<i64> {
-        let number = (self[0] as i64).wrapping_mul(ROW_PITCH).wrapping_add(self[1] as i64);
-        number..number.wrapping_add(1)
-    }
-}
-
-/// The two indices of `matrix[i][j]`, as one.
-///
-/// Ownership numbers whole rows and their elements differently, so a loop must not reach one variable in both ways.
-/// The macros see to that, which they could not if users might index rows with a plain `[i, j]`.
-#[derive(Clone, Copy)]
-pub struct InRow(pub(crate) [usize; 2]);
-
-impl ElementRange for InRow {
-    #[inline]
-    fn element_range(&self, len: usize) -> Range<i64> {
-        self.0.element_range(len)
+    fn pointer<T>(first: *mut T, count: usize) -> *mut I::Output<T> {
+        I::pointer(first, count)
     }
 }
 
@@ -288,6 +345,16 @@ impl<T, W: Window> RawSlice<T, W> {
     pub fn mapped(&self) -> Range<usize> {
         self.window.range(self.len)
     }
+
+    /// All the elements, which must be on the device.
+    #[inline]
+    pub(crate) fn whole(&self, by: AccessSite) -> *mut [T] {
+        let mapped = self.mapped();
+        if mapped.len() != self.len {
+            by.fail("all of `{name}` is used here, but only {0}..{1} is mapped", mapped.start, mapped.end);
+        }
+        ptr::slice_from_raw_parts_mut(self.first, self.len)
+    }
 }
 
 impl<T, W> Extent for RawSlice<T, W> {
@@ -300,80 +367,22 @@ impl<T, W> Extent for RawSlice<T, W> {
 // SAFETY: the index is checked against the length and the window.
 unsafe impl<T, W: Window, I: Position> RawIndex<I> for RawSlice<T, W> {
     type Output = I::Output<T>;
+    type Coordinates = Nested<1>;
     #[inline]
-    fn locate(&self, index: I, by: AccessSite) -> *mut Self::Output {
+    fn find(&self, index: I, by: AccessSite) -> Found<Self::Output, Nested<1>> {
         let range = index.checked(self.len, by);
         let first = self.first.wrapping_add(self.window.offset(&range, by));
-        I::pointer(first, range.end.wrapping_sub(range.start))
+        let count = range.end.wrapping_sub(range.start);
+        Found { pointer: I::pointer(first, count), first: Nested([range.start]), count }
     }
 }
 
-/// An element that is itself indexed, as in `matrix[i][j]`.
-///
-/// # Safety
-/// `elements` gives memory that no other row has.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a row whose elements different iterations can write",
-    note = "arrays, `Vec`s, boxed slices, `&mut [T]` and `ViewMut` are"
-)]
-pub unsafe trait Row {
-    /// What it holds.
-    type Element;
-    /// Its elements, found without borrowing them.
-    ///
-    /// # Safety
-    /// `row` is valid, and writable by the caller's loop.
-    unsafe fn elements(row: *mut Self) -> *mut [Self::Element];
-}
-
-// SAFETY: an array holds its elements.
-unsafe impl<T, const N: usize> Row for [T; N] {
+impl<T, W: Window> Elements for RawSlice<T, W> {
     type Element = T;
+    type Storage = Self;
     #[inline]
-    unsafe fn elements(row: *mut Self) -> *mut [T] {
-        row
-    }
-}
-
-// SAFETY: a `Vec` owns its buffer.
-unsafe impl<T> Row for Vec<T> {
-    type Element = T;
-    #[inline]
-    unsafe fn elements(row: *mut Self) -> *mut [T] {
-        // SAFETY: no iteration changes the `Vec` itself, and `as_ptr` does not borrow its buffer.
-        let row = unsafe { &*row };
-        ptr::slice_from_raw_parts_mut(row.as_ptr().cast_mut(), row.len())
-    }
-}
-
-// SAFETY: a box owns its slice.
-unsafe impl<T> Row for Box<[T]> {
-    type Element = T;
-    #[inline]
-    unsafe fn elements(row: *mut Self) -> *mut [T] {
-        // SAFETY: the caller passes a valid row. Only its pointer is read, and no element is borrowed.
-        unsafe { &raw mut **row }
-    }
-}
-
-// SAFETY: the reference is exclusive.
-unsafe impl<T> Row for &mut [T] {
-    type Element = T;
-    #[inline]
-    unsafe fn elements(row: *mut Self) -> *mut [T] {
-        // SAFETY: the caller passes a valid row. Only its pointer is read, and no element is borrowed.
-        unsafe { &raw mut **row }
-    }
-}
-
-// SAFETY: both coordinates are checked, and rows are disjoint.
-unsafe impl<R: Row, W: Window> RawIndex<InRow> for RawSlice<R, W> {
-    type Output = R::Element;
-    #[inline]
-    fn locate(&self, InRow([row, column]): InRow, by: AccessSite) -> *mut R::Element {
-        // SAFETY: the row is in the slice, which the loop may write.
-        let row = unsafe { R::elements(self.locate(row, by)) };
-        RawSlice::new(row.cast::<R::Element>(), row.len(), Whole).locate(column, by)
+    fn storage(&self) -> &Self {
+        self
     }
 }
 
@@ -411,6 +420,14 @@ unsafe impl<T> Writable for [T] {
 #[derive(Clone, Copy)]
 pub struct Lent<'a, B>(pub(crate) B, pub(crate) PhantomData<&'a mut ()>);
 
+impl<B: Elements> Lent<'_, B> {
+    /// See [`Elements::pitch`].
+    #[inline]
+    pub fn pitch(&self, axis: usize) -> i64 {
+        self.0.pitch(axis)
+    }
+}
+
 impl<T, W: Window> Lent<'_, RawSlice<T, W>> {
     /// A slice of length `len`, of which `window` is on the device, from `first` on.
     ///
@@ -425,6 +442,12 @@ impl<T, W: Window> Lent<'_, RawSlice<T, W>> {
     #[inline]
     pub fn mapped(&self) -> Range<usize> {
         self.0.mapped()
+    }
+
+    /// Where they are.
+    #[inline]
+    pub fn addresses(&self) -> *const [T] {
+        ptr::slice_from_raw_parts(self.0.first, self.mapped().len())
     }
 }
 

@@ -1,6 +1,6 @@
 //! A slice of which only an array section is on the device.
 
-use super::raw::{AccessSite, Extent, Part, Position, RawIndex, RawSlice, Window, Writable};
+use super::raw::{AccessSite, Extent, Part, Position, RawIndex, RawSlice, Writable};
 use std::{
     marker::PhantomData,
     ops::{Deref, DerefMut, Index, IndexMut},
@@ -34,13 +34,13 @@ impl<T> Section<'_, T> {
         self.raw.len == 0
     }
 
+    /// The elements that are mapped, and the index of the first.
     #[inline]
-    fn whole(&self, by: AccessSite) -> *mut [T] {
-        let mapped = self.raw.window.range(self.raw.len);
-        if mapped.len() != self.raw.len {
-            by.fail("all of `{name}` is used here, but only {0}..{1} is mapped", mapped.start, mapped.end);
-        }
-        self.raw.locate(.., by)
+    pub(crate) fn mapped(&self) -> (&[T], usize) {
+        let mapped = self.raw.mapped();
+        let first = mapped.start;
+        // SAFETY: these are just the section's elements.
+        (unsafe { &*self.raw.find(mapped, AccessSite::read(self.name)).pointer }, first)
     }
 }
 
@@ -50,7 +50,7 @@ impl<T, I: Position> Index<I> for Section<'_, T> {
     #[track_caller]
     fn index(&self, index: I) -> &Self::Output {
         // SAFETY: the elements are in the section.
-        unsafe { &*self.raw.locate(index, AccessSite::read(self.name)) }
+        unsafe { &*self.raw.find(index, AccessSite::read(self.name)).pointer }
     }
 }
 
@@ -59,7 +59,7 @@ impl<T, I: Position> IndexMut<I> for Section<'_, T> {
     #[track_caller]
     fn index_mut(&mut self, index: I) -> &mut Self::Output {
         // SAFETY: the elements are in the section.
-        unsafe { &mut *self.raw.locate(index, AccessSite::write(self.name)) }
+        unsafe { &mut *self.raw.find(index, AccessSite::write(self.name)).pointer }
     }
 }
 
@@ -69,7 +69,7 @@ impl<T> Deref for Section<'_, T> {
     #[track_caller]
     fn deref(&self) -> &[T] {
         // SAFETY: the section is the whole slice.
-        unsafe { &*self.whole(AccessSite::read(self.name)) }
+        unsafe { &*self.raw.whole(AccessSite::read(self.name)) }
     }
 }
 
@@ -78,7 +78,7 @@ impl<T> DerefMut for Section<'_, T> {
     #[track_caller]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: the section is the whole slice.
-        unsafe { &mut *self.whole(AccessSite::write(self.name)) }
+        unsafe { &mut *self.raw.whole(AccessSite::write(self.name)) }
     }
 }
 

@@ -1,12 +1,15 @@
 //! What a thread sees of a variable whose elements no iteration owns: atomics and scatters reach it.
 
-use super::raw::{AccessSite, Extent, Lent, RawIndex, RawSlice};
+use super::{
+    fields::Projected,
+    raw::{AccessSite, Elements, Extent, Lent, RawIndex, RawSlice},
+};
 use crate::exec::{
     cpu::{self, Scattered},
     parallel::Sharing,
     primitives,
 };
-use std::slice;
+use std::{ops::Index, slice};
 
 /// Writes at indices that the launch cannot check. In serial code these are plain indexing.
 pub trait Scatter<T> {
@@ -77,14 +80,14 @@ impl<'a, B: Copy> Unowned<'a, B> {
         B: RawIndex<usize, Output = T>,
     {
         let by = AccessSite::write(self.name);
-        let element = self.lent.0.locate(index, by);
+        let element = self.lent.0.find(index, by).pointer;
         if !primitives::is_gpu() && size_of::<T>() != 0 {
             let (name, address, writer) = (self.name, element.addr(), self.iteration);
             cpu::current(|t| {
                 t.shared.scattered(t.thread, Scattered { name, index, address, writer, at: by.at })
             });
         }
-        // SAFETY: `locate` has checked the range, and the caller ensures that no other iteration uses the element.
+        // SAFETY: `find` has checked the range, and the caller ensures that no other iteration uses the element.
         unsafe { *element = value }
     }
 
@@ -96,8 +99,30 @@ impl<'a, B: Copy> Unowned<'a, B> {
     where
         B: RawIndex<usize, Output = T>,
     {
-        // SAFETY: `locate` has checked the range, and the caller ensures that no other iteration writes the element.
-        unsafe { *self.lent.0.locate(index, AccessSite::read(self.name)) }
+        // SAFETY: `find` has checked the range, and the caller ensures that no other iteration writes the element.
+        unsafe { *self.lent.0.find(index, AccessSite::read(self.name)).pointer }
+    }
+}
+
+impl<B: Elements> Unowned<'_, B> {
+    /// See [`Elements::storage`].
+    #[inline]
+    pub fn __omp_storage(&self) -> &B::Storage {
+        self.lent.0.storage()
+    }
+}
+
+/// A plain read of a field that no `atomic` of the loop writes.
+impl<B: RawIndex<I, Output: Sized>, I, T, R, W> Index<Projected<I, R, W>> for Unowned<'_, B>
+where
+    R: FnOnce(*mut B::Output) -> *const T,
+{
+    type Output = T;
+    #[inline]
+    #[track_caller]
+    fn index(&self, Projected { index, read, .. }: Projected<I, R, W>) -> &T {
+        // SAFETY: the element is in range, and whoever made the `Field` ensures that no thread writes this part of it.
+        unsafe { &*read(self.lent.0.find(index, AccessSite::read(self.name)).pointer) }
     }
 }
 

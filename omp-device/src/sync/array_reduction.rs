@@ -57,8 +57,8 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
     #[inline]
     #[track_caller]
     pub fn push(&mut self, operand: T, index: usize) {
-        let n = self.shape.locate(index, AccessSite::write(self.name)).addr();
-        // SAFETY: `locate` has checked that the element is in the section.
+        let n = self.shape.find(index, AccessSite::write(self.name)).pointer.addr();
+        // SAFETY: `find` has checked that the element is in the section.
         unsafe {
             match self.slots {
                 Accumulators::Private { first, pitch } => {

@@ -1,7 +1,7 @@
 //! What `#[atomic]` statements become.
 
 use crate::ownership::{
-    raw::{AccessSite, InRow, RawIndex},
+    raw::{AccessSite, RawIndex, RawSlice, Whole},
     unowned::Unowned,
 };
 use crate::{
@@ -111,6 +111,17 @@ impl<'a, T> AtomicPlace<'a, T> {
     }
 }
 
+impl<'a, T, const N: usize> AtomicPlace<'a, [T; N]> {
+    /// One of its elements.
+    #[inline]
+    #[track_caller]
+    pub fn element(self, index: usize, name: &'static str) -> AtomicPlace<'a, T> {
+        let place =
+            RawSlice::new(self.place.cast::<T>(), N, Whole).find(index, AccessSite::write(name)).pointer;
+        AtomicPlace { place, sharing: self.sharing, borrow: PhantomData }
+    }
+}
+
 impl<B: Copy> Unowned<'_, B> {
     /// An element, for an atomic operation.
     #[inline]
@@ -120,17 +131,9 @@ impl<B: Copy> Unowned<'_, B> {
         B: RawIndex<I, Output = T>,
     {
         // SAFETY: the element is in range, and safe code reaches it only in this way.
-        unsafe { AtomicPlace::new(self.lent.0.locate(index, AccessSite::write(self.name)), self.sharing) }
-    }
-
-    /// As `__omp_target`, for `x[i][j]`.
-    #[inline]
-    #[track_caller]
-    pub fn __omp_target_in_row<T>(&self, index: [usize; 2]) -> AtomicPlace<'_, T>
-    where
-        B: RawIndex<InRow, Output = T>,
-    {
-        self.__omp_target(InRow(index))
+        unsafe {
+            AtomicPlace::new(self.lent.0.find(index, AccessSite::write(self.name)).pointer, self.sharing)
+        }
     }
 }
 

@@ -2,5 +2,6 @@
 
 pub mod array_reduction;
 pub mod atomic;
+pub mod atomic_slice;
 pub mod critical;
 pub mod reduction;

@@ -1,15 +1,16 @@
 //! Index expressions as sums of loop counters, scaled by values that are the same in every iteration.
 
+use super::methods::is_among;
 use crate::syntax::{bare, tree::Id};
-use syn::{Expr, UnOp};
+use syn::{Expr, UnOp, visit::Visit};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Term {
     Literal(i64),
     /// The [`Invariant`] with this number.
     Invariant(usize),
-    /// The runtime's `ROW_PITCH`.
-    RowPitch,
+    /// The variable's `pitch` for this axis.
+    Pitch(usize),
     /// An integer in the pattern of parallel loop `axis`, at these tuple indices.
     Counter {
         variable: Id,
@@ -18,6 +19,8 @@ pub enum Term {
     },
     /// The counter of the inner loop with this number.
     Inner(usize),
+    /// The result of the [`Sample`](super::helpers::Sample) with this number, and the counters that it may depend on.
+    Sampled(usize, Vec<Term>),
     Sum(Box<Term>, Box<Term>),
     /// The second factor is fixed.
     Product(Box<Term>, Box<Term>),
@@ -44,12 +47,20 @@ impl Term {
         match self {
             Term::Sum(a, b) | Term::Product(a, b) => [a.leaves(), b.leaves()].concat(),
             Term::PowerOfTwo(exponent) => exponent.leaves(),
+            Term::Sampled(_, counters) => counters.iter().chain([self]).collect(),
             leaf => vec![leaf],
         }
     }
 
     pub fn is_fixed(&self) -> bool {
         !self.leaves().iter().any(|leaf| matches!(leaf, Term::Counter { .. } | Term::Inner(_)))
+    }
+
+    /// The numbers of the samples in it.
+    pub fn samples(&self) -> impl Iterator<Item = usize> {
+        self.leaves()
+            .into_iter()
+            .filter_map(|leaf| if let Term::Sampled(n, _) = leaf { Some(*n) } else { None })
     }
 
     /// The numbers of the invariants in it.
@@ -78,6 +89,23 @@ pub fn is_plain_read(expr: &Expr) -> bool {
     }
 }
 
+/// Whether `expr` calls something that may give another value in the kernel than on the host.
+pub fn may_vary(expr: &Expr) -> bool {
+    struct Find(bool);
+    impl Visit<'_> for Find {
+        fn visit_expr(&mut self, expr: &Expr) {
+            self.0 |= match expr {
+                Expr::MethodCall(call) => !is_among(&call.method, "len min max div_ceil"),
+                _ => matches!(expr, Expr::Call(_)),
+            };
+            syn::visit::visit_expr(self, expr);
+        }
+    }
+    let mut find = Find(false);
+    find.visit_expr(expr);
+    find.0
+}
+
 /// The values `start`, `start + step`, … below `end` that the counter of a loop within one iteration may take.
 #[derive(Clone)]
 pub struct Bounds {
@@ -86,6 +114,8 @@ pub struct Bounds {
     pub step: Term,
     /// If the counter takes all of them: the range expression that gives `start` and `end`, and whether that is `..=`.
     pub exact_range: Option<(Id, bool)>,
+    /// If the range is fixed: it, in terms of the variables around the parallel loop.
+    pub fixed_range: Option<Expr>,
 }
 
 impl Bounds {
@@ -109,8 +139,21 @@ impl Subscript {
         }
     }
 
-    /// `[row, column]`, as one number.
-    pub fn of_pair(row: Term, column: Term) -> Subscript {
-        Subscript::Element(Term::Product(Box::new(row), Box::new(Term::RowPitch)).plus(column))
+    /// An element's coordinates, as one number.
+    pub fn of_coordinates(coordinates: impl IntoIterator<Item = Option<Term>>) -> Option<Subscript> {
+        let mut coordinates = coordinates.into_iter();
+        let mut number = coordinates.next()??;
+        for (n, coordinate) in coordinates.enumerate() {
+            number = number.times(Term::Pitch(n + 1))?.plus(coordinate?);
+        }
+        Some(Subscript::Element(number))
+    }
+
+    /// The same elements, in a slice that starts at `start`.
+    pub fn after(self, start: Term) -> Subscript {
+        match self {
+            Subscript::Element(index) => Subscript::Element(start.plus(index)),
+            Subscript::Range(first, end) => Subscript::Range(start.clone().plus(first), start.plus(end)),
+        }
     }
 }

@@ -3,11 +3,11 @@
 use super::{
     affine::Term,
     methods::{MEASURES, SCATTERS, effect_of, is_among},
-    uses::{Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, writes},
+    uses::{Bracket, Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, writes},
     values::Values,
 };
 use crate::syntax::{
-    atomic::Atomic,
+    atomic::{Atomic, Target},
     attributes, bare, bindings,
     directive::Kind,
     header::Axis,
@@ -27,12 +27,13 @@ pub fn uses(tree: &Tree, boundary: Id, axes: &[Axis], statements: &[Stmt]) -> Us
     let mut collector = UseCollector::new(tree, boundary);
     for (axis, Axis { counters, elements, .. }) in axes.iter().enumerate() {
         for (variable, path) in counters.iter().cloned() {
-            collector.values.terms.insert(variable, Term::Counter { variable, axis, path });
+            collector.values.learn_counter(variable, Term::Counter { variable, axis, path });
         }
         collector.uses.outputs.extend(elements.iter().map(|(variable, _)| (*variable, Output::Unused)));
     }
     statements.iter().for_each(|stmt| collector.visit_stmt(stmt));
-    Uses { invariants: collector.values.invariants, ..collector.uses }
+    let Values { invariants, samples, spans, .. } = collector.values;
+    Uses { invariants, samples, spans, ..collector.uses }
 }
 
 /// How a `move` closure takes a variable.
@@ -109,12 +110,22 @@ struct UseCollector<'a> {
     around: Surroundings,
     /// Whether a `continue` that ends the iteration has been passed.
     may_have_ended: bool,
+    /// Whether a macro has been passed whose name is not one of std's.
+    may_have_jumped: bool,
 }
 
 impl<'a> UseCollector<'a> {
     fn new(tree: &'a Tree, boundary: Id) -> Self {
         let (uses, around) = Default::default();
-        UseCollector { tree, boundary, uses, values: Values::new(boundary), around, may_have_ended: false }
+        UseCollector {
+            tree,
+            boundary,
+            uses,
+            values: Values::new(boundary),
+            around,
+            may_have_ended: false,
+            may_have_jumped: false,
+        }
     }
 
     fn is_free(&self, place: &Place) -> bool {
@@ -131,6 +142,9 @@ impl<'a> UseCollector<'a> {
 
     fn values(&mut self) -> &mut Values {
         self.values.is_always_reached = self.is_unconditional() && !self.may_have_ended;
+        self.values.is_everywhere =
+            !(self.around.is_conditional || self.may_have_ended || self.may_have_jumped);
+        self.values.loops.clone_from(&self.around.loops);
         &mut self.values
     }
 
@@ -173,7 +187,7 @@ impl<'a> UseCollector<'a> {
         }
         let is_assigned = form == Form::Assigned;
         match bare(expr) {
-            Expr::Field(field) => self.place(&field.base, Form::Other, effect),
+            Expr::Field(_) | Expr::Index(_) => self.projected(expr, is_assigned, effect),
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => {
                 let seen = if self.is_unconditional() { Output::Assigned } else { Output::Unused };
                 let item = Place::of(&unary.expr).filter(|item| is_assigned && item.fields.is_empty());
@@ -182,7 +196,6 @@ impl<'a> UseCollector<'a> {
                     None => self.place(&unary.expr, Form::Other, effect),
                 }
             }
-            Expr::Index(index) => self.indexed(tree::id(bare(expr)), index, is_assigned, effect),
             Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. })
                 if is_assigned =>
             {
@@ -192,32 +205,64 @@ impl<'a> UseCollector<'a> {
         }
     }
 
-    fn indexed(&mut self, id: Id, outer: &'a syn::ExprIndex, is_assigned: bool, effect: Effect) {
-        let (place, first, second) = match (self.free(&outer.expr), bare(&outer.expr)) {
-            (Some(place), _) => (place, &outer.index, None),
-            // After a range or a `[row, column]`, a further index stays within what that names.
-            (None, Expr::Index(inner))
-                if !matches!(bare(&outer.index), Expr::Range(_))
-                    && !matches!(bare(&inner.index), Expr::Range(_) | Expr::Array(_))
-                    && let Some(place) = self.free(&inner.expr) =>
-            {
-                (place, &inner.index, Some(&outer.index))
+    /// Walks something that has indices, and then perhaps fields.
+    fn projected(&mut self, expr: &'a Expr, is_assigned: bool, effect: Effect) {
+        let (mut base, mut fields, mut indices) = (bare(expr), Vec::new(), Vec::new());
+        while let Expr::Field(field) = base {
+            fields.insert(0, field.member.clone());
+            base = bare(&field.base);
+        }
+        while let Expr::Index(index) = base {
+            indices.insert(0, (tree::id(base), &*index.index));
+            base = bare(&index.expr);
+        }
+        match self.free(base) {
+            Some(place) => {
+                let brackets = self.brackets(&indices);
+                let origins = brackets[0].written.iter().map(|written| self.values().origin(written));
+                let index = Index {
+                    origin: origins
+                        .reduce(|start, index| start.joined(index).shifted_if(true))
+                        .unwrap_or_default(),
+                    is_assignment: is_assigned
+                        && indices.len() == 1
+                        && fields.is_empty()
+                        && !self.around.is_conditional,
+                    brackets,
+                    fields,
+                    loops: self.around.loops.clone(),
+                    is_in_nested_construct: self.around.is_in_parallel_construct,
+                };
+                self.record(place, Form::Indexed(Box::new(index)), effect);
             }
-            (None, base) => {
-                self.place(base, Form::Other, effect);
-                return self.visit_expr(&outer.index);
-            }
+            None => self.place(base, Form::Other, effect),
+        }
+        indices.iter().for_each(|(_, index)| self.visit_expr(index));
+    }
+
+    fn brackets(&mut self, indices: &[(Id, &Expr)]) -> Vec<Bracket> {
+        let open_start = |index| match bare(index) {
+            Expr::Range(syn::ExprRange { start, end: None, .. }) => Some(start.as_deref()),
+            _ => None,
         };
-        let index = Index {
+        let mut brackets = Vec::from_iter(indices.iter().map(|&(id, index)| Bracket {
             id,
-            first: self.values().subscript(first),
-            second: second.map(|second| self.values().term(second)),
-            loops: self.around.loops.clone(),
-            is_assignment: is_assigned && !self.around.is_conditional,
-            is_in_nested_construct: self.around.is_in_parallel_construct,
-        };
-        self.record(place, Form::Indexed(Box::new(index)), effect);
-        [first].into_iter().chain(second).for_each(|index| self.visit_expr(index));
+            written: vec![index.clone()],
+            subscript: self.values().subscript(index),
+        }));
+        if let [(_, tail), (_, index), ..] = indices
+            && let (Some(Some(start)), None) = (open_start(tail), open_start(index))
+        {
+            let tail = brackets.remove(0);
+            let within = &mut brackets[0];
+            within.written.splice(..0, tail.written);
+            within.subscript = within
+                .subscript
+                .take()
+                .zip(self.values().sampled_term(start))
+                .map(|(it, start)| it.after(start));
+        }
+        brackets
     }
 
     fn method_call(&mut self, id: Id, call: &'a ExprMethodCall, is_statement: bool) {
@@ -226,6 +271,7 @@ impl<'a> UseCollector<'a> {
                 Form::Measured(method.clone(), id)
             }
             method if is_among(method, SCATTERS) => Form::Scattered,
+            method if method == "as_atomic" => Form::Atomics(method.clone()),
             method => Form::Method(method.clone()),
         };
         self.place(&call.receiver, form, effect_of(&call.method, is_statement));
@@ -245,7 +291,8 @@ impl<'a> UseCollector<'a> {
         let counter = each.and_then(|each| self.values().counter(&each.pat, &each.expr));
         each.inspect(|each| self.visit_expr(&each.expr));
         let number = self.uses.loops.len();
-        self.values.terms.extend(counter.iter().map(|(variable, _)| (*variable, Term::Inner(number))));
+        counter.iter().for_each(|(variable, _)| self.values.learn_counter(*variable, Term::Inner(number)));
+        each.inspect(|each| self.values().learn_origin(&each.pat, &each.expr));
         self.uses.loops.push(Loop { counter, is_jumped: false });
         self.inside(|around| around.loops.push(number), body);
     }
@@ -262,8 +309,9 @@ impl<'a> UseCollector<'a> {
     }
 
     fn atomic(&mut self, statement: Id, atomic: &'a Atomic) {
-        let form = Form::Atomic { statement, is_indexed: !atomic.target.indices.is_empty() };
-        self.record(atomic.target.place.clone(), form, Effect::Write);
+        let Target { place, indices, fields, .. } = &atomic.target;
+        let form = Form::Atomic { statement, indices: indices.len(), fields: fields.clone() };
+        self.record(place.clone(), form, Effect::Write);
         self.conditionally(|this| {
             atomic.operands().for_each(|operand| this.visit_expr(operand));
             atomic
@@ -307,8 +355,9 @@ impl<'a> UseCollector<'a> {
                 Node::Construct(construct) => self.construct(construct),
                 Node::Atomic(atomic) => self.atomic(tree::id(expr), atomic),
                 // Even a macro with a name that std has may be another, and may hide a jump.
-                Node::Macro(_) => {
+                Node::Macro(call) => {
                     self.uses.may_skip = true;
+                    self.may_have_jumped |= !call.is_standard();
                     self.conditionally(|this| node.visit(this));
                 }
                 Node::Unroll(_) | Node::TeamShared(_) => {}

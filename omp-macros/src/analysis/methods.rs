@@ -6,7 +6,8 @@ use syn::Ident;
 pub const MEASURES: &str = "len is_empty shape origin";
 pub const SCATTERS: &str = "scatter gather as_mut_ptr";
 const WRITERS: &str = "fill fill_with swap reverse rotate_left rotate_right copy_from_slice clone_from_slice \
-    copy_within copy_from clone_from swap_with_slice push pop clear insert remove truncate resize extend retain scatter";
+    copy_within copy_from clone_from swap_with_slice push pop clear insert remove truncate resize extend retain scatter \
+    as_atomic";
 const READERS: &str = "iter get first last contains chunks chunks_exact windows split_at to_vec clone as_ptr \
     as_slice as_ref binary_search get_unchecked slice view gather update_to update_from min max abs sqrt exp ln \
     pow powi mul_add";

@@ -2,8 +2,10 @@
 
 pub mod affine;
 pub mod collect;
+pub mod helpers;
 pub mod jumps;
 pub mod methods;
+pub mod offsets;
 pub mod reduction;
 #[cfg(test)]
 mod tests;

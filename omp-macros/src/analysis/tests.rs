@@ -69,7 +69,7 @@ fn an_index_is_read_through_lets_and_inner_loops() {
     }
     let index = |body| {
         with_loop("", body, |_, _, uses| {
-            match &uses.found.iter().find_map(|used| used.index()).unwrap().first {
+            match &uses.found.iter().find_map(|used| used.index()).unwrap().subscript(1) {
                 Some(Subscript::Element(term)) => Some(show(term, &uses)),
                 _ => None,
             }

@@ -1,14 +1,20 @@
 //! The ways in which a piece of code can use the variables around it.
 
-use super::affine::{Bounds, Invariant, Subscript, Term};
+use super::{
+    affine::{Bounds, Invariant, Subscript},
+    helpers::Sample,
+    offsets::{self, Origin},
+};
 use crate::syntax::{
+    bare,
     place::Place,
+    same,
     tree::Id,
     variable::{Sort, Variable},
 };
 use proc_macro2::Span;
 use std::collections::BTreeMap;
-use syn::Ident;
+use syn::{Expr, Ident, Member};
 
 /// What a use's tokens say of whether it writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,11 +79,14 @@ pub enum Form {
     Method(Ident),
     /// `scatter`, `gather` or a raw pointer.
     Scattered,
+    /// `x.as_atomic()`
+    Atomics(Ident),
     Indexed(Box<Index>),
-    /// The target of this `atomic`.
+    /// The target of this `atomic`, with how many indices and which fields follow the variable.
     Atomic {
         statement: Id,
-        is_indexed: bool,
+        indices: usize,
+        fields: Vec<Member>,
     },
     /// Within a `critical` block that names it.
     Critical,
@@ -85,18 +94,84 @@ pub enum Form {
     Reduced,
 }
 
-/// One `x[..]` or `x[..][..]`.
+impl Form {
+    /// Whether a write to the variable's elements could change what it gives.
+    pub fn may_change(&self) -> bool {
+        !matches!(self, Form::Measured(..))
+    }
+}
+
+/// One pair of brackets; or the two of `x[start..][..]`, which are one index.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bracket {
+    /// Of the expression that ends with it.
+    pub id: Id,
+    /// What is in it, or in the two.
+    pub written: Vec<Expr>,
+    pub subscript: Option<Subscript>,
+}
+
+impl Bracket {
+    /// Whether it holds a plain number, as far as its tokens tell.
+    pub fn is_number(&self) -> bool {
+        !matches!(bare(&self.written[0]), Expr::Range(_) | Expr::Array(_) | Expr::Tuple(_))
+    }
+
+    /// How many coordinates it holds.
+    pub fn rank(&self) -> usize {
+        match bare(&self.written[0]) {
+            Expr::Array(syn::ExprArray { elems, .. }) | Expr::Tuple(syn::ExprTuple { elems, .. }) => {
+                elems.len()
+            }
+            _ => 1,
+        }
+    }
+}
+
+/// A variable with one or more indices, as in `x[..][..].a.b`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Index {
-    pub id: Id,
-    pub first: Option<Subscript>,
-    /// `Some` if a second index follows at once, and each of the two is a single number.
-    pub second: Option<Option<Term>>,
+    pub brackets: Vec<Bracket>,
+    /// Those that follow the last bracket.
+    pub fields: Vec<Member>,
+    /// Of the first bracket.
+    pub origin: Origin,
     /// The numbers of the loops around it.
     pub loops: Vec<usize>,
     /// It is the whole left side of `=`, under no condition but those loops.
     pub is_assignment: bool,
     pub is_in_nested_construct: bool,
+}
+
+impl Index {
+    pub fn id(&self) -> Id {
+        self.brackets[0].id
+    }
+
+    /// How many of its brackets could be the coordinates of one element. The runtime takes up to three.
+    pub fn depth(&self) -> usize {
+        self.brackets.iter().take_while(|bracket| bracket.is_number()).count().clamp(1, 3)
+    }
+
+    /// What its first `depth` brackets name.
+    pub fn subscript(&self, depth: usize) -> Option<Subscript> {
+        let coordinate = |bracket: &Bracket| match bracket.subscript.clone()? {
+            Subscript::Element(term) => Some(term),
+            Subscript::Range(..) => None,
+        };
+        match &self.brackets[..depth] {
+            [only] => only.subscript.clone(),
+            all => Subscript::of_coordinates(all.iter().map(coordinate)),
+        }
+    }
+
+    /// Whether the two seem to name one element.
+    pub fn is_like(&self, other: &Index) -> bool {
+        self.brackets.iter().zip(&other.brackets).all(|(a, b)| match (&a.subscript, &b.subscript) {
+            (Some(a), Some(b)) => a == b,
+            _ => a.written.iter().zip(&b.written).all(|(a, b)| same(a, b)),
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -115,6 +190,11 @@ impl Use {
 
     pub fn index(&self) -> Option<&Index> {
         if let Form::Indexed(index) = &self.form { Some(index) } else { None }
+    }
+
+    /// Whether threads that make it share the variable's elements, and own none.
+    pub fn is_unowned(&self) -> bool {
+        matches!(self.form, Form::Atomic { .. } | Form::Atomics(_) | Form::Scattered)
     }
 
     /// Whether it may give `place` itself another value, as `swap(&mut u, &mut next)` does.
@@ -147,6 +227,8 @@ pub struct Uses {
     pub found: Vec<Use>,
     pub loops: Vec<Loop>,
     pub invariants: Vec<Invariant>,
+    pub samples: Vec<Sample>,
+    pub spans: Vec<offsets::Span>,
     /// For the variables of the parallel loops' patterns.
     pub outputs: BTreeMap<Id, Output>,
     /// The `critical` blocks, each with whether it is in a parallel construct within the code.

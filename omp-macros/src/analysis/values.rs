@@ -1,13 +1,17 @@
 //! Reads the expressions of a loop's body as [`Term`]s, through the `let`s that come before them.
 
-use super::affine::{Bounds, Invariant, Subscript, Term};
+use super::{
+    affine::{Bounds, Invariant, Subscript, Term},
+    helpers::{Sample, sampled_counter},
+    offsets::{Origin, Span},
+};
 use crate::syntax::{
     bare, is_compound_assignment, last_name,
     place::Place,
     plain_variable, same,
     tree::{self, Id, id_of},
 };
-use std::collections::HashMap;
+use std::{collections::HashMap, hash::Hash};
 use syn::{
     BinOp, Expr, ExprLit, ExprRange, Lit, Pat, RangeLimits, UnOp, parse_quote,
     visit_mut::{self, VisitMut},
@@ -23,10 +27,12 @@ enum Clamp {
 #[derive(Default)]
 pub struct Values {
     /// Variables with a smaller id are declared outside.
-    boundary: Id,
-    pub terms: HashMap<Id, Term>,
+    pub boundary: Id,
+    terms: HashMap<Id, Term>,
     /// Of those that are the same in every iteration, an expression of the variables around the loop.
     fixed: HashMap<Id, Expr>,
+    /// Of those that are affine, an expression of the variables around the loop and of its counters.
+    moving: HashMap<Id, Expr>,
     /// Of those that are arrays, the length.
     lengths: HashMap<Id, Term>,
     /// Of those that are a `min` or a `max`, a bound from above or from below.
@@ -34,9 +40,17 @@ pub struct Values {
     pub invariants: Vec<Invariant>,
     /// Whether every iteration reaches the code that is being read.
     pub is_always_reached: bool,
+    /// The numbers of the inner loops around that code.
+    pub loops: Vec<usize>,
+    /// Whether nothing but a jump in those loops can keep any of their points from reaching it.
+    pub is_everywhere: bool,
+    pub closures: HashMap<Id, syn::ExprClosure>,
+    pub samples: Vec<Sample>,
+    pub origins: HashMap<Id, Origin>,
+    pub spans: Vec<Span>,
 }
 
-fn variable(expr: &Expr) -> Option<Id> {
+pub fn variable(expr: &Expr) -> Option<Id> {
     Place::of(expr).filter(|place| place.fields.is_empty()).map(|place| place.variable)
 }
 
@@ -54,33 +68,60 @@ impl Values {
         Values { boundary, ..Values::default() }
     }
 
+    pub fn learn_counter(&mut self, variable: Id, term: Term) {
+        self.terms.insert(variable, term);
+        let name = sampled_counter(variable);
+        self.moving.insert(variable, parse_quote!(#name));
+    }
+
     /// `expr` in terms of the variables around the loop, if it can be evaluated there.
-    fn hoisted(&self, expr: &Expr) -> Option<Expr> {
-        struct Hoist<'a>(&'a Values, bool);
-        impl VisitMut for Hoist<'_> {
+    pub fn hoisted(&self, expr: &Expr) -> Option<Expr> {
+        self.substituted(expr, &|id| self.fixed.get(&id)).map(|(expr, _)| expr)
+    }
+
+    /// As `hoisted`, where the counters are known too. It also gives what has replaced the loop's own variables.
+    pub fn with_counters(&self, expr: &Expr) -> Option<(Expr, Vec<Expr>)> {
+        self.substituted(expr, &|id| self.fixed.get(&id).or(self.moving.get(&id)))
+    }
+
+    fn substituted<'a>(
+        &self,
+        expr: &Expr,
+        value_of: &dyn Fn(Id) -> Option<&'a Expr>,
+    ) -> Option<(Expr, Vec<Expr>)> {
+        struct Hoist<'a, 'b> {
+            boundary: Id,
+            value_of: &'b dyn Fn(Id) -> Option<&'a Expr>,
+            /// `None` once it has failed.
+            substitutes: Option<Vec<Expr>>,
+        }
+        impl VisitMut for Hoist<'_, '_> {
             fn visit_expr_mut(&mut self, expr: &mut Expr) {
                 use Expr::*;
                 match expr {
-                    Path(path) => match id_of(&path.attrs).filter(|id| *id > self.0.boundary) {
-                        Some(inner) if let Some(value) = self.0.fixed.get(&inner) => {
-                            *expr = *parenthesized(value)
+                    Path(path) => {
+                        match id_of(&path.attrs).filter(|id| *id > self.boundary).map(self.value_of) {
+                            Some(Some(value)) => {
+                                *expr = *parenthesized(value);
+                                self.substitutes.iter_mut().for_each(|all| all.push(value.clone()));
+                            }
+                            Some(None) => self.substitutes = None,
+                            None => {}
                         }
-                        inner => self.1 &= inner.is_none(),
-                    },
-                    Reference(reference) if reference.mutability.is_some() => self.1 = false,
-                    Binary(binary) if is_compound_assignment(&binary.op) => self.1 = false,
-                    Lit(_) | Field(_) | Binary(_) | Unary(_) | Paren(_) | Group(_) | Cast(_)
-                    | MethodCall(_) | Call(_) | Index(_) | Reference(_) | Array(_) | Range(_) => {
-                        visit_mut::visit_expr_mut(self, expr)
                     }
-                    _ => self.1 = false,
+                    Reference(reference) if reference.mutability.is_some() => self.substitutes = None,
+                    Binary(binary) if is_compound_assignment(&binary.op) => self.substitutes = None,
+                    Lit(_) | Field(_) | Binary(_) | Unary(_) | Paren(_) | Group(_) | Cast(_)
+                    | MethodCall(_) | Call(_) | Index(_) | Reference(_) | Array(_) | Tuple(_) | Struct(_)
+                    | Range(_) => visit_mut::visit_expr_mut(self, expr),
+                    _ => self.substitutes = None,
                 }
             }
         }
-        let mut hoist = Hoist(self, true);
+        let mut hoist = Hoist { boundary: self.boundary, value_of, substitutes: Some(Vec::new()) };
         let mut expr = expr.clone();
         hoist.visit_expr_mut(&mut expr);
-        hoist.1.then_some(expr)
+        Some((expr, hoist.substitutes?))
     }
 
     fn invariant(&mut self, expr: &Expr) -> Option<Term> {
@@ -94,13 +135,19 @@ impl Values {
         Some(Term::Invariant(number))
     }
 
+    /// As `sampled_term`, if that needs no sample.
+    pub fn term(&mut self, expr: &Expr) -> Option<Term> {
+        self.sampled_term(expr).filter(|term| term.samples().next().is_none())
+    }
+
     /// Sums and products are taken apart even where they are fixed: `n - 1` must not overflow before a loop that
     /// would not have evaluated it.
-    pub fn term(&mut self, expr: &Expr) -> Option<Term> {
-        self.parts(expr).or_else(|| self.invariant(expr))
+    pub fn sampled_term(&mut self, expr: &Expr) -> Option<Term> {
+        self.parts(expr).or_else(|| self.invariant(expr)).or_else(|| self.call(bare(expr)))
     }
 
     fn parts(&mut self, expr: &Expr) -> Option<Term> {
+        let mut term = |expr| self.sampled_term(expr);
         match bare(expr) {
             Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_parse().ok().map(Term::Literal),
             Expr::Path(_) => self.terms.get(&variable(expr)?).cloned(),
@@ -108,18 +155,18 @@ impl Values {
                 self.lengths.get(&variable(&call.receiver)?).cloned()
             }
             Expr::Cast(cast) => {
-                self.term(&cast.expr).filter(|inner| !inner.is_fixed() && is_wide_integer(&cast.ty))
+                term(&cast.expr).filter(|inner| !inner.is_fixed() && is_wide_integer(&cast.ty))
             }
             Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => {
-                self.term(&unary.expr)?.times(Term::Literal(-1))
+                term(&unary.expr)?.times(Term::Literal(-1))
             }
             Expr::Binary(syn::ExprBinary { left, op, right, .. }) => match op {
-                BinOp::Add(_) => Some(self.term(left)?.plus(self.term(right)?)),
-                BinOp::Sub(_) => Some(self.term(left)?.plus(self.term(right)?.times(Term::Literal(-1))?)),
-                BinOp::Mul(_) => self.term(left)?.times(self.term(right)?),
+                BinOp::Add(_) => Some(term(left)?.plus(term(right)?)),
+                BinOp::Sub(_) => Some(term(left)?.plus(term(right)?.times(Term::Literal(-1))?)),
+                BinOp::Mul(_) => term(left)?.times(term(right)?),
                 BinOp::Shl(_) => {
-                    let count = self.term(right).filter(Term::is_fixed)?;
-                    self.term(left)?.times(Term::PowerOfTwo(Box::new(count)))
+                    let count = term(right).filter(Term::is_fixed)?;
+                    term(left)?.times(Term::PowerOfTwo(Box::new(count)))
                 }
                 _ => None,
             },
@@ -142,14 +189,15 @@ impl Values {
         })
     }
 
-    /// The start and the end of a range. Each is exact, or with a `Clamp` may be widened.
-    fn range(&mut self, range: &ExprRange, clamps: [Option<Clamp>; 2]) -> Option<(Term, Term)> {
-        let mut term = |expr, clamp| match clamp {
-            Some(clamp) => self.bound(expr, clamp),
-            None => self.term(expr),
-        };
-        let start = range.start.as_ref().map_or(Some(Term::Literal(0)), |start| term(start, clamps[0]))?;
-        let end = term(range.end.as_ref()?, clamps[1])?;
+    /// The start and the end of a range, each as `term` reads it with the `Clamp` that could widen it.
+    fn range(
+        &mut self,
+        range: &ExprRange,
+        term: fn(&mut Self, &Expr, Clamp) -> Option<Term>,
+    ) -> Option<(Term, Term)> {
+        let start =
+            range.start.as_ref().map_or(Some(Term::Literal(0)), |start| term(self, start, Clamp::Max))?;
+        let end = term(self, range.end.as_ref()?, Clamp::Min)?;
         Some((
             start,
             if matches!(range.limits, RangeLimits::Closed(_)) { end.plus(Term::Literal(1)) } else { end },
@@ -157,14 +205,18 @@ impl Values {
     }
 
     pub fn subscript(&mut self, index: &Expr) -> Option<Subscript> {
+        let end = |this: &mut Self, expr: &Expr, clamp| {
+            (clamp == Clamp::Min)
+                .then(|| this.bound(expr, clamp))
+                .flatten()
+                .or_else(|| this.sampled_term(expr))
+        };
         match bare(index) {
-            Expr::Range(range) => {
-                self.range(range, [None, Some(Clamp::Min)]).map(|(start, end)| Subscript::Range(start, end))
+            Expr::Range(range) => self.range(range, end).map(|(start, end)| Subscript::Range(start, end)),
+            Expr::Array(syn::ExprArray { elems, .. }) | Expr::Tuple(syn::ExprTuple { elems, .. }) => {
+                Subscript::of_coordinates(elems.iter().map(|coordinate| self.sampled_term(coordinate)))
             }
-            Expr::Array(pair) if pair.elems.len() == 2 => {
-                Some(Subscript::of_pair(self.term(&pair.elems[0])?, self.term(&pair.elems[1])?))
-            }
-            index => self.term(index).map(Subscript::Element),
+            index => self.sampled_term(index).map(Subscript::Element),
         }
     }
 
@@ -172,13 +224,16 @@ impl Values {
     pub fn counter(&mut self, pattern: &Pat, source: &Expr) -> Option<(Id, Bounds)> {
         match bare(source) {
             Expr::Range(range) => {
-                let exact = self.range(range, [None; 2]);
+                let exact = self.range(range, |this, expr, _| this.term(expr));
                 let exact_range = exact
                     .is_some()
                     .then(|| (tree::id(bare(source)), matches!(range.limits, RangeLimits::Closed(_))));
-                let (start, end) =
-                    exact.or_else(|| self.range(range, [Some(Clamp::Max), Some(Clamp::Min)]))?;
-                Some((plain_variable(pattern)?, Bounds { start, end, step: Term::Literal(1), exact_range }))
+                let (start, end) = exact.or_else(|| self.range(range, Self::bound))?;
+                let fixed_range = self.hoisted(source);
+                Some((
+                    plain_variable(pattern)?,
+                    Bounds { start, end, step: Term::Literal(1), exact_range, fixed_range },
+                ))
             }
             Expr::MethodCall(call) if call.method == "rev" => self.counter(pattern, &call.receiver),
             Expr::MethodCall(call) if call.method == "step_by" => {
@@ -193,8 +248,13 @@ impl Values {
             Expr::MethodCall(call) if call.method == "enumerate" => {
                 let Pat::Tuple(pair) = pattern else { return None };
                 let end = self.most_items(&call.receiver)?;
-                let bounds =
-                    Bounds { start: Term::Literal(0), end, step: Term::Literal(1), exact_range: None };
+                let bounds = Bounds {
+                    start: Term::Literal(0),
+                    end,
+                    step: Term::Literal(1),
+                    exact_range: None,
+                    fixed_range: None,
+                };
                 Some((plain_variable(pair.elems.first()?)?, bounds))
             }
             _ => None,
@@ -232,7 +292,11 @@ impl Values {
                     plain_variable(pattern).inspect(|id| self.learn(*id, &Expr::Index(element)));
                 }
             }
+            (_, Expr::Closure(closure)) => {
+                self.closures.extend(plain_variable(pattern).map(|id| (id, closure.clone())))
+            }
             (_, value) => {
+                self.learn_origin(pattern, value);
                 plain_variable(pattern).inspect(|id| self.learn(*id, value));
                 self.learn_length(pattern, value);
             }
@@ -263,18 +327,23 @@ impl Values {
         }
     }
 
+    /// A closure's parameter is learnt anew at each call.
     fn learn(&mut self, id: Id, value: &Expr) {
-        match self.term(value) {
-            Some(term) => _ = self.terms.insert(id, term),
-            None => {
-                for clamp in [Clamp::Min, Clamp::Max] {
-                    let bound = self.bound(value, clamp);
-                    self.clamped.extend(bound.map(|bound| ((id, clamp), bound)));
-                }
-            }
+        fn set<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: K, value: Option<V>) {
+            map.remove(&key);
+            map.extend(value.map(|value| (key, value)));
         }
+        let term = self.sampled_term(value);
+        for clamp in [Clamp::Min, Clamp::Max] {
+            let bound = term.is_none().then(|| self.bound(value, clamp)).flatten();
+            set(&mut self.clamped, (id, clamp), bound);
+        }
+        let is_affine = term.as_ref().is_some_and(|term| term.samples().next().is_none());
+        let moving = self.with_counters(value).filter(|_| is_affine).map(|(moving, _)| moving);
         let fixed = self.hoisted(value);
-        self.fixed.extend(fixed.map(|fixed| (id, fixed)));
+        set(&mut self.terms, id, term);
+        set(&mut self.moving, id, moving);
+        set(&mut self.fixed, id, fixed);
     }
 }
 

@@ -55,7 +55,7 @@ impl<'m> Expander<'m> {
         let mut element = match &Vec::from_iter(target.indices.iter().map(|index| self.expr(index)))[..] {
             [] => quote_spanned!(span=> #proxy.__omp_target(0_usize)),
             [index] => quote_spanned!(span=> #proxy.__omp_target(#index)),
-            pair => quote_spanned!(span=> #proxy.__omp_target_in_row([#(#pair),*])),
+            all => quote_spanned!(span=> #proxy.__omp_target(::omp::__private::Nested([#(#all),*]))),
         };
         let at = syn::Ident::new("__omp_at", span);
         let whole = quote_spanned!(span=> (*#at));
@@ -68,7 +68,9 @@ impl<'m> Expander<'m> {
                 unsafe { __omp_element.field(|#at| { if false { #checks } &raw mut #whole.#field }) }
             });
         }
-        element
+        let name = target.place.to_string();
+        let inner = target.inner_indices.iter().map(|index| self.expr(index));
+        quote_spanned!(span=> (#element) #(.element(#inner, #name))*)
     }
 
     pub(super) fn atomic(&mut self, id: Id, atomic: &Atomic) -> TokenStream {

@@ -69,13 +69,13 @@ pub fn check_index(container: &dyn ToTokens, span: Span) -> TokenStream {
 pub fn check_method(container: &dyn ToTokens, method: Option<&Ident>, span: Span) -> TokenStream {
     let arguments = match method.map(Ident::to_string).as_deref() {
         Some("tiles_mut") => quote!(1, [1, 1]),
-        Some("len" | "is_empty" | "iter" | "iter_mut") | None => quote!(),
+        Some("len" | "is_empty" | "iter" | "iter_mut" | "as_atomic") | None => quote!(),
         Some(_) => quote!(1),
     };
     let call = match method {
         None => quote_spanned!(span=> ()),
         // A variable that is a `&mut` need not be `mut` itself.
-        Some(method) if method.to_string().ends_with("_mut") => {
+        Some(method) if method.to_string().ends_with("_mut") || method == "as_atomic" => {
             quote_spanned!(span=> #container.__omp_unique().#method(#arguments))
         }
         Some(method) => quote_spanned!(span=> #container.#method(#arguments)),

@@ -1,29 +1,31 @@
 //! The runtime's `Footprint` of a variable, and the hints at its uses.
 
 use super::{
-    emit,
     invariants::Invariants,
-    local,
+    local, nth_local,
     rewrite::{Edit, counter},
 };
 use crate::{
     analysis::{
         affine::{Subscript, Term},
-        uses::Loop,
+        uses::{Index, Loop},
     },
     model::{
         body::Body,
-        footprint::{Entry, Footprint, Intent, bounds, terms_behind},
+        footprint::{Entry, Footprint, Intent, bounds, samples_of, terms_behind},
     },
     syntax::tree::{Construct, Id},
 };
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use std::collections::BTreeSet;
+use syn::Ident;
 
 pub(super) struct FootprintCode<'a> {
     pub construct: &'a Construct,
     pub body: &'a Body<'a>,
+    /// Of the variable.
+    pub number: usize,
     pub footprint: &'a Footprint,
     pub invariants: &'a Invariants,
 }
@@ -33,8 +35,15 @@ impl FootprintCode<'_> {
         &self.body.uses.loops
     }
 
-    fn counter_of(&self, number: usize) -> Id {
-        self.loops()[number].counter.as_ref().expect("a term names only a loop that has a counter").0
+    fn dimension(&self, number: usize) -> usize {
+        self.construct.nest.axes.len() + self.footprint.inner.range(..number).count()
+    }
+
+    /// The local of a sample, and the dimensions of the loops that it was taken in.
+    fn sample(&self, number: usize) -> (Ident, TokenStream) {
+        let inner = self.body.uses.samples[number].loops.iter().map(|&number| self.dimension(number));
+        let dimensions = (0..self.construct.nest.axes.len()).chain(inner);
+        (nth_local("samples", self.construct.id, number), quote!([#(#dimensions),*]))
     }
 
     /// Builds the footprint, from the loop's spaces and invariants.
@@ -54,16 +63,27 @@ impl FootprintCode<'_> {
         let dimensions = axes.chain(inner);
         let is_kernel = self.body.region.is_some();
         let subscripts = self.footprint.entries.iter().map(|Entry { subscript, intent, .. }| {
-            let make =
-                if matches!(subscript, Subscript::Range(..)) { quote!(range) } else { quote!(element) };
-            let terms = subscript.terms().into_iter().map(|term| self.linear(term));
             let intent = format_ident!("{intent:?}");
+            let intent = quote!(::omp::__private::Intent::#intent);
+            let terms = subscript.terms().into_iter().map(|term| self.linear(term));
+            let made = match subscript {
+                Subscript::Element(Term::Sampled(number, _)) => {
+                    let (samples, dimensions) = self.sample(*number);
+                    quote!(#samples.subscript(#dimensions, #intent))
+                }
+                Subscript::Element(_) => quote!(::omp::__private::Subscript::element(#(#terms,)* #intent)),
+                Subscript::Range(..) => quote!(::omp::__private::Subscript::range(#(#terms,)* #intent)),
+            };
             let needed = BTreeSet::from_iter(
                 terms_behind(subscript, self.loops()).into_iter().flat_map(Term::invariants),
             );
-            let is_known = Vec::from_iter(needed.iter().filter_map(|n| self.invariants.is_known.get(n)));
-            let only_if = (is_kernel && !is_known.is_empty()).then(|| quote!(.only_if(#(#is_known)&&*)));
-            quote!(::omp::__private::Subscript::#make(#(#terms,)* ::omp::__private::Intent::#intent) #only_if)
+            let is_known =
+                needed.iter().filter(|_| is_kernel).filter_map(|n| self.invariants.is_known.get(n).cloned());
+            let is_reached =
+                samples_of(subscript).map(|n| self.sample(n).0).map(|it| quote!(#it.is_reached()));
+            let conditions = Vec::from_iter(is_known.chain(is_reached));
+            let only_if = (!conditions.is_empty()).then(|| quote!(.only_if(#(#conditions)&&*)));
+            quote!(#made #only_if)
         });
         let are_known = self.invariants.are_all_known();
         let serial_if =
@@ -71,21 +91,26 @@ impl FootprintCode<'_> {
         quote!(::omp::__private::Footprint::new(#count, [#(::omp::__private::Dimension::#dimensions),*], [#(#subscripts),*]) #serial_if)
     }
 
-    /// The changes to the loop's body. `name` is the variable's.
+    /// The runtime's `Guess` for one use.
+    pub fn guess(&self, index: &Index) -> TokenStream {
+        let Footprint { inner, entries, accesses, .. } = self.footprint;
+        let Some(&(_, entry, is_sure)) = accesses.iter().find(|(id, ..)| *id == index.id()) else {
+            return quote!(::omp::__private::Guess::None);
+        };
+        let coordinate = |number: &usize| match entries[entry].loops.contains(number) {
+            true => self.value(&Term::Inner(*number)),
+            false => quote!(0),
+        };
+        let point = self.construct.nest.axes.iter().map(|_| quote!(0)).chain(inner.iter().map(coordinate));
+        let variant = if is_sure { quote!(Is) } else { quote!(Near) };
+        quote!(::omp::__private::Guess::#variant(#entry, [#(#point),*]))
+    }
+
+    /// The other changes to the loop's body. `name` is the variable's.
     pub fn edits<'m>(&self, name: &str) -> Vec<(Id, Edit<'m>)> {
-        let Footprint { inner, entries, accesses, is_paired, .. } = self.footprint;
-        let mut edits = Vec::from_iter(inner.iter().map(|&number| (self.counter_of(number), Edit::Counter)));
-        for &(id, entry) in accesses {
-            let coordinate =
-                |number: &usize| match entry.is_some_and(|entry| entries[entry].loops.contains(number)) {
-                    true => self.value(&Term::Inner(*number)),
-                    false => quote!(0),
-                };
-            let point =
-                self.construct.nest.axes.iter().map(|_| quote!(0)).chain(inner.iter().map(coordinate));
-            let entry = emit::optional(entry);
-            edits.push((id, Edit::Hint { arguments: quote!(#entry, [#(#point),*]), is_paired: *is_paired }));
-        }
+        let Footprint { inner, entries, .. } = self.footprint;
+        let mut edits =
+            Vec::from_iter(inner.iter().map(|&number| (self.body.counter_of(number), Edit::Counter)));
         // The launch skips the upload only because these loops have the bounds that the footprint says.
         let overwriting =
             entries.iter().filter(|entry| entry.intent == Intent::Overwrite).flat_map(|entry| &entry.loops);
@@ -109,7 +134,7 @@ impl FootprintCode<'_> {
     }
 
     /// An `i64`. Unless the term is fixed, it can stand only in the loop's body.
-    fn value(&self, term: &Term) -> TokenStream {
+    pub fn value(&self, term: &Term) -> TokenStream {
         let call = |function: TokenStream, terms: &[&Term]| {
             let values = terms.iter().map(|term| self.value(term));
             quote!(#function(#(#values),*))
@@ -118,9 +143,13 @@ impl FootprintCode<'_> {
         match term {
             Term::Literal(number) => quote!((#number)),
             Term::Invariant(number) => self.invariants.values[number].clone(),
-            Term::RowPitch => quote!(::omp::__private::ROW_PITCH),
+            Term::Pitch(axis) => {
+                let lent = nth_local("variable", self.construct.id, self.number);
+                quote!(#lent.pitch(#axis))
+            }
             Term::Counter { variable, .. } => counter(*variable),
-            Term::Inner(number) => counter(self.counter_of(*number)),
+            Term::Inner(number) => counter(self.body.counter_of(*number)),
+            Term::Sampled(..) => unreachable!("only indices are sampled, and those are `Linear`s"),
             Term::Sum(a, b) => call(quote!(i64::wrapping_add), &[a, b]),
             Term::Product(a, b) => call(quote!(i64::wrapping_mul), &[a, b]),
             Term::PowerOfTwo(exponent) => {
@@ -140,8 +169,12 @@ impl FootprintCode<'_> {
                 quote!(::omp::__private::Linear::counter(#axis, ::omp::__private::Space::counters(&#spaces.#field) #(.#path)*))
             }
             Term::Inner(number) => {
-                let dimension = self.construct.nest.axes.len() + self.footprint.inner.range(..number).count();
+                let dimension = self.dimension(*number);
                 quote!(::omp::__private::Linear::coordinate(#dimension))
+            }
+            Term::Sampled(number, _) => {
+                let (samples, dimensions) = self.sample(*number);
+                quote!(#samples.linear(#dimensions))
             }
             Term::Sum(a, b) if !term.is_fixed() => {
                 let a = self.linear(a);

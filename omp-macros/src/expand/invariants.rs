@@ -8,7 +8,7 @@
 //! - A GPU cannot catch a panic. For a `parallel_for` it is evaluated only if it is made of operations on integers
 //!   and slices, which are checked. If it stays unknown, one thread runs the loop.
 
-use super::{Expander, emit, local};
+use super::{Expander, emit, local, rewrite::Edit, samples};
 use crate::{
     analysis::affine::{Invariant, Term, is_plain_read},
     model::{body::Body, footprint::terms_behind},
@@ -26,7 +26,7 @@ use syn::{BinOp, Expr, ExprLit, Lit, UnOp};
 
 /// How code in and before a loop gets its invariants, by their numbers.
 pub(super) struct Invariants {
-    /// Binds the array that holds them. It needs the loop's spaces.
+    /// Binds the array that holds them, and the loop's samples. It needs the loop's spaces.
     pub statement: TokenStream,
     /// An `i64` for each.
     pub values: BTreeMap<usize, TokenStream>,
@@ -49,6 +49,9 @@ impl<'m> Expander<'m> {
         let spaces = local("spaces", construct.id);
         let (mut values, mut is_known, mut guesses, mut slots) =
             (BTreeMap::new(), BTreeMap::new(), Vec::new(), Vec::new());
+        // These are evaluated outside the loops in which an enclosing construct recalls them.
+        let edits = self.edits.clone();
+        self.edits.retain(|(_, edit)| !matches!(edit, Edit::Recall(_)));
         let last = syn::Index::from(construct.nest.axes.len().saturating_sub(1));
         for number in BTreeSet::from_iter(terms.flat_map(Term::invariants)) {
             let Invariant { expr, is_always_reached } = &body.uses.invariants[number];
@@ -87,12 +90,19 @@ impl<'m> Expander<'m> {
                 is_known.insert(number, quote!((#array[#slot + 1] != 0)));
             }
         }
+        self.edits = edits;
         let count = slots.len();
-        Invariants {
-            statement: quote!(#(#guesses)* let #array: [i64; #count] = [#(#slots),*];),
-            values,
-            is_known,
+        let statement = quote!(#(#guesses)* let #array: [i64; #count] = [#(#slots),*];);
+        let mut invariants = Invariants { statement, values, is_known };
+        for (number, samples) in samples::needed(construct, body) {
+            let taken = self.take_samples(construct, body, &body.uses.samples[number], &invariants);
+            let launch = local("launch", construct.id);
+            invariants.statement.extend(match body.region {
+                Some(_) => quote!(let #samples = #launch.evaluate(|| #taken);),
+                None => quote!(let #samples = #taken;),
+            });
         }
+        invariants
     }
 
     /// An `i64` for `expr` that uses `?` wherever `expr` could panic or run the user's code. It `is_exact` if

@@ -6,10 +6,12 @@ use super::{
     header::{Headers, source_local, trips},
     invariants::Invariants,
     local, nth_local,
+    proxy::{complaint, team_marks},
     rewrite::{Access, StandIn},
+    samples,
 };
 use crate::{
-    model::{Captured, Mapping, Role, body::Body},
+    model::{Captured, Lender, Mapping, Role, body::Body},
     syntax::{
         directive::{Kind, Teams},
         place::Place,
@@ -17,7 +19,7 @@ use crate::{
         variable::Sort,
     },
 };
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, Ident, ReturnType, Stmt};
 
@@ -37,6 +39,8 @@ struct Launch<'m> {
     device: TokenStream,
     stand_ins: Vec<StandIn>,
     reductions: usize,
+    /// If a kernel must check offsets first: its body, and the numbers of rows.
+    check: Option<(TokenStream, Vec<TokenStream>)>,
 }
 
 impl<'m> Launch<'m> {
@@ -52,6 +56,7 @@ impl<'m> Launch<'m> {
             device,
             stand_ins,
             reductions,
+            check: None,
         }
     }
 
@@ -67,6 +72,13 @@ impl<'m> Launch<'m> {
         self.fields.push(field);
     }
 
+    /// A closure that allocates zeroed memory for the kernel.
+    fn zeroed(&self, name: &str, span: Span) -> TokenStream {
+        let handle = &self.handle;
+        let item = emit::item(name, span, None);
+        quote!(|__omp_layout| #handle.zeroed(#item, __omp_layout))
+    }
+
     /// The statements that make the launch, and those that run `body` and check the result.
     /// `request` is the runtime's `Work` and `Limits`.
     fn finish(
@@ -75,7 +87,7 @@ impl<'m> Launch<'m> {
         (work, limits): (TokenStream, TokenStream),
         body: TokenStream,
     ) -> (TokenStream, TokenStream) {
-        let Launch { construct, region, handle, before, host, fields, device, reductions, .. } = self;
+        let Launch { construct, region, handle, before, host, fields, device, reductions, check, .. } = self;
         let own = &construct.clauses;
         let inherited = &region.clauses;
         let entered = local("region", region.id);
@@ -91,24 +103,42 @@ impl<'m> Launch<'m> {
         let arch = own.arch.as_ref().or(inherited.arch.as_ref()).map(Ident::to_string).into_iter();
         let run = quote!(unsafe { #handle.run::<__OmpKernel, _, #reductions, _>(__omp_request, __omp_captures, __omp_body) });
         let run = emit::checked(region, construct.span, run);
+        let directive = |name: TokenStream, mode: TokenStream| {
+            quote! {
+                struct #name;
+                impl ::omp::__private::Directive for #name {
+                    const SITE: ::omp::__private::Site = #site;
+                    const MODE: ::omp::__private::Mode = ::omp::__private::Mode::#mode;
+                }
+            }
+        };
+        let bind_body = |code: TokenStream| {
+            quote! {
+                let __omp_body = ::omp::__private::body::<_, #reductions, _>(&__omp_captures, |((#(#fields,)*), __omp_slots)| { #code });
+                let _: fn(&_) = __omp_body;
+            }
+        };
+        let check = check.map(|(code, counts)| {
+            let directive = directive(quote!(__OmpCheck), quote!(Spmd));
+            let body = bind_body(code);
+            quote! {
+                #directive
+                #body
+                unsafe { #handle.run_first::<__OmpCheck, _, #reductions, _>(&__omp_captures, __omp_body, 0_usize #(.max(#counts))*) };
+            }
+        });
+        let directive = directive(quote!(__OmpKernel), quote!(#mode));
+        let body = bind_body(
+            quote!(#bounds #(::omp::__private::#fp();)* #(::omp::__private::arch(#arch);)* #device #body),
+        );
         let start = quote!(#before let mut #handle = ::omp::__private::Launch::new(#entered, #site););
         let rest = quote! {
-            struct __OmpKernel;
-            impl ::omp::__private::Directive for __OmpKernel {
-                const SITE: ::omp::__private::Site = #site;
-                const MODE: ::omp::__private::Mode = ::omp::__private::Mode::#mode;
-            }
+            #directive
             #host
             let __omp_request = (::omp::__private::Work::#work, ::omp::__private::Limits { bound: #bound, ..#limits });
             let __omp_captures = (#(#fields,)*);
-            let __omp_body = ::omp::__private::body::<_, #reductions, _>(&__omp_captures, |((#(#fields,)*), __omp_slots)| {
-                #bounds
-                #(::omp::__private::#fp();)*
-                #(::omp::__private::arch(#arch);)*
-                #device
-                #body
-            });
-            let _: fn(&_) = __omp_body;
+            #check
+            #body
             #run;
         };
         (start, rest)
@@ -177,10 +207,10 @@ impl<'m> Expander<'m> {
         body: &Body,
         invariants: &Invariants,
     ) {
-        let variable @ Captured { place, role, mapping, .. } = &body.variables[number];
+        let variable @ Captured { place, mapping, .. } = &body.variables[number];
         let construct = launch.construct;
-        let [field, item, proof] =
-            ["variable", "item", "proof"].map(|it| nth_local(it, construct.id, number));
+        let [field, item, proof, hull, marks] =
+            ["variable", "item", "proof", "hull", "marks"].map(|it| nth_local(it, construct.id, number));
         let seen = self.place(place);
         let span = place.span();
         let described = mapping.item();
@@ -191,6 +221,12 @@ impl<'m> Expander<'m> {
         };
         let checks = self.check_container(construct, variable);
         launch.host.extend(quote!(#checks let #item = #described;));
+        if variable.is_disjoint() {
+            let rank = variable.rank();
+            let extents = quote_spanned!(span=> ::omp::__private::Extents::<#rank>::extents(&#view));
+            let extents = emit::with_traits(extents);
+            launch.host.extend(quote!(let #marks = #extents;));
+        }
         launch.add(
             &field,
             match mapping.section() {
@@ -199,10 +235,61 @@ impl<'m> Expander<'m> {
             },
         );
         launch.device.extend(quote!(let #field = *#field;));
-        if let Role::Owned(footprint) = role {
-            let built = FootprintCode { construct, body, footprint, invariants }.build();
-            launch.host.extend(quote!(let #proof = #built; let #proof = unsafe { #handle.prove(#item, #proof, #field.mapped()) };));
+        if let Some(footprint) = variable.footprint() {
+            let built = FootprintCode { construct, body, number, footprint, invariants }.build();
+            launch.host.extend(quote!(let #proof = #built;));
+            if footprint.table.is_some() {
+                launch.host.extend(quote!(let #hull = #proof.hull();));
+                launch.pass_copy(hull);
+            }
+            launch
+                .host
+                .extend(quote!(let #proof = unsafe { #handle.prove(#item, #proof, #field.mapped()) };));
             launch.pass_copy(proof);
+        } else if variable.is_disjoint() {
+            let trips = trips(construct);
+            let zeroed = launch.zeroed(&format!("the marks of {}", mapping.name), span);
+            launch.host.extend(quote! {
+                let #marks = unsafe { ::omp::__private::Marks::new(#field.mapped(), #marks, ::omp::__private::total(#trips), #zeroed) };
+            });
+            launch.pass_copy(marks);
+        }
+    }
+
+    /// Allocates the marks that the kernel's `parallel_for`s need. `level` is that of the kernel's own code.
+    fn add_team_marks(&self, launch: &mut Launch, level: usize) {
+        let construct = launch.construct;
+        for lender in self.model.lenders(construct.id) {
+            let elements = match lender {
+                Lender::Variable(number) => nth_local("variable", construct.id, number),
+                Lender::Source { axis, number } => source_local(construct, axis, number),
+            };
+            let marks = team_marks(construct.id, lender);
+            let zeroed = launch.zeroed("the marks of `disjoint`", construct.span);
+            launch.host.extend(quote!(let #marks = unsafe { ::omp::__private::TeamMarks::new(#elements.addresses(), #level, #zeroed) };));
+            launch.pass_copy(marks);
+        }
+    }
+
+    /// Has another kernel check the offsets of ragged rows first. All the variables must have been opened.
+    fn check_offsets(&self, launch: &mut Launch, body: &Body) {
+        let (mut checks, mut counts) = (TokenStream::new(), Vec::new());
+        for (n, variable) in body.variables.iter().enumerate() {
+            let Some(table) = variable.footprint().and_then(|footprint| footprint.table.as_ref()) else {
+                continue;
+            };
+            let [offsets, hull] = ["offsets", "hull"].map(|it| nth_local(it, launch.construct.id, n));
+            let complaint = complaint(&variable.place, table);
+            checks.extend(
+                quote_spanned!(variable.surest_write().span()=> #offsets.check_in_kernel(#complaint);),
+            );
+            counts.push(quote!(#hull[1].abs_diff(#hull[0]) as usize));
+            launch.device.extend(self.offsets_in_kernel(body, table, [offsets, hull]));
+        }
+        if !counts.is_empty() {
+            let opens = &launch.device;
+            launch.check = Some((quote!(#opens #checks), counts));
+            launch.device.extend(quote!(::omp::__private::require_checked_offsets();));
         }
     }
 
@@ -299,6 +386,7 @@ impl<'m> Expander<'m> {
         }
         launch.pass_copy(local("spaces", id));
         launch.pass_copy(local("invariants", id));
+        samples::needed(construct, body).into_iter().for_each(|(_, samples)| launch.pass_copy(samples));
         let active = if teams == Teams::Distribute { quote!(Alone) } else { quote!(whole_team()) };
         launch.device.extend(quote! {
             let __omp_active = ::omp::__private::ActiveThreads::#active;
@@ -315,6 +403,11 @@ impl<'m> Expander<'m> {
                 _ => self.capture_indexed(&mut launch, n, body, &invariants),
             }
         }
+        self.add_team_marks(&mut launch, usize::from(teams != Teams::Distribute));
+        self.scoped(|this| {
+            this.stand_ins = launch.stand_ins.clone();
+            this.check_offsets(&mut launch, body);
+        });
         if !body.criticals.is_empty() {
             let item = emit::item("the lock of `critical`", construct.span, None);
             launch.before.extend(quote!(let mut #lock = ::omp::__private::Lock::default();));
@@ -396,6 +489,7 @@ impl<'m> Expander<'m> {
             };
             launch.stand_ins.push(StandIn { place: place.clone(), local, access });
         }
+        self.add_team_marks(&mut launch, 0);
         self.stand_ins = launch.stand_ins.clone();
         let statements = self.statements(&region.statements);
         let inline = emit::inline();

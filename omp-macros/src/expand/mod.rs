@@ -11,8 +11,10 @@ mod header;
 mod invariants;
 mod kernel;
 mod parallel_for;
+mod proxy;
 mod region;
 mod rewrite;
+mod samples;
 mod thread;
 
 use crate::{

@@ -1,17 +1,23 @@
 //! `parallel_for`: a loop over a team's threads, which borrows the main thread's locals.
 
 use super::{
-    Expander, emit, footprint::FootprintCode, header::trips, invariants::Invariants, local, nth_local,
+    Expander, emit,
+    footprint::FootprintCode,
+    header::trips,
+    invariants::Invariants,
+    local, nth_local,
+    proxy::{complaint, team_marks},
 };
 use crate::{
     model::{
         Role,
         body::{Body, Reduction},
+        ownership::Rule,
     },
-    syntax::tree::Construct,
+    syntax::{place::Place, tree::Construct},
 };
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::Ident;
 
 /// The code for reductions: before the region, at the start and the end of each thread's part, and after it.
@@ -26,8 +32,28 @@ struct Phases {
 }
 
 impl<'m> Expander<'m> {
-    /// Borrows the variables that the loop writes.
-    fn lend(&mut self, construct: &'m Construct, body: &Body, invariants: &Invariants) -> TokenStream {
+    /// Binds the `TeamLoop` of a variable under `disjoint`.
+    fn start_marks(&self, construct: &'m Construct, number: usize, place: &Place) -> TokenStream {
+        let [marks, room] = ["marks", "room"].map(|it| nth_local(it, construct.id, number));
+        let trips = trips(construct);
+        let start = |made| quote!(let #marks = #made; let #marks = unsafe { #marks.start(::omp::__private::total(#trips)) };);
+        if let Some((kernel, lender)) = self.model.lender(construct, place) {
+            return start(team_marks(kernel, lender).into_token_stream());
+        }
+        let seen = self.place(place);
+        let rest =
+            start(quote_spanned!(place.span()=> ::omp::__private::HasLocalMarks::marks(&#seen, &mut #room)));
+        quote_spanned!(place.span()=> let mut #room = ::omp::__private::HasLocalMarks::room(&#seen); #rest)
+    }
+
+    /// Borrows the variables that the loop writes. It adds to the `conditions` for running in parallel.
+    fn lend(
+        &mut self,
+        construct: &'m Construct,
+        body: &Body,
+        invariants: &Invariants,
+        conditions: &mut TokenStream,
+    ) -> TokenStream {
         let mut code = TokenStream::new();
         for (n, variable) in body.variables.iter().enumerate() {
             let seen = self.place(&variable.place);
@@ -43,17 +69,34 @@ impl<'m> Expander<'m> {
                 }
                 Role::Unowned | Role::Owned(_) => {
                     code.extend(self.check_container(construct, variable));
+                    code.extend(
+                        variable.is_disjoint().then(|| self.start_marks(construct, n, &variable.place)),
+                    );
                     quote_spanned!(span=> #seen.__omp_lend())
                 }
                 _ => continue,
             };
             let value = emit::with_traits(value);
             code.extend(quote!(let #lent = #value;));
-            if let Role::Owned(footprint) = &variable.role {
-                let built = FootprintCode { construct, body, footprint, invariants }.build();
-                let name = variable.place.to_string();
-                let proof = nth_local("proof", construct.id, n);
-                code.extend(quote_spanned!(construct.span=> let #proof = #built.prove_or_panic(#name);));
+            let [proof, offsets, marks] =
+                ["proof", "offsets", "marks"].map(|it| nth_local(it, construct.id, n));
+            match variable.ownership().map(|ownership| &ownership.rule) {
+                Some(Rule::Proved(footprint)) => {
+                    let built = FootprintCode { construct, body, number: n, footprint, invariants }.build();
+                    let name = variable.place.to_string();
+                    code.extend(quote_spanned!(construct.span=> let #proof = #built.prove_or_panic(#name);));
+                    if let Some(table) = &footprint.table {
+                        let complaint = complaint(&variable.place, table);
+                        let table = self.place(table);
+                        code.extend(quote_spanned!(span=> let #offsets = {
+                            use ::omp::__private::Table as _;
+                            ::omp::__private::Offsets::new(#table.__omp_table(), #built.hull()).check_in_team(#complaint)
+                        };));
+                    }
+                }
+                Some(Rule::Disjoint) => conditions.extend(quote!(&& #marks.is_checked())),
+                Some(Rule::Serial) => conditions.extend(quote!(&&false)),
+                None => {}
             }
         }
         if !body.criticals.is_empty() {
@@ -139,8 +182,8 @@ impl<'m> Expander<'m> {
             (TokenStream::new(), quote_spanned!(source.span=> ::omp::__private::Source::in_place(#view)))
         });
         let invariants = self.invariants(construct, body);
-        let lent = self.lend(construct, body, &invariants);
         let mut phases = Phases::default();
+        let lent = self.lend(construct, body, &invariants, &mut phases.conditions);
         for (number, reduction) in body.active_reductions().enumerate() {
             self.reduce_in_region(construct, number, reduction, &mut phases);
         }

@@ -1,6 +1,9 @@
 //! The walk that copies the user's code, with the stand-ins and the edits of the constructs around it.
 
-use super::{Expander, Owner, emit, is_offload, local};
+use super::{
+    Expander, Owner, emit, is_offload, local,
+    proxy::{IndexEdit, edit_index, projection},
+};
 use crate::{
     analysis::{
         collect::{Taken, moved_by},
@@ -8,7 +11,7 @@ use crate::{
     },
     model::Plan,
     syntax::{
-        attributes, attributes_mut, bindings,
+        attributes, attributes_mut, bare, bindings,
         directive::Kind,
         macro_call::{Grammar, MacroCall, map_words},
         place::Place,
@@ -59,11 +62,9 @@ pub(super) enum Access {
 /// A change to the expression, or the variable, with some id.
 #[derive(Clone)]
 pub(super) enum Edit<'m> {
-    /// Wraps an index with these arguments of `hint`. If it `is_paired`, two indices become one.
-    Hint {
-        arguments: TokenStream,
-        is_paired: bool,
-    },
+    Index(IndexEdit),
+    /// Makes a call only where this gives `None`.
+    Recall(TokenStream),
     /// Keeps a loop's counter under a name that nothing can hide.
     Counter,
     /// Checks the ends of a range against these values, for the variable of this name.
@@ -303,11 +304,23 @@ impl<'m> Expander<'m> {
                 match &*method.to_string() {
                     "len" => quote_spanned!(span=> ::omp::__private::Extent::extent(&#proxy)),
                     "is_empty" => quote_spanned!(span=> (::omp::__private::Extent::extent(&#proxy) == 0)),
-                    _ => quote_spanned!(span=> ::omp::__private::Tiled::#method(&#proxy)),
+                    _ => quote_spanned!(span=> ::omp::__private::Tiled::#method(#proxy.__omp_storage())),
                 }
             }
             _ => return None,
         })
+    }
+
+    /// `x[i]`, if `expr` is `x[i].a.b` and the index is to take in just those fields.
+    fn without_projected_fields(&self, expr: &Expr) -> Option<Expr> {
+        let (mut base, mut fields) = (expr, 0);
+        while let Expr::Field(field) = base {
+            (base, fields) = (bare(&field.base), fields + 1);
+        }
+        let edits = self.edits_of(id_of(attributes(base)).filter(|_| fields > 0)?);
+        let mut element = projection(&edits).filter(|(count, _)| *count == fields).map(|_| base.clone())?;
+        attributes_mut(&mut element)?.extend_from_slice(attributes(expr));
+        Some(element)
     }
 
     fn descend(&mut self, expr: &mut Expr) {
@@ -340,25 +353,11 @@ impl<'m> Expander<'m> {
 /// Makes a change to an expression whose parts have been expanded.
 fn apply(edit: &Edit, expr: &mut Expr) {
     match (edit, expr) {
-        (Edit::Hint { arguments, is_paired }, Expr::Index(outer)) => {
-            let hinted = |index: &dyn ToTokens| quote!(::omp::__private::hint(#arguments, #index));
-            let mut base = &mut *outer.expr;
-            while let Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) =
-                base
-            {
-                base = expr;
-            }
-            match base {
-                Expr::Index(inner) if *is_paired => {
-                    let row = &inner.index;
-                    let column = &outer.index;
-                    let pair = hinted(&quote!([#row, #column]));
-                    (outer.expr, *outer.index) =
-                        (inner.expr.clone(), Expr::Verbatim(quote!(#pair.__omp_in_row())));
-                }
-                Expr::Index(inner) => *inner.index = Expr::Verbatim(hinted(&inner.index)),
-                _ => *outer.index = Expr::Verbatim(hinted(&outer.index)),
-            }
+        (Edit::Recall(recalled), call) => {
+            *call = Expr::Verbatim(quote!((match #recalled {
+                ::core::option::Option::Some(__omp_value) => __omp_value,
+                ::core::option::Option::None => #call,
+            })))
         }
         (Edit::CheckRange(expected, name), Expr::Range(range)) => {
             for (bound, expected) in [&mut range.start, &mut range.end].into_iter().zip(expected) {
@@ -380,6 +379,9 @@ fn apply(edit: &Edit, expr: &mut Expr) {
 
 impl VisitMut for Expander<'_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if let Some(element) = self.without_projected_fields(expr) {
+            *expr = element;
+        }
         let edits = id_of(attributes(expr)).map_or(Vec::new(), |id| self.edits_of(id));
         if let Some(tokens) = self.replacement(expr, &edits) {
             let others = attributes(expr).iter().filter(|attribute| !is_tag(attribute));
@@ -395,7 +397,10 @@ impl VisitMut for Expander<'_> {
             });
         } else {
             self.descend(expr);
-            edits.iter().for_each(|edit| apply(edit, expr));
+            match expr {
+                Expr::Index(index) => edit_index(&edits, index),
+                _ => edits.iter().for_each(|edit| apply(edit, expr)),
+            }
         }
     }
 

@@ -1,48 +1,17 @@
 //! One thread's code in a parallel construct, and what a kernel and a `parallel_for` both need around it.
 
 use super::{
-    Expander, emit,
-    footprint::FootprintCode,
-    header::trips,
-    invariants::Invariants,
-    local, nth_local,
-    rewrite::{Access, Edit, StandIn},
+    Expander, emit, header::trips, invariants::Invariants, local, nth_local, proxy::Proxies, rewrite::Edit,
 };
 use crate::{
-    analysis::{jumps::Way, uses::Form},
-    model::{
-        Captured, Role,
-        body::{Body, Reduction},
-    },
+    analysis::jumps::Way,
+    model::body::{Body, Reduction},
     syntax::{clauses::Operator, tree::Construct},
 };
 use proc_macro2::TokenStream;
 use quote::quote;
 
 impl<'m> Expander<'m> {
-    /// Compiles only if the loop's uses of a variable mean on its proxy what they mean on the variable.
-    pub(super) fn check_container(&self, construct: &'m Construct, variable: &Captured) -> TokenStream {
-        let mut outer = self.model.bodies_around(construct).flat_map(|body| &body.variables);
-        if outer.any(|outer| outer.place == variable.place && matches!(outer.role, Role::Owned(_))) {
-            return TokenStream::new();
-        }
-        let seen = self.place(&variable.place);
-        let uses = &variable.uses;
-        let index = uses
-            .iter()
-            .find(|used| matches!(used.form, Form::Indexed(_) | Form::Atomic { is_indexed: true, .. }));
-        let mut checks = TokenStream::from_iter(index.map(|used| emit::check_index(&seen, used.span())));
-        for name in ["len", "is_empty"] {
-            checks.extend(uses.iter().find_map(|used| match &used.form {
-                Form::Measured(method, _) if method == name => {
-                    Some(emit::check_method(&seen, Some(method), used.span()))
-                }
-                _ => None,
-            }));
-        }
-        checks
-    }
-
     /// As `check_container`, for the array of a reduction.
     pub(super) fn check_array(&mut self, reduction: &Reduction) -> TokenStream {
         let array = self.expr(&reduction.clause.expr);
@@ -81,7 +50,7 @@ impl<'m> Expander<'m> {
         quote!(::omp::__private::Reducer::new(#like, ::omp::__private::operators::#operator, #identity, move #combine))
     }
 
-    /// Builds the footprints, and binds `__omp_work` to a closure for one iteration, or else runs the block.
+    /// Binds `__omp_work` to a closure for one iteration, or else runs the block.
     /// `writer` is the iteration that `sim` hears of at a scatter.
     pub(super) fn thread(
         &mut self,
@@ -92,35 +61,8 @@ impl<'m> Expander<'m> {
     ) -> TokenStream {
         let id = construct.id;
         let nest = &construct.nest;
-        let [mut footprints, mut proxies, mut last_uses] = <[TokenStream; 3]>::default();
-        for (n, Captured { place, role, uses, .. }) in body.variables.iter().enumerate() {
-            let lent = nth_local("variable", id, n);
-            let name = place.to_string();
-            let sharing = local("sharing", id);
-            let proxy = match role {
-                Role::Owned(footprint) => {
-                    let code = FootprintCode { construct, body, footprint, invariants };
-                    let built = code.build();
-                    let footprint = nth_local("footprint", id, n);
-                    let proof = nth_local("proof", id, n);
-                    footprints.extend(quote!(let #footprint = #built;));
-                    self.edits.extend(code.edits(&name));
-                    quote!(Owned::new(&#lent, #name, (&#footprint, #proof), __omp_at))
-                }
-                Role::Unowned => quote!(Unowned::new(&#lent, #name, #sharing, #writer)),
-                _ => continue,
-            };
-            self.edits.extend(uses.iter().filter_map(|used| match used.form {
-                Form::Measured(_, call) => Some((call, Edit::Measure)),
-                Form::Atomic { statement, .. } => Some((statement, Edit::Shared)),
-                _ => None,
-            }));
-            let local = place.local();
-            proxies
-                .extend(quote!(#[allow(unused_mut)] let mut #local = unsafe { ::omp::__private::#proxy };));
-            let stand_in = StandIn { place: place.clone(), local, access: Access::Itself };
-            last_uses.extend(self.stand_ins.push_mut(stand_in).last_use());
-        }
+        let Proxies { before, start, end } = self.proxies(construct, body, invariants, writer);
+        let at = self.recall_samples(construct, body);
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
         for (n, Reduction { clause, found }) in body.active_reductions().enumerate() {
@@ -147,13 +89,13 @@ impl<'m> Expander<'m> {
         let items = TokenStream::from_iter(items);
         let statements = self.statements(&nest.body);
         let code =
-            quote!({ #proxies #items let () = { #statements }; #last_uses ::omp::__private::EndOfIteration });
+            quote!({ #at #start #items let () = { #statements }; #end ::omp::__private::EndOfIteration });
         let trips = trips(construct);
         let inline = emit::inline();
         match nest.axes.is_empty() {
             true => quote!(::omp::__private::block(#inline || #code);),
             false => {
-                quote!(#footprints let __omp_work = ::omp::__private::iteration(#trips, #inline |__omp_at| #code);)
+                quote!(#before let __omp_work = ::omp::__private::iteration(#trips, #inline |__omp_at| #code);)
             }
         }
     }

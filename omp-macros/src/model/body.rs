@@ -1,6 +1,11 @@
 //! The body of a parallel construct: how its threads share each variable.
 
-use super::{Captured, Mapping, Model, Role, footprint::Footprint};
+use super::{
+    Captured, Mapping, Model, Role,
+    fields::Fields,
+    footprint::{Footprint, Nest},
+    ownership::{Ownership, Rule},
+};
 use crate::{
     analysis::{
         collect::uses,
@@ -49,32 +54,30 @@ impl<'t> Body<'t> {
                 })
         };
         let found = Vec::from_iter(all.found.iter().filter(is_own));
-        let mut variables =
-            Captured::all(tree, &found, Users::Many, |place| Mapping::of(tree, region, construct, place));
+        let mut variables = Captured::all(tree, &found, Users::Many, &construct.clauses.disjoint, |place| {
+            Mapping::of(tree, region, construct, place)
+        });
 
         // A `critical` block may change what looks like a fixed bound.
         let may_skip_uploads = region.is_some() && !found.iter().any(|used| used.form == Form::Critical);
+        let written = variables.iter().filter(|it| !it.writes.is_empty()).map(|it| it.place.clone());
+        let written = written.chain(reductions.iter().map(|it| it.item.place.clone())).collect();
+        let loops = Nest { tree, all: &all, axes: nest.axes.len(), written, may_skip_uploads };
         for variable in variables.iter_mut().filter(|variable| !variable.writes.is_empty()) {
-            let has = |is_form: fn(&Form) -> bool| variable.uses.iter().any(|used| is_form(&used.form));
             variable.role = if variable.whole_beside_written_part().is_some() {
                 Role::Racy
-            } else if has(|form| *form == Form::Critical) {
+            } else if variable.uses.iter().any(|used| used.form == Form::Critical) {
                 Role::Critical
-            } else if has(|form| matches!(form, Form::Atomic { .. } | Form::Scattered)) {
+            } else if variable.uses.iter().any(Use::is_unowned) {
+                let depth = variable.uses.iter().find_map(Use::index).map(|index| index.depth());
+                let is_by_field = !variable.uses.iter().any(|used| used.form == Form::Scattered);
+                variable.fields = depth.filter(|_| is_by_field).and_then(|depth| Fields::of(variable, depth));
                 Role::Unowned
             } else if variable.surest_write().index().is_none() || nest.axes.is_empty() {
                 Role::Racy
             } else {
-                let is_paired = |it: &Captured| {
-                    it.place == variable.place && matches!(&it.role, Role::Owned(outer) if outer.is_paired)
-                };
-                Role::Owned(Footprint::of(
-                    variable,
-                    &all,
-                    nest.axes.len(),
-                    outer().any(is_paired),
-                    may_skip_uploads,
-                ))
+                let around = outer().filter(|it| it.place == variable.place).find_map(Captured::ownership);
+                Role::Owned(Ownership::of(variable, construct, &loops, around))
             };
         }
 
@@ -115,14 +118,35 @@ impl<'t> Body<'t> {
         self.active_reductions().any(Reduction::is_ordered)
     }
 
+    /// The counter of the inner loop with this number.
+    pub fn counter_of(&self, number: usize) -> Id {
+        self.uses.loops[number].counter.as_ref().expect("a term names only a loop that has a counter").0
+    }
+
     pub fn footprints(&self) -> impl Iterator<Item = &Footprint> {
-        self.variables
-            .iter()
-            .filter_map(|it| if let Role::Owned(footprint) = &it.role { Some(footprint) } else { None })
+        self.variables.iter().filter_map(Captured::footprint)
     }
 }
 
 impl Captured<'_> {
+    pub fn ownership(&self) -> Option<&Ownership> {
+        if let Role::Owned(ownership) = &self.role { Some(ownership) } else { None }
+    }
+
+    pub fn footprint(&self) -> Option<&Footprint> {
+        if let Rule::Proved(footprint) = &self.ownership()?.rule { Some(footprint) } else { None }
+    }
+
+    pub fn is_disjoint(&self) -> bool {
+        self.ownership().is_some_and(|it| matches!(it.rule, Rule::Disjoint))
+    }
+
+    /// How many coordinates its indices have.
+    pub fn rank(&self) -> usize {
+        let first = self.uses.iter().find_map(Use::index).map_or(1, |index| index.brackets[0].rank());
+        first.max(self.ownership().map_or(1, |it| it.depth))
+    }
+
     /// The first of the writes that are most certainly such. There must be one.
     pub fn surest_write(&self) -> &Use {
         self.writes.iter().min_by_key(|used| std::cmp::Reverse(used.effect)).expect("it is written")
@@ -136,7 +160,7 @@ impl Captured<'_> {
 
     /// Whether an `atomic` works on the variable itself, which is then seen as a slice of one.
     pub fn is_single_atomic(&self) -> bool {
-        self.uses.iter().any(|used| matches!(used.form, Form::Atomic { is_indexed: false, .. }))
+        self.uses.iter().any(|used| matches!(used.form, Form::Atomic { indices: 0, .. }))
     }
 }
 

@@ -1,17 +1,23 @@
 //! Which elements of a variable each iteration touches, for a variable that a loop writes by index.
 
-use super::Captured;
+use super::{
+    Captured,
+    fields::{Fields, Portion},
+};
 use crate::{
     analysis::{
-        affine::{Bounds, Subscript, Term},
-        methods::is_among,
-        uses::{Effect, Index, Loop, Uses},
+        affine::{Bounds, Subscript, Term, may_vary},
+        collect::uses,
+        uses::{Effect, Index, Loop, Use, Uses},
     },
-    syntax::tree::Id,
+    syntax::{
+        place::Place,
+        tree::{Id, Tree},
+    },
 };
 use proc_macro2::Span;
 use std::collections::BTreeSet;
-use syn::{Expr, visit::Visit};
+use syn::Stmt;
 
 /// The runtime's limit.
 const MAX_DIMENSIONS: usize = 8;
@@ -25,14 +31,15 @@ pub enum Intent {
     Overwrite,
 }
 
+#[derive(Default)]
 pub struct Footprint {
     /// The numbers of the inner loops that the subscripts depend on.
     pub inner: BTreeSet<usize>,
     pub entries: Vec<Entry>,
-    /// Whether `x[i][j]` is one index of two coordinates, so that iterations can share a row.
-    pub is_paired: bool,
-    /// Each `x[..]`, with the number of its entry if it has one.
-    pub accesses: Vec<(Id, Option<usize>)>,
+    /// If the subscripts count ragged rows: the table of their offsets.
+    pub table: Option<Place>,
+    /// The first index of each use that has an entry, with its number, and whether the use surely lies in it.
+    pub accesses: Vec<(Id, usize, bool)>,
     pub faults: Vec<(Span, Fault)>,
 }
 
@@ -46,8 +53,9 @@ pub struct Entry {
 /// Why a use cannot be part of a footprint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    WholeRow,
     NotAffine,
+    /// It calls a helper, which sampling might call where the serial program does not.
+    Unsampled,
     SameElement,
 }
 
@@ -74,28 +82,11 @@ pub fn terms_behind<'a>(subscript: &'a Subscript, loops: &'a [Loop]) -> Vec<&'a 
     subscript.terms().into_iter().chain(inner).collect()
 }
 
-fn moves_with_iteration(subscript: &Subscript, loops: &[Loop]) -> bool {
+pub(super) fn moves_with_iteration(subscript: &Subscript, loops: &[Loop]) -> bool {
     terms_behind(subscript, loops)
         .into_iter()
         .flat_map(Term::leaves)
         .any(|leaf| matches!(leaf, Term::Counter { .. }))
-}
-
-/// Whether `expr` calls something that may give another value in the kernel than on the host.
-fn may_vary(expr: &Expr) -> bool {
-    struct Find(bool);
-    impl Visit<'_> for Find {
-        fn visit_expr(&mut self, expr: &Expr) {
-            self.0 |= match expr {
-                Expr::MethodCall(call) => !is_among(&call.method, "len min max div_ceil"),
-                _ => matches!(expr, Expr::Call(_)),
-            };
-            syn::visit::visit_expr(self, expr);
-        }
-    }
-    let mut find = Find(false);
-    find.visit_expr(expr);
-    find.0
 }
 
 /// Whether the loop with this number takes every value in its bounds. The kernel checks that they are the bounds
@@ -106,69 +97,114 @@ fn runs_fully(all: &Uses, number: usize) -> bool {
     bounds.exact_range.is_some() && !invariants.any(|n| may_vary(&all.invariants[n].expr))
 }
 
-impl Footprint {
-    /// `is_paired` if the enclosing loop's footprint is.
-    pub(super) fn of(
-        variable: &Captured,
-        all: &Uses,
-        axes: usize,
-        is_paired: bool,
-        may_overwrite: bool,
-    ) -> Footprint {
-        let is_write = |index: &Index| {
-            variable.writes.iter().any(|write| write.index().is_some_and(|it| it.id == index.id))
+/// A parallel loop, as its footprints need it.
+pub(super) struct Nest<'a> {
+    pub tree: &'a Tree,
+    pub all: &'a Uses,
+    pub axes: usize,
+    /// All that it writes.
+    pub written: Vec<Place>,
+    pub may_skip_uploads: bool,
+}
+
+impl Nest<'_> {
+    fn is_written(&self, place: &Place) -> bool {
+        self.written.iter().any(|written| written.overlaps(place))
+    }
+
+    /// Whether the serial program surely makes each call that taking this sample makes.
+    fn can_sample(&self, number: usize) -> bool {
+        let sample = &self.all.samples[number];
+        let is_rectangular = |&number: &usize| {
+            matches!(&self.all.loops[number], Loop { counter: Some((_, bounds)), is_jumped: false }
+                if bounds.exact_range.is_some() && bounds.fixed_range.is_some() && bounds.step == Term::Literal(1))
         };
+        let arguments = uses(self.tree, Id::MAX, &[], &[Stmt::Expr(sample.call.clone(), None)]).found;
+        sample.site.is_some()
+            && sample.loops.iter().all(is_rectangular)
+            && !arguments.iter().any(|used| used.form.may_change() && self.is_written(&used.place))
+    }
+
+    /// The elements that the first `depth` brackets of `index` name.
+    pub fn subscript(&self, index: &Index, depth: usize) -> Result<Subscript, Fault> {
+        let subscript = index.subscript(depth).ok_or(Fault::NotAffine)?;
+        let can_sample = samples_of(&subscript).all(|number| self.can_sample(number));
+        if can_sample { Ok(subscript) } else { Err(Fault::Unsampled) }
+    }
+
+    /// The rows of `table` that `index` lies in, and whether it surely does.
+    fn rows(&self, index: &Index, table: &Place) -> Result<(Subscript, bool), Fault> {
+        let span = index.origin.span(&self.all.spans).filter(|[start, _]| start.table == *table);
+        let span @ [start, end] = span.ok_or(Fault::NotAffine)?;
+        let rows = match end.row == start.row.clone().plus(Term::Literal(1)) {
+            true => Subscript::Element(start.row.clone()),
+            false => Subscript::Range(start.row.clone(), end.row.clone()),
+        };
+        Ok((rows, index.origin.is_exactly(span)))
+    }
+}
+
+pub fn samples_of(subscript: &Subscript) -> impl Iterator<Item = usize> {
+    subscript.terms().into_iter().flat_map(Term::samples)
+}
+
+impl Footprint {
+    /// Each element is found by `depth` brackets.
+    pub(super) fn of(variable: &Captured, nest: &Nest, depth: usize) -> Footprint {
+        let all = nest.all;
+        let written = || variable.writes.iter().filter_map(Use::index);
+        let is_write = |index: &Index| written().any(|write| write.id() == index.id());
         let mut indexed = Vec::from_iter(variable.uses.iter().filter_map(|used| Some((used, used.index()?))));
+        indexed.retain(|(_, index)| {
+            index.depth() >= depth
+                && Fields::of_use(variable.fields.as_ref(), index).0 != Portion::UnwrittenField
+        });
         // Writes go first, as they must have room.
         indexed.sort_by_key(|(_, index)| !is_write(index));
 
-        let shares_rows = |index: &Index| {
-            let first_moves =
-                index.first.as_ref().is_some_and(|first| moves_with_iteration(first, &all.loops));
-            matches!(index.second, Some(Some(_)))
-                && (axes > 1 || !first_moves || index.is_in_nested_construct)
-        };
-        let is_paired = is_paired || indexed.iter().any(|(_, index)| is_write(index) && shares_rows(index));
-        let is_never_read =
-            indexed.iter().all(|(used, index)| used.effect == Effect::Write && index.is_assignment);
-        let may_overwrite = may_overwrite && is_never_read && !all.may_skip;
+        let is_never_read = variable.fields.is_none()
+            && indexed.iter().all(|(used, index)| used.effect == Effect::Write && index.is_assignment);
+        let may_overwrite = nest.may_skip_uploads && is_never_read && !all.may_skip;
+        let table =
+            written().find_map(|index| index.origin.span(&all.spans)).map(|[start, _]| start.table.clone());
+        let table = table.filter(|table| depth == 1 && !nest.is_written(table));
+        // Only the helpers that give the written indices are known to give integers.
+        let written_samples = written().filter_map(|index| index.subscript(depth));
+        let helpers = Vec::from_iter(written_samples.flat_map(|it| Vec::from_iter(samples_of(&it))));
+        let is_helper = |n: usize| helpers.iter().any(|&it| all.samples[it].callee == all.samples[n].callee);
 
-        let (inner, entries, accesses, faults) = Default::default();
-        let mut footprint = Footprint { inner, entries, is_paired, accesses, faults };
+        let mut footprint = Footprint { table, ..Footprint::default() };
         for (used, index) in indexed {
-            let subscript = match (is_paired, &index.first, &index.second) {
-                (false, first, _) => first.clone(),
-                (true, Some(Subscript::Element(row)), Some(Some(column))) => {
-                    Some(Subscript::of_pair(row.clone(), column.clone()))
-                }
-                (true, _, Some(_)) => None,
-                (true, _, None) => {
-                    footprint.faults.push((used.span(), Fault::WholeRow));
-                    continue;
-                }
+            let subscript = match &footprint.table {
+                Some(table) => nest.rows(index, table),
+                None => nest.subscript(index, depth).map(|subscript| (subscript, true)),
             };
-            let entry = subscript.map(|subscript| {
+            let entry = subscript.and_then(|(subscript, is_sure)| {
                 let loops = loops_of(subscript.terms(), &all.loops);
-                let is_everywhere =
-                    index.loops.iter().all(|number| loops.contains(number) && runs_fully(all, *number));
+                if nest.axes + footprint.inner.union(&loops).count() > MAX_DIMENSIONS
+                    || !samples_of(&subscript).all(is_helper)
+                {
+                    return Err(Fault::NotAffine);
+                } else if is_write(index) && !moves_with_iteration(&subscript, &all.loops) {
+                    return Err(Fault::SameElement);
+                }
+                let is_everywhere = footprint.table.is_none()
+                    && samples_of(&subscript).next().is_none()
+                    && index.loops.iter().all(|number| loops.contains(number) && runs_fully(all, *number));
                 let intent = match is_write(index) {
                     false => Intent::Read,
-                    true if may_overwrite && index.second.is_none() && is_everywhere => Intent::Overwrite,
+                    true if may_overwrite && is_everywhere => Intent::Overwrite,
                     true => Intent::Write,
                 };
-                Entry { subscript, intent, loops }
+                Ok((Entry { subscript, intent, loops }, is_sure || is_write(index)))
             });
-            let entry =
-                entry.filter(|entry| axes + footprint.inner.union(&entry.loops).count() <= MAX_DIMENSIONS);
-            let fault = match &entry {
-                None => Some(Fault::NotAffine),
-                Some(entry) => {
-                    (!moves_with_iteration(&entry.subscript, &all.loops)).then_some(Fault::SameElement)
+            match entry {
+                Ok((entry, is_sure)) => {
+                    let number = footprint.add(entry);
+                    footprint.accesses.push((index.id(), number, is_sure));
                 }
-            };
-            footprint.faults.extend(fault.filter(|_| is_write(index)).map(|fault| (used.span(), fault)));
-            let number = entry.map(|entry| footprint.add(entry));
-            footprint.accesses.push((index.id, number));
+                Err(fault) => footprint.faults.extend(is_write(index).then(|| (used.span(), fault))),
+            }
         }
         footprint
     }

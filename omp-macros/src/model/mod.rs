@@ -3,7 +3,9 @@
 //! Building a model never fails. What cannot work is recorded as it is, for `validate` to report.
 
 pub mod body;
+pub mod fields;
 pub mod footprint;
+pub mod ownership;
 pub mod scope;
 
 use crate::{
@@ -22,7 +24,7 @@ use crate::{
 use body::Body;
 use proc_macro2::Span;
 use scope::Kept;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Model<'t> {
     pub tree: &'t Tree,
@@ -61,6 +63,8 @@ pub struct Captured<'t> {
     pub uses: Vec<Use>,
     /// Those that count as writes.
     pub writes: Vec<Use>,
+    /// If iterations read some fields of its elements while they write others.
+    pub fields: Option<fields::Fields>,
 }
 
 pub enum Role {
@@ -69,14 +73,25 @@ pub enum Role {
     Function,
     /// The one thread of a kernel writes it.
     Exclusive,
-    /// Iterations write it at affine indices.
-    Owned(footprint::Footprint),
+    /// Iterations write their own elements of it.
+    Owned(ownership::Ownership),
     /// Threads reach it with atomics or scatters.
     Unowned,
     /// Threads reach it in `critical` blocks.
     Critical,
     /// Threads write it in no way that keeps them apart.
     Racy,
+}
+
+/// Something that a kernel takes from the host, by its numbers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lender {
+    Variable(usize),
+    /// What a header iterates over.
+    Source {
+        axis: usize,
+        number: usize,
+    },
 }
 
 /// What the clauses say of one place.
@@ -128,20 +143,24 @@ impl<'t> Captured<'t> {
         tree: &'t Tree,
         found: &[&Use],
         users: Users,
+        disjoint: &[Place],
         mapping: impl Fn(&Place) -> Mapping<'t>,
     ) -> Vec<Captured<'t>> {
         let captured = |place: Place| {
             let uses = within(found.iter().copied(), &place);
             let variable = tree.variable(&place);
             let mapping = mapping(&place);
+            let is_disjoint = disjoint.iter().any(|named| named.contains(&place));
+            let declared = if is_disjoint { Declared::Output } else { mapping.declared() };
             let is_function = uses.iter().any(|used| used.form == Form::Called && used.place == place)
                 || (variable.sort == Sort::Function && place.fields.is_empty());
             Captured {
                 role: if is_function { Role::Function } else { Role::Read },
-                writes: writes(&uses, variable, mapping.declared(), users).into_iter().cloned().collect(),
+                writes: writes(&uses, variable, declared, users).into_iter().cloned().collect(),
                 uses: uses.into_iter().cloned().collect(),
                 place,
                 mapping,
+                fields: None,
             }
         };
         outermost(found.iter().map(|used| &used.place)).into_iter().map(captured).collect()
@@ -210,10 +229,50 @@ impl<'t> Model<'t> {
         })
     }
 
+    /// For a variable of a `parallel_for`: the kernel that it is in, and what that takes from the host and seems to
+    /// hold the variable's elements.
+    pub fn lender(&self, construct: &'t Construct, place: &Place) -> Option<(Id, Lender)> {
+        let (kernel, variables) =
+            self.tree.around(construct).find_map(|outer| match &self.plans[&outer.id] {
+                Plan::Parallel(body) if body.region.is_some() => Some((outer, &body.variables)),
+                Plan::Single(variables) => Some((outer, variables)),
+                _ => None,
+            })?;
+        let mut place = place;
+        while place.variable > kernel.id {
+            place = self.tree.lenders.get(&place.variable)?;
+        }
+        let is_written =
+            |it: &Captured| it.place == *place && matches!(it.role, Role::Owned(_) | Role::Exclusive);
+        let source = || {
+            kernel.nest.axes.iter().enumerate().find_map(|(axis, each)| {
+                let number =
+                    each.sources.iter().position(|it| Place::of(&it.expr).as_ref() == Some(place))?;
+                Some(Lender::Source { axis, number })
+            })
+        };
+        Some((kernel.id, variables.iter().position(is_written).map(Lender::Variable).or_else(source)?))
+    }
+
+    /// Those of a kernel's that its `parallel_for`s need marks for.
+    pub fn lenders(&self, kernel: Id) -> BTreeSet<Lender> {
+        let mut lenders = BTreeSet::new();
+        for construct in self.tree.constructs().filter(|it| it.kind == Kind::ParallelFor) {
+            let Some(Plan::Parallel(body)) = self.plans.get(&construct.id) else { continue };
+            let found = body
+                .variables
+                .iter()
+                .filter(|it| it.is_disjoint())
+                .filter_map(|it| self.lender(construct, &it.place));
+            lenders.extend(found.filter(|(id, _)| *id == kernel).map(|(_, lender)| lender));
+        }
+        lenders
+    }
+
     fn single(&self, region: &'t Construct) -> Vec<Captured<'t>> {
         let found = uses(self.tree, region.id, &[], &region.statements).found;
         let mapping = |place: &Place| Mapping::of(self.tree, Some(region), region, place);
-        let mut variables = Captured::all(self.tree, &Vec::from_iter(&found), Users::One, mapping);
+        let mut variables = Captured::all(self.tree, &Vec::from_iter(&found), Users::One, &[], mapping);
         for Captured { place, role, uses, writes, .. } in &mut variables {
             let is_output = uses.iter().any(|used| mapping(&used.place).declared() == Declared::Output);
             if matches!(role, Role::Read)

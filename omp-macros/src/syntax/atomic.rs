@@ -29,13 +29,14 @@ pub enum Moment {
     After,
 }
 
-/// `place`, or `*place`; then up to two indices; then fields.
+/// `place`, or `*place`; then up to three indices; then fields; then the indices of an array in the last.
 pub struct Target {
     pub written: Expr,
     pub place: Place,
     pub is_dereferenced: bool,
     pub indices: Vec<Expr>,
     pub fields: Vec<Member>,
+    pub inner_indices: Vec<Expr>,
 }
 
 pub enum Operation {
@@ -93,6 +94,7 @@ impl Target {
             is_dereferenced,
             indices: Vec::new(),
             fields: Vec::new(),
+            inner_indices: Vec::new(),
         };
         let mut target = match (Place::of(written), bare(written)) {
             (Some(place), _) => whole(place, false),
@@ -100,13 +102,14 @@ impl Target {
                 whole(Place::of(&unary.expr)?, true)
             }
             (_, Expr::Index(index)) => {
-                let mut base =
-                    Target::of(&index.expr).filter(|it| it.indices.len() < 2 && it.fields.is_empty())?;
-                base.indices.push((*index.index).clone());
+                let mut base = Target::of(&index.expr)?;
+                let is_outer = base.indices.len() < 3 && base.fields.is_empty();
+                if is_outer { &mut base.indices } else { &mut base.inner_indices }
+                    .push((*index.index).clone());
                 base
             }
             (_, Expr::Field(field)) => {
-                let mut base = Target::of(&field.base)?;
+                let mut base = Target::of(&field.base).filter(|it| it.inner_indices.is_empty())?;
                 base.fields.push(field.member.clone());
                 base
             }
@@ -198,12 +201,12 @@ impl Atomic {
                 [condition, value, rest].into_iter().chain(otherwise).map(Box::as_ref).collect()
             }
         };
-        self.target.indices.iter().chain(operands)
+        self.target.indices.iter().chain(&self.target.inner_indices).chain(operands)
     }
 
     /// All the expressions in it.
     pub fn parts(&self) -> impl Iterator<Item = &Expr> {
-        let operands = self.operands().skip(self.target.indices.len());
+        let operands = self.operands().skip(self.target.indices.len() + self.target.inner_indices.len());
         [&self.target.written]
             .into_iter()
             .chain(operands)

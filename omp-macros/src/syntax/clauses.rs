@@ -86,6 +86,8 @@ pub struct Clauses {
     pub launch_bounds: Option<(Expr, Option<Expr>)>,
     pub collapse: Option<(usize, Span)>,
     pub reductions: Vec<Reduction>,
+    /// What `disjoint` names.
+    pub disjoint: Vec<Place>,
     pub schedule: Option<Schedule>,
     pub dist_schedule: Option<Schedule>,
     pub fp: Option<Ident>,
@@ -93,6 +95,8 @@ pub struct Clauses {
     /// What `critical` names.
     pub guarded: Vec<Place>,
 }
+
+const REPEATABLE: [&str; 4] = ["map", "reduction", "is_device_ptr", "disjoint"];
 
 /// `a`, `b` or `c`
 pub fn listed(names: &[&str]) -> String {
@@ -184,7 +188,7 @@ impl Clauses {
                 let name = input.call(Ident::parse_any)?;
                 let arguments =
                     input.peek(token::Paren).then(|| input.parse::<proc_macro2::Group>()).transpose()?;
-                if seen.contains(&name) && name != "map" && name != "reduction" && name != "is_device_ptr" {
+                if seen.contains(&name) && !REPEATABLE.iter().any(|it| name == it) {
                     errors.at(name.span(), format!("`{name}` is given twice"));
                 }
                 errors.keep(clauses.add(kind, &name, arguments));
@@ -239,6 +243,7 @@ impl Clauses {
             "device" => self.device = Some(input.parse()?),
             "if" => self.condition = Some(input.parse()?),
             "is_device_ptr" => self.device_pointers.extend(list::<Place>(input)?),
+            "disjoint" => self.disjoint.extend(list::<Place>(input)?),
             "num_teams" => self.num_teams = Some(input.parse()?),
             "thread_limit" => self.thread_limit = Some(input.parse()?),
             "num_threads" => self.num_threads = Some(input.parse()?),

@@ -70,17 +70,18 @@ impl Kind {
     pub(super) fn clauses(self) -> Vec<&'static str> {
         const DATA: &[&str] = &["map", "device", "if", "fallible"];
         const TARGET: &[&str] = &["nowait", "is_device_ptr"];
+        const LOOP: &[&str] = &["collapse", "reduction", "disjoint"];
         const KERNEL: &[&str] = &["num_teams", "thread_limit", "launch_bounds", "fp", "arch"];
         match self {
             Kind::Target => [DATA, TARGET, KERNEL].concat(),
             Kind::TargetData => DATA.to_vec(),
             Kind::Teams(Teams::DistributeParallelFor) => {
-                [&["collapse", "reduction", "schedule", "dist_schedule", "num_threads"], KERNEL].concat()
+                [LOOP, &["schedule", "dist_schedule", "num_threads"], KERNEL].concat()
             }
-            Kind::Teams(Teams::Distribute) => [&["collapse", "reduction", "dist_schedule"], KERNEL].concat(),
+            Kind::Teams(Teams::Distribute) => [LOOP, &["dist_schedule"], KERNEL].concat(),
             Kind::Teams(Teams::Parallel) => [&["reduction", "num_threads"], KERNEL].concat(),
             Kind::Combined(teams) => [DATA, TARGET, &Kind::Teams(teams).clauses()].concat(),
-            Kind::ParallelFor => vec!["collapse", "reduction", "schedule", "num_threads", "if"],
+            Kind::ParallelFor => [LOOP, &["schedule", "num_threads", "if"]].concat(),
             Kind::Atomic | Kind::Critical | Kind::Unroll | Kind::TeamShared => Vec::new(),
         }
     }

@@ -46,6 +46,12 @@ impl MacroCall {
         self.written.path.segments.last().map_or(String::new(), |segment| segment.ident.to_string())
     }
 
+    /// Whether it has the name of one of std's macros that hide no jump.
+    pub fn is_standard(&self) -> bool {
+        format_position(&self.name()).is_some()
+            || !matches!(self.grammar, Grammar::List { .. } | Grammar::Words)
+    }
+
     pub(super) fn parse(parser: &mut Parser, written: Macro) -> MacroCall {
         let mut call = MacroCall { written, grammar: Grammar::Inert, expressions: Vec::new() };
         let matches = |input: ParseStream| {

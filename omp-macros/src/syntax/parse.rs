@@ -3,13 +3,13 @@
 use super::{
     Errors,
     atomic::Atomic,
-    attributes_mut, bare,
+    attributes_mut, bare, bindings,
     clauses::Clauses,
     directive::{Directive, Kind, Teams},
     header::Nest,
     macro_call::MacroCall,
     place::Place,
-    tree::{Construct, Context, Id, Node, Tree, tag},
+    tree::{Construct, Context, Id, Node, Tree, id_of, tag},
     variable::{Sort, Variable},
 };
 use proc_macro2::Span;
@@ -162,6 +162,36 @@ impl Parser<'_> {
         }
     }
 
+    /// Notes from which place each of `pattern`'s variables seems to borrow with `&mut`.
+    fn note_lenders(&mut self, pattern: &Pat, value: &Expr) {
+        let parts = if let Pat::Tuple(tuple) = pattern { Vec::from_iter(&tuple.elems) } else { Vec::new() };
+        match (bare(value), &parts[..]) {
+            _ if let Some(place) = Place::of(value) => {
+                let ids = bindings(pattern).into_iter().filter_map(|name| id_of(&name.attrs));
+                let borrowers = ids.filter(|id| self.tree.variables[id].sort.may_lend_mutably());
+                self.tree.lenders.extend(Vec::from_iter(borrowers.map(|id| (id, place.clone()))));
+            }
+            (Expr::Tuple(values), [_, ..]) => {
+                parts.iter().zip(&values.elems).for_each(|(part, value)| self.note_lenders(part, value))
+            }
+            (Expr::MethodCall(call), [first, second]) if call.method == "zip" => {
+                self.note_lenders(first, &call.receiver);
+                call.args.iter().for_each(|other| self.note_lenders(second, other));
+            }
+            (Expr::MethodCall(call), [_, item]) if call.method == "enumerate" => {
+                self.note_lenders(item, &call.receiver)
+            }
+            (
+                Expr::MethodCall(syn::ExprMethodCall { receiver: inner, .. })
+                | Expr::Reference(syn::ExprReference { expr: inner, .. })
+                | Expr::Index(syn::ExprIndex { expr: inner, .. })
+                | Expr::Unary(syn::ExprUnary { expr: inner, .. }),
+                _,
+            ) => self.note_lenders(pattern, inner),
+            _ => {}
+        }
+    }
+
     /// Adds a node, and returns what stands for it.
     fn add(&mut self, id: Id, node: Node, span: Span, mut attrs: Vec<Attribute>) -> Expr {
         self.tree.nodes.insert(id, node);
@@ -210,6 +240,7 @@ impl Parser<'_> {
             this.resolve(&mut clauses.maps, |map| &mut map.item.place);
             this.resolve(&mut clauses.reductions, |reduction| &mut reduction.item.place);
             this.resolve(&mut clauses.device_pointers, |place| place);
+            this.resolve(&mut clauses.disjoint, |place| place);
             this.resolve(&mut clauses.guarded, |place| place);
             clauses.reductions.iter_mut().for_each(|reduction| this.visit_expr_mut(&mut reduction.expr));
             let mut evaluated = Vec::new();
@@ -301,8 +332,8 @@ impl Parser<'_> {
 
     fn undirected(&mut self, expr: &mut Expr) {
         use Expr::*;
-        if let Assign(_) | Async(_) | Binary(_) | Closure(_) | Continue(_) | Index(_) | MethodCall(_)
-        | Range(_) | Return(_) = expr
+        if let Assign(_) | Async(_) | Binary(_) | Call(_) | Closure(_) | Continue(_) | Index(_)
+        | MethodCall(_) | Range(_) | Return(_) = expr
         {
             let id = self.next_id();
             attributes_mut(expr).expect("all of these have attributes").push(tag(id));
@@ -321,6 +352,7 @@ impl Parser<'_> {
                 self.scoped(|this| {
                     this.context.loops += 1;
                     this.bind(&mut each.pat, this.sort_of(&each.expr), IRREFUTABLE);
+                    this.note_lenders(&each.pat, &each.expr);
                     this.visit_block_mut(&mut each.body);
                 });
             }
@@ -455,6 +487,7 @@ impl VisitMut for Parser<'_> {
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
         let sort = local.init.as_ref().map_or(Sort::Unknown, |init| self.sort_of(&init.expr));
         self.bind(&mut local.pat, sort, local.init.as_ref().is_some_and(|init| init.diverge.is_some()));
+        local.init.iter().for_each(|init| self.note_lenders(&local.pat, &init.expr));
     }
 
     /// Items see no locals. A constant's value may be part of an index.

@@ -9,7 +9,7 @@ use quote::format_ident;
 use std::fmt;
 use syn::{Expr, Ident, Member, ext::IdentExt};
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub root: Ident,
     /// The variable that `root` names, or 0 until that is known.

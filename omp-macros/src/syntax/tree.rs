@@ -58,6 +58,8 @@ pub fn id(expr: &Expr) -> Id {
 pub struct Tree {
     pub variables: BTreeMap<Id, Variable>,
     pub nodes: BTreeMap<Id, Node>,
+    /// For a variable that seems to be a `&mut` to a part of some place: that place.
+    pub lenders: BTreeMap<Id, Place>,
 }
 
 pub enum Node {

@@ -5,11 +5,12 @@ use crate::{
     analysis::{
         collect::uses,
         jumps::Way,
-        uses::{Declared, Form},
+        uses::{Declared, Form, Index},
     },
     model::{
         Captured, Mapping, Model, Role,
         body::{Body, Reduction},
+        fields::{Fields, Portion},
         footprint::Fault,
     },
     syntax::{
@@ -135,31 +136,49 @@ fn variable(variable: &Captured, errors: &mut Errors) {
     if variable.mapping.declared() == Declared::Input {
         errors.at(write.span(), read_only(place));
     }
-    let (is_allowed, message): (fn(&Form) -> bool, _) = match &variable.role {
+    let is_unwritten =
+        |index: &Index| Fields::of_use(variable.fields.as_ref(), index).0 == Portion::UnwrittenField;
+    let (is_allowed, message): (&dyn Fn(&Form) -> bool, _) = match &variable.role {
         Role::Critical => (
-            |form| *form == Form::Critical,
+            &|form| *form == Form::Critical,
             format!(
                 "a `critical` block writes `{place}`, so every other use of it must be in `#[critical({place})]` too"
             ),
         ),
         Role::Unowned if variable.is_single_atomic() => (
-            |form| matches!(form, Form::Atomic { is_indexed: false, .. }),
+            &|form| matches!(form, Form::Atomic { indices: 0, .. }),
             format!("other threads may be writing `{place}`: use it with `#[atomic]` or `#[atomic(read)]`"),
         ),
         Role::Unowned => (
-            |form| match form {
+            &|form| match form {
                 Form::Method(name) => name == "as_ptr",
-                _ => matches!(form, Form::Atomic { .. } | Form::Scattered | Form::Measured(..)),
+                Form::Indexed(index) => is_unwritten(index),
+                _ => matches!(
+                    form,
+                    Form::Atomic { .. } | Form::Atomics(_) | Form::Scattered | Form::Measured(..)
+                ),
             },
             format!(
                 "other threads may be writing any part of `{place}`: use it with `#[atomic]` or `#[atomic(read)]`, \
-                 or with `unsafe` `scatter` and `gather`"
+                 pass it on as `{place}.as_atomic()`, or use `unsafe` `scatter` and `gather`"
             ),
         ),
-        Role::Owned(footprint) => {
-            footprint.faults.iter().for_each(|(span, fault)| errors.at(*span, explain(*fault, place)));
+        Role::Owned(ownership) => {
+            let faults = variable.footprint().into_iter().flat_map(|footprint| &footprint.faults);
+            faults.for_each(|(span, fault)| errors.at(*span, explain(*fault, place)));
+            for used in variable
+                .uses
+                .iter()
+                .filter(|used| used.index().is_some_and(|it| it.depth() < ownership.depth))
+            {
+                let element = ["[i]", "[j]", "[k]"][..ownership.depth].concat();
+                let message = format!(
+                    "iterations share the rows of `{place}`, so the loop can only use its elements, as `{place}{element}`"
+                );
+                errors.at(used.span(), message);
+            }
             (
-                |form| matches!(form, Form::Indexed(_) | Form::Measured(..)),
+                &|form| matches!(form, Form::Indexed(_) | Form::Measured(..)),
                 format!(
                     "other iterations are writing `{place}`, so this one cannot use all of it: index it, as in \
                      `{place}[i]` or `{place}[lo..hi]`"
@@ -202,15 +221,10 @@ fn race(variable: &Captured, errors: &mut Errors) {
 
 fn explain(fault: Fault, place: &Place) -> String {
     match fault {
-        Fault::WholeRow => {
-            format!(
-                "iterations share the rows of `{place}`, so the loop can only use its elements, as `{place}[i][j]`"
-            )
-        }
-        Fault::NotAffine => format!(
+        Fault::NotAffine | Fault::Unsampled => format!(
             "iterations could write the same element of `{place}`: its index is not a sum of the loops' counters \
-             times values that are fixed during the loop. Use `#[atomic]`, iterate over `{place}` with `iter_mut` or \
-             `chunks_mut`, or, if no two iterations meet, write `unsafe {{ {place}.scatter(index, value) }}`"
+             times values that are fixed during the loop. If no two iterations use one element, add the clause \
+             `disjoint({place})`, which checks that as the loop runs; if they do, use `#[atomic]`"
         ),
         Fault::SameElement => format!(
             "every iteration writes the same element of `{place}`: use `reduction`, `#[atomic]` or `#[critical({place})]`"

@@ -74,7 +74,7 @@ macro_rules! inherited {
 }
 inherited! {
     len(&) is_empty(&) iter(&) windows(&, usize) chunks(&, usize) chunks_exact(&, usize)
-    iter_mut(&mut) chunks_mut(&mut, usize) chunks_exact_mut(&mut, usize) tiles_mut(&mut, usize, [usize; 2])
+    as_atomic(&mut) iter_mut(&mut) chunks_mut(&mut, usize) chunks_exact_mut(&mut, usize) tiles_mut(&mut, usize, [usize; 2])
 }
 
 impl<T, W: Deref<Target: Buf<T>> + ?Sized> Inherited<T> for W {}

@@ -14,6 +14,7 @@ mod run;
 mod sources;
 mod speculate;
 
+pub use preparation::Extents;
 pub use reductions::Slots;
 pub use run::{Packet, body};
 pub use sources::{IntoSource, Source, narrowed};

@@ -1,10 +1,16 @@
 //! What the device does before a kernel starts, so that its loop can be checked: it clears memory, and runs other
 //! kernels. They go into the kernel's own queue, and the host does not wait for them.
 
-use super::{Item, Launch, binding::Temporary};
-use crate::plugin::{Fault, Queue, Request, Work};
+use super::{Item, Launch, Packet, binding::Temporary};
+use crate::{
+    mapped::ViewMut,
+    plugin::{Fault, Queue, Request, Work},
+};
 use omp_abi::Header;
-use omp_device::kernel::Kernel;
+use omp_device::{
+    kernel::{Directive, Kernel},
+    ownership::rows::Nesting,
+};
 use std::alloc::Layout;
 
 #[derive(Default)]
@@ -47,12 +53,35 @@ impl Launch<'_> {
         address.unwrap_or(0) as *mut u8
     }
 
-    /// Runs `kernel` first, on a grid that suits so many iterations. If it panics, a GPU still starts the launch's
-    /// own kernel, whose threads must ask `has_failed`.
+    /// Runs `body` as a kernel before the launch's own, on a grid that suits so many iterations. If it panics, a GPU
+    /// still starts the launch's own kernel, whose threads must ask `has_failed`.
     ///
     /// # Safety
-    /// `kernel` takes the argument of the launch's own, and uses it as its captures require.
-    pub unsafe fn run_first(&mut self, kernel: Kernel, iterations: usize) {
+    /// The launch is then run with `_captures` and `R` reductions, and `body` uses those captures as they require.
+    pub unsafe fn run_first<D: Directive, C, const R: usize, F: Fn(&Packet<C, R>) + Copy>(
+        &mut self,
+        _captures: &C,
+        body: F,
+        iterations: usize,
+    ) {
+        let kernel = Kernel::of::<D, Packet<C, R>, F>(body);
         self.preparation.kernels.extend((iterations != 0).then_some((kernel, iterations)));
+    }
+}
+
+/// What a loop writes with `N` coordinates, under `disjoint`.
+#[diagnostic::on_unimplemented(
+    message = "`disjoint` cannot tell apart the parts of this variable's elements",
+    note = "it can in arrays, `Vec`s and boxed slices; if one iteration has the whole element, borrow it first: `let row = &mut x[i];`"
+)]
+pub trait Extents<const N: usize> {
+    /// Its greatest length along each axis.
+    fn extents(&self) -> [usize; N];
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Nesting<N>, const N: usize> Extents<N> for ViewMut<'_, T> {
+    fn extents(&self) -> [usize; N] {
+        T::extents(self.len(), || self)
     }
 }

@@ -1,0 +1,123 @@
+//! Calls in an index. A closure of the loop's own is read through, and any other function is sampled.
+
+use super::{
+    affine::{Term, may_vary},
+    methods::is_among,
+    values::{Values, variable},
+};
+use crate::syntax::{
+    attributes, bare, last_name, same,
+    tree::{Id, id_of},
+};
+use quote::format_ident;
+use syn::{Expr, Ident, Stmt};
+
+/// A call whose arguments are affine, and so whose result may be.
+pub struct Sample {
+    /// In terms of the variables around the loop, and of a [`sampled_counter`] for each counter.
+    pub call: Expr,
+    /// The function, as it is written.
+    pub callee: String,
+    /// The numbers of the inner loops around it.
+    pub loops: Vec<usize>,
+    /// Where it is made at every point of those loops, unless one of them is cut short.
+    pub site: Option<Id>,
+}
+
+/// What stands for a counter in [`Sample::call`].
+pub fn sampled_counter(variable: Id) -> Ident {
+    format_ident!("__omp_sampled_{variable}")
+}
+
+impl Values {
+    /// The value of a call that moves with the loops.
+    pub(super) fn call(&mut self, expr: &Expr) -> Option<Term> {
+        let callee = match expr {
+            Expr::Call(call)
+                if let Some(closure) = variable(&call.func).and_then(|id| self.closures.get(&id)) =>
+            {
+                return self.inlined(&closure.clone(), call);
+            }
+            Expr::Call(call) => last_name(&call.func)?,
+            Expr::MethodCall(call) => &call.method,
+            _ => return None,
+        };
+        let mut counters = Vec::new();
+        if is_among(callee, "min max clamp")
+            || !self.has_affine_parts(expr, &mut counters)
+            || counters.is_empty()
+        {
+            return None;
+        }
+        let (call, substitutes) = self.with_counters(expr)?;
+        // A call in a `let` that the arguments name would be made once more than the serial program makes it.
+        let site = (self.is_everywhere && !substitutes.iter().any(may_vary))
+            .then(|| id_of(attributes(expr)))
+            .flatten();
+        let covers = |known: &Sample| {
+            known.loops == self.loops || (known.site.is_some() && self.loops.starts_with(&known.loops))
+        };
+        let number = self.samples.iter().position(|known| covers(known) && same(&known.call, &call));
+        let number = number.unwrap_or_else(|| {
+            let loops = self.loops.clone();
+            self.samples.push(Sample { call: call.clone(), callee: callee.to_string(), loops, site: None });
+            self.samples.len() - 1
+        });
+        let sample = &mut self.samples[number];
+        if sample.site.is_none() {
+            (sample.call, sample.site) = (call, site);
+        }
+        counters.retain(|counter| matches!(counter, Term::Counter { .. }));
+        counters.extend(sample.loops.iter().copied().map(Term::Inner));
+        Some(Term::Sampled(number, counters))
+    }
+
+    /// Whether `expr` only passes fixed and affine values to functions and constructors. It adds their counters.
+    fn has_affine_parts(&mut self, expr: &Expr, counters: &mut Vec<Term>) -> bool {
+        let is_call = |expr| matches!(bare(expr), Expr::Call(_) | Expr::MethodCall(_));
+        let parts: Vec<&Expr> = match bare(expr) {
+            _ if self.hoisted(expr).is_some() => return true,
+            Expr::Call(call) if self.hoisted(&call.func).is_some() => call.args.iter().collect(),
+            // The methods of integers are rarely affine.
+            Expr::MethodCall(call)
+                if is_call(&call.receiver) || self.term(&call.receiver).is_none_or(|it| it.is_fixed()) =>
+            {
+                call.args.iter().chain([&*call.receiver]).collect()
+            }
+            Expr::Array(syn::ExprArray { elems, .. }) | Expr::Tuple(syn::ExprTuple { elems, .. }) => {
+                elems.iter().collect()
+            }
+            Expr::Struct(it) if it.rest.is_none() => it.fields.iter().map(|field| &field.expr).collect(),
+            Expr::Reference(syn::ExprReference { expr, mutability: None, .. }) => vec![expr],
+            _ if is_call(expr) => return false,
+            _ => {
+                let Some(term) = self.term(expr) else { return false };
+                let is_counter = |leaf: &&Term| matches!(leaf, Term::Counter { .. } | Term::Inner(_));
+                counters.extend(term.leaves().into_iter().filter(is_counter).cloned());
+                return true;
+            }
+        };
+        parts.into_iter().all(|part| self.has_affine_parts(part, counters))
+    }
+
+    fn inlined(&mut self, closure: &syn::ExprClosure, call: &syn::ExprCall) -> Option<Term> {
+        closure.inputs.iter().zip(&call.args).for_each(|(input, argument)| self.learn_let(input, argument));
+        // Other calls run the closure's code too, so none of it can be recalled.
+        let was_everywhere = std::mem::replace(&mut self.is_everywhere, false);
+        let term = match bare(&closure.body) {
+            Expr::Block(block)
+                if let Some((Stmt::Expr(last, None), rest)) = block.block.stmts.split_last() =>
+            {
+                for stmt in rest {
+                    if let Stmt::Local(syn::Local { pat, init: Some(init), .. }) = stmt {
+                        self.learn_let(pat, &init.expr);
+                    }
+                }
+                self.sampled_term(last)
+            }
+            body => self.sampled_term(body),
+        };
+        self.is_everywhere = was_everywhere;
+        term
+    }
+}

@@ -1,0 +1,291 @@
+//! The proxies of the variables that a loop writes by index, and what becomes of their uses.
+
+use super::{
+    Expander, emit,
+    footprint::FootprintCode,
+    header::trips,
+    invariants::Invariants,
+    local, nth_local,
+    rewrite::{Access, Edit, StandIn},
+};
+use crate::{
+    analysis::uses::{Form, Index, Use},
+    model::{
+        Captured, Lender, Role,
+        body::Body,
+        fields::Fields,
+        ownership::{Ownership, Rule},
+    },
+    syntax::{
+        place::Place,
+        tree::{Construct, Id},
+    },
+};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::{Expr, Ident};
+
+/// A change to a variable's index. All of one use's are on the last bracket that they concern.
+#[derive(Clone)]
+pub(super) enum IndexEdit {
+    /// Makes one index of so many brackets.
+    Nested(usize),
+    /// Makes one index of `[start..][index]`.
+    Within,
+    /// Wraps the index with these arguments of `hint`, for one of the loops around it.
+    Hint(TokenStream),
+    /// Takes so many of the fields that follow into the index, with the runtime's `Field` in this local.
+    Project(usize, Ident),
+}
+
+/// Of the loops around a use, the one that tells most fields apart decides.
+pub(super) fn projection<'a>(edits: &'a [Edit]) -> Option<(usize, &'a Ident)> {
+    let projections = edits.iter().filter_map(|edit| match edit {
+        Edit::Index(IndexEdit::Project(fields, local)) => Some((*fields, local)),
+        _ => None,
+    });
+    projections.max_by_key(|(fields, _)| *fields)
+}
+
+/// Removes the last of the brackets that `base` ends with, and returns what was in it.
+fn pop_index(base: &mut Expr) -> Expr {
+    let Expr::Index(inner) = crate::syntax::bare(base).clone() else {
+        unreachable!("the analysis has counted them")
+    };
+    *base = *inner.expr;
+    *inner.index
+}
+
+pub(super) fn edit_index(edits: &[Edit], outer: &mut syn::ExprIndex) {
+    let own = || edits.iter().filter_map(|edit| if let Edit::Index(edit) = edit { Some(edit) } else { None });
+    let last = &outer.index;
+    let mut index = match own().next() {
+        None => return,
+        Some(IndexEdit::Within) => {
+            let tail = pop_index(&mut outer.expr);
+            quote!(::omp::__private::Within(#tail, #last))
+        }
+        Some(IndexEdit::Nested(depth)) => {
+            let mut earlier = Vec::from_iter((1..*depth).map(|_| pop_index(&mut outer.expr)));
+            earlier.reverse();
+            quote!(::omp::__private::Nested([#(#earlier,)* #last]))
+        }
+        Some(_) => quote!(#last),
+    };
+    for edit in own() {
+        if let IndexEdit::Hint(arguments) = edit {
+            index = quote!(::omp::__private::hint(#arguments, #index));
+        }
+    }
+    if let Some((_, field)) = projection(edits) {
+        index = quote!(#field.of(#index));
+    }
+    *outer.index = Expr::Verbatim(index);
+}
+
+/// The runtime's `Lookup`, for the `Type` in `ty`.
+pub(super) fn lookup(ty: &TokenStream) -> TokenStream {
+    quote!(({
+        use ::omp::__private::HasFields as _;
+        (&&&&#ty).__omp_lookup()
+    }))
+}
+
+/// The runtime's `Complaint`, for the offsets of a variable's rows.
+pub(super) fn complaint(variable: &Place, table: &Place) -> TokenStream {
+    let template = format!(
+        "`{{name}}[{{0}}]` is {{1:i}}, which is less than the offset before it, so the rows of `{variable}` may \
+         overlap: offsets must never fall. If no two iterations use one element, add the clause `disjoint({variable})`"
+    );
+    let name = table.to_string();
+    quote!((#template, #name))
+}
+
+/// The local that holds a kernel's `TeamMarks`.
+pub(super) fn team_marks(kernel: Id, lender: Lender) -> Ident {
+    match lender {
+        Lender::Variable(number) => nth_local("team_marks", kernel, number),
+        Lender::Source { axis, number } => nth_local(&format!("team_marks_{axis}"), kernel, number),
+    }
+}
+
+/// A thread's code for the proxies: before its loop, and at the start and the end of each iteration.
+#[derive(Default)]
+pub(super) struct Proxies {
+    pub before: TokenStream,
+    pub start: TokenStream,
+    pub end: TokenStream,
+}
+
+impl<'m> Expander<'m> {
+    /// Binds the runtime's `Field`s. It returns whether no `Deref` lies on the way to any of them.
+    fn fields(
+        &self,
+        construct: &Construct,
+        number: usize,
+        fields: &Fields,
+        code: &mut TokenStream,
+    ) -> TokenStream {
+        let lent = nth_local("variable", construct.id, number);
+        let rows = (1..fields.depth).map(|_| quote!(.in_row()));
+        let element = quote!(#lent.element_type() #(#rows)*);
+        let mut is_plain = quote!(true);
+        for (n, path) in fields.paths.iter().enumerate() {
+            let mut ty = element.clone();
+            for field in path {
+                let lookup = lookup(&ty);
+                is_plain.extend(quote!(&& ::omp::__private::Lookup::is_plain(#lookup)));
+                ty.extend(quote!(.field(|__omp_at| &__omp_at.#field)));
+            }
+            let local = nth_local(&format!("field_{n}"), construct.id, number);
+            let place = quote!((*__omp_at) #(.#path)*);
+            code.extend(quote! {
+                let _ = #ty;
+                #[allow(dangerous_implicit_autorefs)]
+                let #local = unsafe { #element.projection(|__omp_at| &raw const #place, |__omp_at| &raw mut #place) };
+            });
+        }
+        is_plain
+    }
+
+    /// `guess` is `None` for a proxy that takes no hints.
+    fn edit_use(
+        &mut self,
+        (construct, number): (&Construct, usize),
+        (variable, index): (&Captured, &Index),
+        depth: usize,
+        guess: Option<TokenStream>,
+    ) {
+        let bracket = &index.brackets[depth - 1];
+        let (portion, path) = Fields::of_use(variable.fields.as_ref(), index);
+        let portion = format_ident!("{portion:?}");
+        let join = (depth > 1).then_some(IndexEdit::Nested(depth));
+        let join = join.or((bracket.written.len() > 1).then_some(IndexEdit::Within));
+        let hint = guess.map(|guess| IndexEdit::Hint(quote!(#guess, ::omp::__private::Portion::#portion)));
+        let project = variable.fields.iter().zip(path).map(|(fields, n)| {
+            IndexEdit::Project(fields.paths[n].len(), nth_local(&format!("field_{n}"), construct.id, number))
+        });
+        self.edits
+            .extend(join.into_iter().chain(hint).chain(project).map(|edit| (bracket.id, Edit::Index(edit))));
+    }
+
+    /// `writer` is the iteration that `sim` hears of at a scatter.
+    pub(super) fn proxies(
+        &mut self,
+        construct: &'m Construct,
+        body: &'m Body,
+        invariants: &Invariants,
+        writer: TokenStream,
+    ) -> Proxies {
+        let id = construct.id;
+        let mut code = Proxies::default();
+        for (n, variable @ Captured { place, role, uses, fields, .. }) in body.variables.iter().enumerate() {
+            let [lent, footprint_local, proof, offsets, marks] =
+                ["variable", "footprint", "proof", "offsets", "marks"].map(|it| nth_local(it, id, n));
+            let name = place.to_string();
+            let indices = uses.iter().filter_map(Use::index);
+            let is_by_field = match fields {
+                Some(fields) => self.fields(construct, n, fields, &mut code.start),
+                None => quote!(false),
+            };
+            let proxy = match role {
+                Role::Owned(Ownership { depth, rule }) => {
+                    let footprint = variable.footprint();
+                    let built = footprint.map(|footprint| FootprintCode {
+                        construct,
+                        body,
+                        number: n,
+                        footprint,
+                        invariants,
+                    });
+                    for index in indices {
+                        let guess = built.as_ref().map_or(quote!(()), |built| built.guess(index));
+                        self.edit_use((construct, n), (variable, index), *depth, Some(guess));
+                    }
+                    let trips = trips(construct);
+                    let rule = match (built, rule) {
+                        (Some(built), _) => {
+                            self.edits.extend(built.edits(&name));
+                            let units = if built.footprint.table.is_some() {
+                                quote!(#offsets)
+                            } else {
+                                quote!(::omp::__private::Single)
+                            };
+                            let built = built.build();
+                            code.before.extend(quote!(let #footprint_local = #built;));
+                            quote!(::omp::__private::Affine::new(&#footprint_local, #proof, #units, __omp_at))
+                        }
+                        (None, Rule::Serial) => quote!(::omp::__private::Serial::new()),
+                        (None, _) => quote!(#marks.rule(::omp::__private::number(__omp_at, #trips))),
+                    };
+                    quote!(Owned::new(&#lent, #name, #rule, __omp_is_by_field))
+                }
+                Role::Unowned => {
+                    indices.for_each(|index| {
+                        self.edit_use((construct, n), (variable, index), index.depth(), None)
+                    });
+                    let sharing = local("sharing", id);
+                    quote!(Unowned::new(&#lent, #name, #sharing, #writer))
+                }
+                _ => continue,
+            };
+            self.edits.extend(uses.iter().filter_map(|used| match used.form {
+                Form::Measured(_, call) => Some((call, Edit::Measure)),
+                Form::Atomic { statement, .. } => Some((statement, Edit::Shared)),
+                _ => None,
+            }));
+            let local = place.local();
+            code.start.extend(quote! {
+                let __omp_is_by_field = #is_by_field;
+                #[allow(unused_mut)]
+                let mut #local = unsafe { ::omp::__private::#proxy };
+            });
+            let stand_in = StandIn { place: place.clone(), local, access: Access::Itself };
+            code.end.extend(self.stand_ins.push_mut(stand_in).last_use());
+        }
+        code
+    }
+
+    /// Compiles only if the loop's uses of a variable mean on its proxy what they mean on the variable.
+    pub(super) fn check_container(&self, construct: &'m Construct, variable: &Captured) -> TokenStream {
+        let mut outer = self.model.bodies_around(construct).flat_map(|body| &body.variables);
+        if outer.any(|outer| outer.place == variable.place && matches!(outer.role, Role::Owned(_))) {
+            return TokenStream::new();
+        }
+        let seen = self.place(&variable.place);
+        let uses = &variable.uses;
+        let index = uses
+            .iter()
+            .find(|used| matches!(used.form, Form::Indexed(_) | Form::Atomic { indices: 1.., .. }));
+        let mut checks = TokenStream::from_iter(index.map(|used| emit::check_index(&seen, used.span())));
+        for name in ["len", "is_empty", "as_atomic"] {
+            checks.extend(uses.iter().find_map(|used| match &used.form {
+                Form::Measured(method, _) | Form::Atomics(method) if method == name => {
+                    Some(emit::check_method(&seen, Some(method), used.span()))
+                }
+                _ => None,
+            }));
+        }
+        checks
+    }
+
+    /// In a kernel, binds the `Offsets` of a variable's rows. The check and the loop each evaluate this, and must get
+    /// the same table, so none of the user's code may run.
+    pub(super) fn offsets_in_kernel(
+        &self,
+        body: &Body,
+        table: &Place,
+        [offsets, hull]: [Ident; 2],
+    ) -> TokenStream {
+        let captured = body.variables.iter().find(|it| it.place.contains(table)).expect("the loop reads it");
+        let span = table.span();
+        let checks = (captured.place.fields.len()..table.fields.len()).map(|len| {
+            let owner = self.place(&Place { fields: table.fields[..len].to_vec(), ..table.clone() });
+            let lookup = lookup(&quote!(::omp::__private::Type::of(&#owner)));
+            quote_spanned!(span=> ::omp::__private::require_plain(#lookup);)
+        });
+        let seen = self.place(table);
+        let made = quote_spanned!(span=> ::omp::__private::Offsets::new(#offsets, #hull));
+        quote!(#(#checks)* let #offsets = &#seen; let #offsets = #made;)
+    }
+}

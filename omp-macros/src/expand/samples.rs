@@ -1,0 +1,110 @@
+//! Samples the helpers in a loop's indices before the loop, and recalls the results in it.
+
+use super::{
+    Expander,
+    footprint::FootprintCode,
+    invariants::Invariants,
+    local, nth_local,
+    rewrite::{Edit, counter},
+};
+use crate::{
+    analysis::{
+        affine::Term,
+        helpers::{Sample, sampled_counter},
+    },
+    model::{
+        body::Body,
+        footprint::{Footprint, bounds, samples_of},
+    },
+    syntax::{
+        bindings,
+        tree::{Construct, Id, id_of},
+    },
+};
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use std::collections::BTreeSet;
+use syn::Ident;
+
+/// The numbers of the samples that a loop's footprints need, each with its local.
+pub(super) fn needed(construct: &Construct, body: &Body) -> Vec<(usize, Ident)> {
+    let entries = body.footprints().flat_map(|footprint| &footprint.entries);
+    let numbers = BTreeSet::from_iter(entries.flat_map(|entry| samples_of(&entry.subscript)));
+    numbers.into_iter().map(|number| (number, nth_local("samples", construct.id, number))).collect()
+}
+
+/// Binds a counter to `value`, under the names that a sample's call may have for it. `like` iterates over its type.
+fn bind(variable: Id, like: TokenStream, value: TokenStream) -> TokenStream {
+    let wide = counter(variable);
+    let typed = sampled_counter(variable);
+    quote!(let #wide: i64 = #value; let #typed = ::omp::__private::as_counter(|| #like, #wide);)
+}
+
+impl<'m> Expander<'m> {
+    /// An expression for the runtime's `Samples`.
+    pub(super) fn take_samples(
+        &mut self,
+        construct: &Construct,
+        body: &Body,
+        sample: &Sample,
+        invariants: &Invariants,
+    ) -> TokenStream {
+        let spaces = local("spaces", construct.id);
+        let call = self.expr(&sample.call);
+        let is_named = |variable| {
+            let text = quote!(#call).to_string();
+            let names = [counter(variable), sampled_counter(variable)];
+            text.split(|it: char| it != '_' && !it.is_alphanumeric())
+                .any(|word| names.iter().any(|name| name == word))
+        };
+        let (mut loops, mut counters, mut are_known) = (Vec::new(), TokenStream::new(), Vec::new());
+        for (n, axis) in construct.nest.axes.iter().enumerate() {
+            let field = syn::Index::from(n);
+            loops.push(quote!(0..::omp::__private::Space::trips(&#spaces.#field) as i64));
+            let (pattern, _) = self.pattern(&axis.pattern);
+            for (variable, path) in axis.counters.iter().filter(|(variable, _)| is_named(*variable)) {
+                let name =
+                    bindings(&axis.pattern).into_iter().find(|name| id_of(&name.attrs) == Some(*variable));
+                let name = name.map(|name| &name.ident);
+                let like = quote!({
+                    #[allow(unused)]
+                    let #pattern = unsafe { ::omp::__private::Space::item(&#spaces.#field, 0) };
+                    [#name]
+                });
+                let path = path.iter().map(|&n| syn::Index::from(n));
+                let value = quote!(::omp::__private::Space::counters(&#spaces.#field) #(.#path)* .at(__omp_point[#n]));
+                counters.extend(bind(*variable, like, value));
+            }
+        }
+        let code = FootprintCode { construct, body, number: 0, footprint: &Footprint::default(), invariants };
+        for &number in &sample.loops {
+            let bounds = bounds(&body.uses.loops, number);
+            let [start, end] = [&bounds.start, &bounds.end].map(|term| code.value(term));
+            let (variable, n) = (body.counter_of(number), loops.len());
+            let range = self.expr(bounds.fixed_range.as_ref().expect("only a fixed loop is sampled"));
+            counters.extend(bind(variable, quote!(#range), quote!(__omp_point[#n])));
+            loops.push(quote!(#start..#end));
+            let needed = bounds.terms().into_iter().flat_map(Term::invariants);
+            are_known.extend(needed.filter_map(|n| invariants.is_known.get(&n)));
+        }
+        let helper = quote!(|__omp_point| { #counters #call });
+        let taken = quote_spanned!(crate::syntax::span_of(&sample.call)=> ::omp::__private::Samples::take([#(#loops),*], #helper));
+        quote!(if true #(&& #are_known)* { #taken } else { ::core::default::Default::default() })
+    }
+
+    /// Has each sampled call recall its result where it has been made already. It returns what an iteration needs first.
+    pub(super) fn recall_samples(&mut self, construct: &Construct, body: &Body) -> Option<TokenStream> {
+        let at = local("at", construct.id);
+        let needed = needed(construct, body);
+        for (number, samples) in &needed {
+            let Sample { loops, site, .. } = &body.uses.samples[*number];
+            let variables = Vec::from_iter(loops.iter().map(|number| body.counter_of(*number)));
+            let axes = 0..construct.nest.axes.len();
+            let inner = variables.iter().copied().map(counter);
+            let recalled = quote!(#samples.recall([#(#at[#axes] as i64,)* #(#inner),*]));
+            self.edits.extend(site.map(|site| (site, Edit::Recall(recalled))));
+            self.edits.extend(variables.into_iter().map(|variable| (variable, Edit::Counter)));
+        }
+        (!needed.is_empty()).then(|| quote!(let #at = __omp_at;))
+    }
+}

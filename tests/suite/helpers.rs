@@ -1,0 +1,198 @@
+//! Indices that a function, a method or a closure computes.
+
+use crate::support::{assert_mentions, copied, line_of, panic_of};
+use omp::prelude::*;
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+fn place(label: &str) -> String {
+    format!("helpers.rs:{}:", line_of(include_str!("helpers.rs"), label))
+}
+
+#[derive(Clone, Copy, Map)]
+struct Shape {
+    rows: usize,
+    columns: usize,
+    pitch: usize,
+}
+
+impl Shape {
+    fn at(&self, i: usize, j: usize) -> usize {
+        assert!(i < self.rows && j < self.columns, "outside the shape"); // asserted
+        i * self.pitch + j
+    }
+
+    fn row(&self, i: usize) -> Range<usize> {
+        i * self.pitch..i * self.pitch + self.columns
+    }
+}
+
+#[target]
+fn number(shape: Shape, rows: usize, c: &mut [usize]) {
+    #[teams_distribute_parallel_for(collapse(2))]
+    for i in 0..rows {
+        for j in 0..shape.columns {
+            c[shape.at(i, j)] = 10 * i + j;
+        }
+    }
+}
+
+#[test]
+fn a_helper_is_called_only_where_the_loop_goes() {
+    for [rows, columns] in [[0, 3], [3, 0], [1, 1], [1, 3], [3, 1], [3, 3]] {
+        let mut c = [99; 12];
+        let ((), counters) = omp::count(|| number(Shape { rows, columns, pitch: 4 }, rows, &mut c));
+        let expected = |at| if at / 4 < rows && at % 4 < columns { at / 4 * 10 + at % 4 } else { 99 };
+        assert_eq!(c, std::array::from_fn(expected));
+        assert!(rows == 0 || counters.bytes_to_device == copied::<usize>(12));
+    }
+}
+
+#[test]
+fn a_helper_never_lets_an_upload_be_skipped() {
+    let shape = Shape { rows: 2, columns: 2, pitch: 2 };
+    assert_eq!(omp::count(|| number(shape, 2, &mut [0; 4])).1.bytes_to_device, copied::<usize>(4));
+}
+
+#[test]
+fn a_helpers_panic_is_the_kernels() {
+    for rows in [1, 2] {
+        let message = panic_of(|| number(Shape { rows, columns: 2, pitch: 2 }, 3, &mut [0; 6]));
+        assert_mentions(message, &["outside the shape", &place("asserted")]);
+    }
+    let message = panic_of(|| number(Shape { rows: 2, columns: 3, pitch: 2 }, 2, &mut [0; 6]));
+    assert_mentions(message, &["same element of `c`"]);
+}
+
+#[test]
+#[offload]
+fn closures_ranges_and_slices_of_slices() {
+    let (shape, n, mut c) = (Shape { rows: 3, columns: 2, pitch: 3 }, 3, [0; 9]);
+    let at = |i: usize, j: usize| i * 3 + j;
+    #[target_teams_distribute_parallel_for]
+    for i in 0..3 {
+        c[shape.row(i)].fill(i);
+    }
+    #[target_teams_distribute_parallel_for]
+    for i in 1..3 {
+        for j in 0..3 {
+            let k = at(i, j);
+            c[k] += c[at(i, j)] + c[at(0, j)] + 10;
+        }
+    }
+    assert_eq!(c, [0, 0, 0, 12, 12, 10, 14, 14, 10]);
+    #[target_teams_distribute_parallel_for]
+    for i in 0..3 {
+        let row = &mut c[i * n..][..n];
+        row.reverse();
+        c[i * n..][1] += i;
+        let cell = |j| i * n + j;
+        if i > 0 {
+            c[cell(0)] += c[cell(2)];
+        }
+    }
+    assert_eq!(c, [0, 0, 0, 22, 13, 12, 24, 16, 14]);
+}
+
+#[test]
+#[offload]
+fn teams_and_their_threads_both_sample() {
+    let (shape, mut c) = (Shape { rows: 3, columns: 5, pitch: 5 }, [0; 15]);
+    #[target_teams_distribute(thread_limit(4))]
+    for i in 0..shape.rows {
+        let mut threads = [0];
+        #[parallel_for]
+        for j in 0..1 {
+            threads[j] = num_threads();
+        }
+        #[parallel_for]
+        for j in 0..shape.columns {
+            c[shape.at(i, j)] = (threads[0] - num_threads()) * 100 + i * 5 + j;
+        }
+    }
+    assert_eq!(c, std::array::from_fn(|at| at));
+}
+
+fn squared(i: usize) -> usize {
+    i * i
+}
+
+#[test]
+#[offload]
+fn a_helper_that_is_not_affine_needs_disjoint() {
+    let mut c = [0; 10];
+    let message = panic_of(|| {
+        #[target_teams_distribute_parallel_for]
+        for i in 0..3 {
+            c[squared(i)] = 1; // not affine
+        }
+    });
+    assert_mentions(message, &["may not write `c[4]`", "disjoint(c)", &place("not affine")]);
+    #[target_teams_distribute_parallel_for(disjoint(c))]
+    for i in 0..4 {
+        c[squared(i)] = i + 5;
+    }
+    assert_eq!([c[0], c[1], c[4], c[9]], [5, 6, 7, 8]);
+}
+
+#[test]
+#[offload]
+fn a_call_that_some_iterations_skip_is_not_sampled() {
+    let (shape, mut c) = (Shape { rows: 2, columns: 2, pitch: 2 }, [0; 4]);
+    #[target_teams_distribute_parallel_for(collapse(2))]
+    for i in 0..4 {
+        for j in 0..4 {
+            if i > 1 && j > 1 {
+                c[shape.at(i - 2, j - 2)] += i * j;
+            }
+        }
+    }
+    #[target_teams_distribute_parallel_for]
+    for i in 0..2 {
+        for j in 0..i {
+            c[shape.at(i, j)] += 100;
+        }
+    }
+    assert_eq!(c, [4, 6, 106, 9]);
+    let flat = Shape { pitch: 0, ..shape };
+    let message = panic_of(|| {
+        #[target_teams_distribute_parallel_for]
+        for i in 0..4 {
+            if i > 1 {
+                c[flat.at(i - 2, 0)] = i;
+            }
+        }
+    });
+    assert_mentions(message, &["`c[0]`"]);
+}
+
+/// A kernel's helper can only print, but a `parallel_for`'s can count.
+#[test]
+#[offload]
+fn a_helper_runs_as_often_as_in_the_serial_program() {
+    let (calls, threads) = #[target(thread_limit(4))]
+    {
+        let (calls, mut c) = (AtomicUsize::new(0), [0; 12]);
+        let at = |i: usize, j: usize| {
+            calls.fetch_add(1 << (4 * i), Relaxed);
+            i * 3 + j
+        };
+        #[parallel_for]
+        for i in 0..4 {
+            for j in 0..3 {
+                c[at(i, j)] = num_threads();
+            }
+        }
+        let threads = c[11];
+        #[parallel_for]
+        for i in 0..4 {
+            if i == 2 {
+                c[at(i, 0)] = 0;
+            }
+        }
+        (calls.into_inner(), threads)
+    };
+    assert_eq!((calls, threads), (0x3433, 4));
+}
