@@ -30,7 +30,7 @@ fn first(x: &[u32]) -> u32 {
 }
 
 #[target]
-fn raise<Row: Map<M> + AsMut<[u32]>, M>(rows: &mut [Row]) {
+fn raise<Row: Send + AsMut<[u32]>>(rows: &mut [Row]) {
     #[teams_distribute_parallel_for]
     for row in rows.iter_mut() {
         row.as_mut()[3] += 1;

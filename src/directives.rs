@@ -323,8 +323,9 @@ pub use omp_macros::unroll;
 /// ```
 pub use omp_macros::team_shared;
 
-/// Implements [`Map`](trait@crate::Map) for a struct or enum whose fields all map and are `Send + Sync`, and lets
-/// [`Mapped`](crate::Mapped) hold it. A field of type [`HostOnly`](crate::HostOnly) stays behind.
+/// Has `cargo check` refuse, on the field, what is not `Send + Sync`. A type [maps](crate::manual::data) without it. With
+/// it, a region also takes the type if only a [`HostOnly`](crate::HostOnly) field, or a parameter that is known only to
+/// be [`Pod`](crate::Pod), keeps it from being `Send + Sync`.
 ///
 /// ```
 /// #[derive(omp::Map)]

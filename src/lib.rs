@@ -55,8 +55,8 @@ pub use omp_device::{
 pub use omp_runtime::{
     Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, Properties, count,
     interop as cuda,
-    map::{HostOnly, Map},
-    mapped::{Buf, BufMut, Elements, Mapped, Owning, Storage, StorageMut, View, ViewMut},
+    layout::HostOnly,
+    mapped::{Buf, BufMut, Elements, Mapped, Sequence, Storage, StorageMut, View, ViewMut},
     num_devices, set_default_device, taskwait, try_taskwait,
 };
 

@@ -25,12 +25,11 @@ pub use omp_runtime::{
         target_data::{
             Exit, Id, MapClause, Parameter, Section, Start, announce, parameter, section, show_table,
         },
+        threads::{Composite, KernelSafe, field_of, threads_probe},
     },
-    map::{Composite, Links, assert_thread_safe, is_deep},
     mapped::Resident,
     or_panic,
     plugin::Work,
-    storage,
 };
 
 /// The traits whose methods generated code calls.

@@ -1,6 +1,6 @@
 //! The device code that the compiler embeds in a binary.
 
-use crate::Mode;
+use crate::{Mode, section::section};
 use std::{ffi::CStr, sync::LazyLock};
 
 /// One kernel, compiled for one architecture, as a module of its own.
@@ -171,31 +171,11 @@ pub fn decode(mut bytes: &[u8]) -> Option<Vec<Kernel<'_>>> {
 
 /// Every kernel embedded in this binary. Empty if it was built without the rustc wrapper.
 pub fn embedded() -> &'static [Kernel<'static>] {
-    static KERNELS: LazyLock<Vec<Kernel<'static>>> =
-        LazyLock::new(|| decode(section()).expect("the device code in this binary is damaged"));
+    static KERNELS: LazyLock<Vec<Kernel<'static>>> = LazyLock::new(|| {
+        decode(section!("omp_images", __start_omp_images, __stop_omp_images))
+            .expect("the device code in this binary is damaged")
+    });
     &KERNELS
-}
-
-#[cfg(target_os = "linux")]
-fn section() -> &'static [u8] {
-    /// Makes the section exist, and so its bounds, in a binary that has no kernels.
-    #[used]
-    #[unsafe(link_section = "omp_images")]
-    static ANCHOR: [u8; 0] = [];
-    unsafe extern "C" {
-        static __start_omp_images: [u8; 0];
-        static __stop_omp_images: [u8; 0];
-    }
-    std::hint::black_box(&ANCHOR);
-    let (start, stop) = (&raw const __start_omp_images, &raw const __stop_omp_images);
-    // SAFETY: the linker puts these symbols at the two ends of the section, which is read-only.
-    unsafe { std::slice::from_raw_parts(start.cast(), stop.addr() - start.addr()) }
-}
-
-/// The compiler makes device code only for Linux programs.
-#[cfg(not(target_os = "linux"))]
-fn section() -> &'static [u8] {
-    &[]
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@ pub mod image;
 mod launch;
 mod marker;
 mod report;
+mod section;
+pub mod shape;
 pub mod sim;
 
 pub use arch::{Arch, Isa};

@@ -91,6 +91,17 @@ impl Span {
         name.chars().all(|c| c.is_alphanumeric() || c == '_').then(|| name.to_owned())
     }
 
+    /// The variable that starts at the span, with its fields but not a method that is called on it.
+    pub fn variable(&self) -> Option<String> {
+        let text: String =
+            self.excerpt()?.line.chars().skip(self.column.saturating_sub(1) as usize).collect();
+        let path =
+            text.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).next()?.split("..").next()?;
+        let method = path.rfind('.').filter(|_| text[path.len()..].starts_with(['(', ':']));
+        Some(path[..method.unwrap_or(path.len())].trim_end_matches('.').to_owned())
+            .filter(|it| !it.is_empty())
+    }
+
     fn json(&self) -> String {
         let Excerpt { line: text, width, bytes } = self.excerpt().unwrap_or_default();
         let (line, start) = (self.line, self.column.max(1) as usize);

@@ -11,6 +11,7 @@ mod passes;
 mod pipeline;
 mod program;
 mod settings;
+mod shapes;
 mod symbol;
 mod target;
 #[cfg(test)]

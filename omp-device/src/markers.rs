@@ -4,6 +4,7 @@
 //! omp-compiler finds it; the host's optimiser deletes it as dead code.
 
 use omp_abi::symbol;
+use std::{any::TypeId, marker::PhantomData};
 
 macro_rules! hint {
     ($name:ident, $value:expr $(, $input:ident)*) => {
@@ -64,4 +65,36 @@ pub fn arch(name: &'static str) {
 #[inline(never)]
 pub fn cluster(teams: u32) {
     std::hint::black_box(teams);
+}
+
+/// Has the compiler embed the shape of `T`, and check it as one of [`omp_abi::shape::demand`] says. The call need only
+/// be compiled, and does nothing when it runs.
+#[cold]
+pub fn describe<T, const DEMAND: u8>() {
+    /// `TypeId` takes only `'static` types, and a trait object's method is instantiated whatever its bounds are.
+    #[expect(dead_code, reason = "its place in a vtable is enough")]
+    trait Described<const DEMAND: u8> {
+        fn mark(&self)
+        where
+            Self: 'static;
+    }
+
+    impl<T, const DEMAND: u8> Described<DEMAND> for PhantomData<T> {
+        /// The compiler reads `T` from this function's debug information.
+        #[inline(never)]
+        fn mark(&self)
+        where
+            Self: 'static,
+        {
+            shape(const { &TypeId::of::<T>() }, DEMAND);
+        }
+    }
+
+    std::hint::black_box::<&dyn Described<DEMAND>>(&PhantomData::<T>);
+}
+
+#[unsafe(export_name = symbol!(shape))]
+#[inline(never)]
+fn shape(id: &'static TypeId, demand: u8) {
+    std::hint::black_box((id, demand));
 }

@@ -7,7 +7,7 @@
 //! | `error`, `settings`, `diagnostics` | Messages, environment variables, logs and profiles |
 //! | `plugin` | Drives one kind of device |
 //! | `device` | Chooses a device, and names its memory and copies |
-//! | [`map`] | Says where a type's pointers are |
+//! | [`layout`] | Says where a value's pointers are, and walks them |
 //! | `mapping` | Knows where each byte is current, and which `nowait` regions use it |
 //! | [`mapped`] | Gives users that knowledge as a type |
 //! | `construct` | What directives expand to |
@@ -19,7 +19,7 @@ mod device;
 mod diagnostics;
 mod error;
 pub mod interop;
-pub mod map;
+pub mod layout;
 pub mod mapped;
 mod mapping;
 #[doc(hidden)]

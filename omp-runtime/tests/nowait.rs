@@ -8,7 +8,6 @@ use omp_runtime::{
         Clause, Item, Limits, Region, Timing,
         target::{Launch, body},
     },
-    map::Map,
     mapped::{Buf, BufMut, Mapped},
     plugin::Work,
     set_default_device,
@@ -30,18 +29,14 @@ const fn item(name: &'static str) -> Item {
 }
 
 /// Defers `output[0] = compute(input)` on the default device.
-fn defer<T: Map<M>, M>(
-    input: &impl Buf<T>,
-    output: &mut impl BufMut<u32>,
-    compute: impl Fn(&[T]) -> u32 + Sync,
-) {
+fn defer<T>(input: &impl Buf<T>, output: &mut impl BufMut<u32>, compute: impl Fn(&[T]) -> u32 + Sync) {
     static ITEMS: [Item; 2] = [item("input"), item("output")];
     let region = Region::enter(Spmd::SITE, Some(Device::try_current()), Timing::Nowait).unwrap();
     let mut launch = Launch::new(region, Spmd::SITE);
     let captures = (
-        launch.slice::<T, M, Direct>(&ITEMS[0], input.view()),
-        launch.exclusive_slice::<u32, _, Direct>(&ITEMS[1], output.view_mut()),
-        launch.function(&compute),
+        launch.slice::<T, Direct>(&ITEMS[0], input.view()),
+        launch.exclusive_slice::<u32, Direct>(&ITEMS[1], output.view_mut()),
+        launch.value(&ITEMS[0], &compute),
     );
     let kernel = body::<_, 0, _>(&captures, |((input, output, compute), [])| {
         // One of these kernels sleeps, so they are not compiled for a GPU.

@@ -1,5 +1,7 @@
 //! Data with pointers in it.
 
+mod closures;
+
 use crate::{
     mapped::moving,
     support::{assert_mentions, copied, panic_of},

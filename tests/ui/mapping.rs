@@ -1,17 +1,29 @@
 use omp::prelude::*;
+use std::{cell::Cell, rc::Rc};
 
 struct Particle {
-    mass: f32,
+    hits: Cell<u32>,
 }
 
 #[target]
-fn underived(particles: &[Particle]) -> f32 {
-    particles[0].mass
+fn not_sync(particles: &[Particle]) -> u32 {
+    particles[0].hits.get()
+}
+
+#[target]
+fn not_send(counts: &mut [Rc<u32>]) {
+    #[teams_distribute_parallel_for]
+    for count in counts.iter_mut() {}
+}
+
+#[target]
+fn unbounded(f: impl Fn() -> u32) -> u32 {
+    f()
 }
 
 #[derive(Map)]
 struct Cached {
-    hits: std::cell::Cell<u32>,
+    hits: Cell<u32>,
 }
 
 #[derive(Map)]
@@ -31,9 +43,16 @@ fn swapped_slices<'a>(mut u: &'a mut [f32], mut next: &'a mut [f32]) {
     }
 }
 
+#[offload]
+fn escaping(x: &[u8]) -> u8 {
+    let mut first = &0;
+    #[target]
+    {
+        first = &x[0];
+    }
+    *first
+}
+
 fn main() {
     with_scratch(&mut vec![0.0; 4]);
-    let mut local = [0.0; 4];
-    Mapped::new(&mut local[..]);
-    Mapped::new(vec![0.0_f32]).push(1.0);
 }

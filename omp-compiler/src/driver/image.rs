@@ -11,7 +11,7 @@ use crate::{
     symbol,
     target::{self, Linker},
 };
-use omp_abi::{Arch, image::Variant};
+use omp_abi::{Arch, image::Variant, shape::Shapes};
 use std::{
     collections::HashSet,
     fs, io,
@@ -49,7 +49,7 @@ pub fn build(job: &Job<'_>) -> Result<(), Vec<Diagnostic>> {
     let machine = target::nvptx_machine(Arch::DEFAULT);
     let program = Program::gather(&job.ir, &libraries, &machine, |module| compiler.import_program(module))?;
     let mut records = Vec::new();
-    let mut errors = Vec::new();
+    let mut errors = program.refusals.clone();
     let batches = program.batches(BATCH_KERNELS);
     let tasks: Vec<_> =
         batches.iter().flat_map(|batch| batch.entries.iter().map(move |entry| (batch, entry))).collect();
@@ -67,7 +67,7 @@ pub fn build(job: &Job<'_>) -> Result<(), Vec<Diagnostic>> {
         errors.dedup_by(|a, b| (&a.span, &a.message) == (&b.span, &b.message));
         return Err(errors);
     }
-    let object = embed(job.triple, &records)?;
+    let object = embed(job.triple, &records, &program.shapes)?;
     Ok(fs::write(&job.object, object).context(format_args!("cannot write {}", job.object.display()))?)
 }
 
@@ -141,8 +141,8 @@ fn dump(job: &Job<'_>, folder: &Path, record: &Record) -> io::Result<()> {
     }
 }
 
-/// A host object file that holds the records in their section.
-fn embed(triple: &str, records: &[u8]) -> Result<Vec<u8>, Diagnostic> {
+/// A host object file that holds the records and the shapes, each in their section.
+fn embed(triple: &str, records: &[u8], shapes: &Shapes) -> Result<Vec<u8>, Diagnostic> {
     let mut kernels = omp_abi::image::decode(records).expect("we wrote these records");
     // The same sources give the same binary, whatever the cache held and whichever thread was first.
     kernels.sort_by_key(|kernel| kernel.id);
@@ -155,16 +155,20 @@ fn embed(triple: &str, records: &[u8]) -> Result<Vec<u8>, Diagnostic> {
 
     let machine = Machine::new(triple, "", "")
         .context(format_args!("cannot embed kernels in a program for {triple}"))?;
-    // `llvm.used` flags the section as retained. Nothing refers to it, so the linker would drop it.
-    let ir = "@image = external constant i8\n\
-              @llvm.used = appending global [1 x ptr] [ptr @image], section \"llvm.metadata\"";
+    // `llvm.used` flags the sections as retained. Nothing refers to them, so the linker would drop them.
+    let ir = "@image = external constant i8  @shapes = external constant i8\n\
+              @llvm.used = appending global [2 x ptr] [ptr @image, ptr @shapes], section \"llvm.metadata\"";
     let context = Context::new();
     let module = context.parse(ir.as_bytes()).expect("this is valid IR");
     module.retarget(&machine);
-    let image = module.add_bytes(&bytes);
-    image.set_section(omp_abi::image::SECTION);
-    image.set_alignment(1);
-    module.variable("image").expect("it is declared above").replace(image);
+    for (name, section, bytes) in
+        [("image", omp_abi::image::SECTION, bytes), ("shapes", omp_abi::shape::SECTION, shapes.encode())]
+    {
+        let contents = module.add_bytes(&bytes);
+        contents.set_section(section);
+        contents.set_alignment(1);
+        module.variable(name).expect("it is declared above").replace(contents);
+    }
     machine.emit(&module, Output::Object).context("cannot write the kernels' object file")
 }
 

@@ -6,9 +6,10 @@ pub mod link;
 use crate::{
     diagnostic::{Context as _, Diagnostic},
     llvm::{self, Context, Linkage, Machine, Module, Value},
+    shapes,
 };
 use library::Libraries;
-use omp_abi::symbol;
+use omp_abi::{shape::Shapes, symbol};
 use std::{
     collections::{BTreeSet, HashMap},
     hash::{Hash, Hasher},
@@ -20,6 +21,10 @@ use std::{
 pub struct Program {
     /// The names of the kernels' entry functions.
     pub entries: Vec<String>,
+    /// Of the types that it maps.
+    pub shapes: Shapes,
+    /// The errors for those that cannot be mapped.
+    pub refusals: Vec<Diagnostic>,
     bitcode: Vec<u8>,
     /// Without debug information, which changes with any edit to a file and is slow to read.
     bare_bitcode: Vec<u8>,
@@ -38,12 +43,15 @@ impl Program {
         let context = Context::new();
         let module = context.empty();
         module.retarget(machine);
-        let mut entries = BTreeSet::new();
+        let (mut entries, mut shapes, mut refusals) = (BTreeSet::new(), Shapes::default(), Vec::new());
         for path in [ir].into_iter().chain(libraries.0.iter().filter_map(|library| library.ir.as_deref())) {
-            entries.extend(take_kernels(&module, path, machine)?);
+            let Some(source) = read_if_marked(&context, path)? else { continue };
+            refusals.extend(shapes::gather(&source, &mut shapes));
+            let names = take_kernels(&module, source, machine);
+            entries.extend(names.context(format_args!("cannot find the kernels in {}", path.display()))?);
         }
         complete(&module)?;
-        Ok(Program::new(&module, entries.into_iter().collect()))
+        Ok(Program { shapes, refusals, ..Program::new(&module, entries.into_iter().collect()) })
     }
 
     fn new(module: &Module<'_>, entries: Vec<String>) -> Program {
@@ -59,7 +67,8 @@ impl Program {
                 variable.set_name("");
             }
         }
-        Program { entries, bitcode, bare_bitcode: module.bitcode(), places }
+        let (shapes, refusals) = Default::default();
+        Program { entries, shapes, refusals, bitcode, bare_bitcode: module.bitcode(), places }
     }
 
     /// The kernels in groups of `size`. Reading one function costs a pass over all the others' headings, so
@@ -113,16 +122,30 @@ impl Batch<'_> {
     }
 }
 
-/// Links the kernels in the IR at `path`, and returns the names of their entry functions.
-fn take_kernels(module: &Module<'_>, path: &Path, machine: &Machine) -> Result<Vec<String>, Diagnostic> {
+/// The IR at `path`, if it calls the marker of a kernel or of a type.
+fn read_if_marked<'c>(context: &'c Context, path: &Path) -> Result<Option<Module<'c>>, Diagnostic> {
     let bitcode = library::read(path)?;
-    let source = module.context.parse_lazily(&bitcode);
-    if !source.function(symbol!(kernel)).is_some_and(|marker| marker.is_declaration()) {
+    let headings = context.parse_lazily(&bitcode);
+    let is_marked = [symbol!(kernel), shapes::MARKER].into_iter().any(|marker| declares(&headings, marker));
+    let source = is_marked.then(|| context.parse(&bitcode));
+    source.transpose().context(format_args!("cannot read {}", path.display()))
+}
+
+fn declares(module: &Module<'_>, function: &str) -> bool {
+    module.function(function).is_some_and(Value::is_declaration)
+}
+
+/// Links the kernels of `source`, and returns the names of their entry functions.
+fn take_kernels<'c>(
+    module: &Module<'c>,
+    source: Module<'c>,
+    machine: &Machine,
+) -> Result<Vec<String>, String> {
+    if !declares(&source, symbol!(kernel)) {
         return Ok(Vec::new());
     }
-    let source = module.context.parse(&bitcode).context(format_args!("cannot read {}", path.display()))?;
     let mut names = Vec::new();
-    for entry in entries(&source).context(format_args!("cannot find the kernels in {}", path.display()))? {
+    for entry in entries(&source)? {
         module.declare(&entry.name(), entry.value_type());
         names.push(entry.name());
     }

@@ -31,17 +31,48 @@ fn a_crate_outside_the_checkout_gets_device_code() {
     assert!(String::from_utf8_lossy(&binary).contains(".entry outside_double"));
 }
 
-/// `OVERWRITE=1` renews the snapshot. It quotes std's internals, so a new toolchain may change it.
 #[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "the program uses an x86 intrinsic")]
-fn all_build_errors_come_in_one_build() {
-    let project = using_omp("errors", include_str!("fixture/errors.rs"));
+fn a_crate_that_knows_only_a_library_gives_its_kernel_a_closure() {
+    let project = using_omp(
+        "downstream",
+        "fn main() {
+             let (names, mut x) = (vec![String::from(\"ab\")], [(1, None)]);
+             library::apply(&mut x, |i, (n, last)| *last = names[i].chars().nth(*n));
+             print!(\"{x:?}\");
+         }",
+    );
+    let manifest = fs::read_to_string(project.root.join("Cargo.toml")).unwrap();
+    project.write("library/Cargo.toml", &manifest.replace("\"downstream\"", "\"library\""));
+    project.write("library/src/lib.rs", include_str!("../../../tests/library/src/lib.rs"));
+    project.edit("Cargo.toml", manifest.lines().last().unwrap(), "library.path = \"library\"");
+    let variables = [("OMP_DEFAULT_DEVICE", "sim"), ("LIBOMPTARGET_INFO", "1")];
+    let output = project.cargo("run --quiet", &variables);
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.stdout == b"[(1, Some('b'))]" && log.contains("it captures names, 2 bytes"), "{log}");
+}
+
+/// Builds, and compares the errors with a snapshot, which `OVERWRITE=1` renews.
+fn assert_errors(project: &Project, snapshot: &str) -> String {
     let errors = String::from_utf8(project.cargo("build --quiet", &[]).stderr).unwrap();
-    let snapshot = checkout().join("omp-compiler/tests/build/fixture/errors.stderr");
+    let snapshot = checkout().join("omp-compiler/tests/build/fixture").join(snapshot);
     if env::var_os("OVERWRITE").is_some() {
         fs::write(&snapshot, &errors).unwrap();
     }
     assert!(errors == fs::read_to_string(snapshot).unwrap(), "the errors are now:\n{errors}");
+    errors
+}
+
+#[test]
+fn what_cannot_map_is_an_error_with_the_way_to_it() {
+    assert_errors(&using_omp("unmappable", include_str!("fixture/unmappable.rs")), "unmappable.stderr");
+}
+
+/// The snapshot quotes std's internals, so a new toolchain may change it.
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "the program uses an x86 intrinsic")]
+fn all_build_errors_come_in_one_build() {
+    let project = using_omp("errors", include_str!("fixture/errors.rs"));
+    let errors = assert_errors(&project, "errors.stderr");
 
     let json = String::from_utf8(project.cargo("build --message-format=json", &[]).stdout).unwrap();
     let messages: Vec<_> =

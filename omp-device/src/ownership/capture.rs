@@ -7,7 +7,7 @@ use super::{
     raw::{Lent, Part, RawSlice},
     section::Section,
 };
-use crate::markers;
+use crate::{markers, primitives};
 use std::{
     marker::PhantomData,
     mem::MaybeUninit,
@@ -31,6 +31,23 @@ impl<T> Value<'_, T> {
     pub unsafe fn open(&self, _name: &'static str) -> &T {
         // SAFETY: `new`'s caller made the bits valid on the device, and this one's ensures that it runs there.
         unsafe { self.0.assume_init_ref() }
+    }
+}
+
+/// As [`Value`], for a type that is not `Copy`, and so could have interior mutability. The compiler refuses such a type.
+/// Where it has not looked, the kernel runs on the CPU, and is given the original.
+pub struct ValueOrOriginal<'a, T>(pub Value<'a, T>, pub Option<&'a T>);
+
+impl<T> ValueOrOriginal<'_, T> {
+    /// # Safety
+    /// The caller is the kernel that this was made for.
+    #[inline]
+    pub unsafe fn open(&self, name: &'static str) -> &T {
+        match self.1 {
+            Some(original) if !primitives::is_gpu() => original,
+            // SAFETY: the caller is the kernel that the value was made for.
+            _ => unsafe { self.0.open(name) },
+        }
     }
 }
 

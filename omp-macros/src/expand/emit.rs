@@ -54,7 +54,7 @@ pub fn dispatch(purpose: TokenStream, variable: &dyn ToTokens) -> TokenStream {
     let probe = quote!(::omp::__private::probe::<::omp::__private::#purpose, _>(&#variable));
     quote!(({
         use ::omp::__private::Dispatch as _;
-        (&&&&&&&&&#probe).__omp_dispatch()
+        (&&&&&&&&&&#probe).__omp_dispatch()
     }))
 }
 

@@ -9,6 +9,7 @@ use super::{
     proxy::{complaint, team_marks},
     rewrite::{Access, StandIn},
     samples,
+    threads::ThreadCheck,
 };
 use crate::{
     model::{Captured, Lender, Mapping, Role, body::Body},
@@ -16,7 +17,6 @@ use crate::{
         directive::{Kind, Teams},
         place::Place,
         tree::{Construct, Node},
-        variable::Sort,
     },
 };
 use proc_macro2::{Span, TokenStream};
@@ -37,6 +37,8 @@ struct Launch<'m> {
     fields: Vec<Ident>,
     /// Device code that opens them.
     device: TokenStream,
+    /// Code that follows the kernel's body, and never runs.
+    thread_checks: TokenStream,
     stand_ins: Vec<StandIn>,
     reductions: usize,
     /// If a kernel must check offsets first: its body, and the numbers of rows.
@@ -45,7 +47,7 @@ struct Launch<'m> {
 
 impl<'m> Launch<'m> {
     fn new(construct: &'m Construct, region: &'m Construct) -> Self {
-        let (before, host, fields, device, stand_ins, reductions) = Default::default();
+        let (before, host, fields, device, thread_checks, stand_ins, reductions) = Default::default();
         Launch {
             construct,
             region,
@@ -54,6 +56,7 @@ impl<'m> Launch<'m> {
             host,
             fields,
             device,
+            thread_checks,
             stand_ins,
             reductions,
             check: None,
@@ -61,8 +64,10 @@ impl<'m> Launch<'m> {
     }
 
     fn add(&mut self, field: &Ident, value: TokenStream) {
-        let value = emit::with_traits(value);
-        self.host.extend(quote!(let #field = #value;));
+        let ThreadCheck { declaration, capture, check } = ThreadCheck::new(field, value);
+        let value = emit::with_traits(capture);
+        self.host.extend(quote!(#declaration let #field = #value;));
+        self.thread_checks.extend(check);
         self.fields.push(field.clone());
     }
 
@@ -87,7 +92,19 @@ impl<'m> Launch<'m> {
         (work, limits): (TokenStream, TokenStream),
         body: TokenStream,
     ) -> (TokenStream, TokenStream) {
-        let Launch { construct, region, handle, before, host, fields, device, reductions, check, .. } = self;
+        let Launch {
+            construct,
+            region,
+            handle,
+            before,
+            host,
+            fields,
+            device,
+            thread_checks,
+            reductions,
+            check,
+            ..
+        } = self;
         let own = &construct.clauses;
         let inherited = &region.clauses;
         let entered = local("region", region.id);
@@ -131,7 +148,12 @@ impl<'m> Launch<'m> {
         let body = bind_body(
             quote!(#bounds #(::omp::__private::#fp();)* #(::omp::__private::arch(#arch);)* #device #body),
         );
-        let start = quote!(#before let mut #handle = ::omp::__private::Launch::new(#entered, #site););
+        let start = quote! {
+            #before
+            let __omp_device_memory = ();
+            let mut #handle = ::omp::__private::Launch::new(#entered, #site);
+            #handle.within(&__omp_device_memory);
+        };
         let rest = quote! {
             #directive
             #host
@@ -139,6 +161,7 @@ impl<'m> Launch<'m> {
             let __omp_captures = (#(#fields,)*);
             #check
             #body
+            #thread_checks
             #run;
         };
         (start, rest)
@@ -148,26 +171,22 @@ impl<'m> Launch<'m> {
 impl<'m> Expander<'m> {
     /// Captures a variable that no thread writes.
     fn capture_read(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
-        let Captured { place, role, mapping, .. } = variable;
+        let Captured { place, mapping, .. } = variable;
         let seen = self.place(place);
         let span = place.span();
         let item = mapping.item();
         let handle = &launch.handle;
-        let is_reference =
-            place.fields.is_empty() && self.model.tree.variable(place).sort == Sort::SharedReference;
         let mut access = Access::Dereferenced;
-        let value = match (role, mapping.section()) {
+        let value = match mapping.section() {
             _ if launch.region.clauses.device_pointers.contains(place) => {
                 quote_spanned!(span=> #handle.device_pointer(#seen))
             }
-            (Role::Function, _) if is_reference => quote_spanned!(span=> #handle.function(&*#seen)),
-            (Role::Function, _) => quote_spanned!(span=> #handle.function(&#seen)),
-            (_, Some(section)) => {
+            Some(section) => {
                 access = Access::Reborrowed;
                 launch.host.extend(emit::check_method(&seen, None, span));
                 quote_spanned!(span=> #handle.section(#item, #seen.__omp_view(), #section))
             }
-            (_, None) => {
+            None => {
                 let strategy = emit::dispatch(quote!(Read), &seen);
                 quote_spanned!(span=> #strategy.read(&mut #handle, #item, &#seen))
             }
@@ -294,8 +313,8 @@ impl<'m> Expander<'m> {
     }
 
     /// Maps what the headers iterate over.
-    fn map_sources(&mut self, launch: &Launch<'m>) -> Headers {
-        let Launch { construct, region, handle, .. } = launch;
+    fn map_sources(&mut self, launch: &mut Launch<'m>) -> Headers {
+        let Launch { construct, region, handle, thread_checks, .. } = launch;
         self.headers(construct, &mut |this, (source, local), named, view| {
             let mapping = Place::of(&source.expr)
                 .map(|place| Mapping::of(this.model.tree, Some(region), construct, &place));
@@ -307,7 +326,11 @@ impl<'m> Expander<'m> {
                     quote!(#handle.check_section(#whole, #section, #named.__omp_view().len())),
                 ));
             }
-            (before, quote_spanned!(source.span=> ::omp::__private::Source::map(#view, &mut #handle, #item)))
+            let space =
+                quote_spanned!(source.span=> ::omp::__private::Source::map(#view, &mut #handle, #item));
+            let ThreadCheck { declaration, capture, check } = ThreadCheck::new(&item, space);
+            thread_checks.extend(check);
+            (quote!(#before #declaration), capture)
         })
     }
 
@@ -373,7 +396,7 @@ impl<'m> Expander<'m> {
         let handle = launch.handle.clone();
         let total = quote_spanned!(construct.span=> ::omp::__private::total(#trips));
         launch.before.extend(self.limits(construct, region));
-        let headers = self.map_sources(&launch);
+        let headers = self.map_sources(&mut launch);
         let invariants = self.invariants(construct, body);
         launch.before.extend(headers.declarations.clone());
         launch.host.extend(invariants.statement.clone());

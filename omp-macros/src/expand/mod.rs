@@ -16,6 +16,7 @@ mod region;
 mod rewrite;
 mod samples;
 mod thread;
+pub mod threads;
 
 use crate::{
     model::Model,

@@ -5,7 +5,7 @@
 //! these functions under `if false`.
 
 use super::dispatch::{As, ByValue, Known, Proxy, Shared, Slice, Unknown};
-use crate::mapped::{Buf, Mapped, Storage};
+use crate::mapped::{Buf, Mapped, Sequence};
 use omp_device::{
     iter::tiles::Tile,
     number::Integer,
@@ -49,7 +49,7 @@ plainly_indexed! {
     [T] [T]: usize;
     [T, const N: usize] [T; N]: usize;
     [T] Vec<T>: usize;
-    [V: Storage] Mapped<V>: usize;
+    [V: Sequence + ?Sized, S] Mapped<V, S>: usize;
     [T] Section<'_, T>: usize;
     [T] Tile<'_, T>: [usize; 2];
 }

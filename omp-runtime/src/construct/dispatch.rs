@@ -4,17 +4,18 @@
 //! `Probe<Purpose, T>`. Method lookup strips them one by one, so it takes the row of the table below that has the
 //! most references and fits. The result is a strategy, [`As`], whose methods do the work.
 
-use super::{Item, target::Launch};
-use crate::{
-    map::Map,
-    mapped::{Buf, BufMut, Mapped, Resident, Storage},
+use super::{
+    Item,
+    target::Launch,
+    threads::{Capture, KernelSafe},
 };
+use crate::mapped::{Buf, BufMut, Mapped, Resident, Sequence};
 use omp_device::{
     iter::{Copied, Space},
     number::Integer,
     ownership::{
         Extent, Writable,
-        capture::{Behind, Borrowed, Direct, Exclusive, Form, Indirect, Value},
+        capture::{Behind, Borrowed, Direct, Exclusive, Form, Indirect, Value, ValueOrOriginal},
     },
 };
 use purpose::*;
@@ -29,7 +30,11 @@ pub struct Probe<P, T: ?Sized>(PhantomData<P>, PhantomData<fn(&T)>);
 /// The probe for `variable`, which it does not keep borrowed.
 #[inline]
 pub fn probe<P, T: ?Sized>(_variable: &T) -> Probe<P, T> {
-    Probe(PhantomData, PhantomData)
+    Probe::NEW
+}
+
+impl<P, T: ?Sized> Probe<P, T> {
+    pub(super) const NEW: Self = Probe(PhantomData, PhantomData);
 }
 
 /// A row of the table. `Extra` holds the types that only its bounds name.
@@ -66,6 +71,8 @@ pub mod purpose {
         Write
         /// As `Write`, where the variable itself may be assigned.
         Rebind
+        /// Whether a kernel's threads may have a capture.
+        Threads
         /// How a scope keeps a variable that it only reads.
         Freeze
         /// For [`ScopeWrite`]: a `target_data` clause names the variable.
@@ -92,14 +99,18 @@ pub mod purpose {
 markers! {
     /// The variable is copied, and keeps its type. For a kernel it goes into the argument.
     ByValue
+    /// As `ByValue`, for a type that is not `Copy`.
+    ByBits
     /// It is in memory, and keeps its type.
     Memory
     /// It is seen as a slice of its elements.
     Slice
     /// A `Vec` that a scope takes.
     Vector
-    /// A `Mapped`, which a scope need not borrow.
-    AlreadyMapped
+    /// A `Mapped` sequence, which a scope need not borrow.
+    MappedSequence
+    /// Any other `Mapped`.
+    MappedValue
     /// It is left alone.
     Untouched
     /// A shared reference.
@@ -108,6 +119,8 @@ markers! {
     Known
     /// What stands for a slice in a kernel.
     Proxy
+    /// A type that is not known to be `Send` and `Sync`, but is as good in a kernel.
+    Vouched
     /// A type that may run the user's code.
     Unknown
 }
@@ -122,17 +135,24 @@ macro_rules! table {
 
 table! {
     // `Default` is how a bound can say "up to 32".
-    [T, const N: usize] &&&&Probe<Read, [T; N]> => ByValue where [[(); N]: Default];
-    [T, const N: usize] &&&&Probe<Read, &[T; N]> => ByValue;
-    [T, const N: usize] &&&&Probe<Read, &mut [T; N]> => ByValue;
-    [T] &&&&Probe<Read, Vec<T>> => ByValue;
-    [T] &&&&Probe<Read, &Vec<T>> => ByValue;
-    [T] &&&&Probe<Read, &mut Vec<T>> => ByValue;
-    [T, const N: usize] &&&Probe<Read, [T; N]> => Memory;
-    [T, B: Buf<T> + ?Sized] &&Probe<Read, &B>, T => Slice, Behind;
-    [T, B: Buf<T> + ?Sized] &&Probe<Read, &mut B>, T => Slice, Behind;
-    [T, B: Buf<T> + ?Sized] &Probe<Read, B>, T => Slice;
-    [T: ?Sized] Probe<Read, T> => ByValue;
+    [T: Copy, const N: usize] &&&&&&Probe<Read, [T; N]> => ByValue where [[(); N]: Default];
+    [T, const N: usize] &&&&&Probe<Read, [T; N]> => ByBits where [[(); N]: Default];
+    [T, const N: usize] &&&&&Probe<Read, &[T; N]> => ByValue;
+    [T, const N: usize] &&&&&Probe<Read, &mut [T; N]> => ByValue;
+    [T] &&&&&Probe<Read, Vec<T>> => ByValue;
+    [T] &&&&&Probe<Read, &Vec<T>> => ByValue;
+    [T] &&&&&Probe<Read, &mut Vec<T>> => ByValue;
+    [T, const N: usize] &&&&Probe<Read, [T; N]> => Memory;
+    [T, B: Buf<T> + ?Sized] &&&Probe<Read, &B>, T => Slice, Behind;
+    [T, B: Buf<T> + ?Sized] &&&Probe<Read, &mut B>, T => Slice, Behind;
+    [T, B: Buf<T> + ?Sized] &&Probe<Read, B>, T => Slice;
+    [T: Copy] &Probe<Read, T> => ByValue;
+    [T: ?Sized] Probe<Read, T> => ByBits;
+
+    // The last row is the first again, so that rustc's own error says what is not `Send` or `Sync`.
+    [C: Capture<Sent: Send>] &&Probe<Threads, C> => Known;
+    [C: Capture<Sent: KernelSafe<M>>, M] &Probe<Threads, C>, M => Vouched;
+    [C] Probe<Threads, C> => Known;
 
     [T, const N: usize] &&&&Probe<Write, [T; N]> => Memory;
     [T, const N: usize] &&&&Probe<Write, &mut [T; N]> => Memory, Behind;
@@ -148,17 +168,18 @@ table! {
     [T, B: BufMut<T> + ?Sized] &Probe<Rebind, B>, T => Slice;
     [T: ?Sized] Probe<Rebind, T> => Memory;
 
-    // What does not map is left for a kernel that uses it to report.
     [T, B: Buf<T> + ?Sized] &&Probe<Freeze, B>, T => Slice;
-    [T: Map<M>, M] &Probe<Freeze, T>, M => Memory;
+    [T] &Probe<Freeze, T> => Memory;
     [T: ?Sized] Probe<Freeze, T> => Untouched;
 
     // A reference that may be assigned stays the variable that it is, or becomes a `ScopeBorrow`, which cannot be swapped.
-    [R, V: Storage] &&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Mapped<V>> => Untouched;
-    [R, T: ?Sized] &&&&&&&&Probe<ScopeWrite<R, Direct>, &T> => Untouched;
-    [R, T] &&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Vec<T>> => Slice, Behind;
-    [R, F, V: Storage] &&&&&&&Probe<ScopeWrite<R, F>, Mapped<V>> => AlreadyMapped;
-    [R, F, V: Storage] &&&&&&&Probe<ScopeWrite<R, F>, &mut Mapped<V>> => AlreadyMapped, Behind;
+    [R, V: ?Sized, S] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Mapped<V, S>> => Untouched;
+    [R, T: ?Sized] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &T> => Untouched;
+    [R, T] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Vec<T>> => Slice, Behind;
+    [R, F, V: Sequence + ?Sized, S] &&&&&&&&Probe<ScopeWrite<R, F>, Mapped<V, S>> => MappedSequence;
+    [R, F, V, S] &&&&&&&Probe<ScopeWrite<R, F>, Mapped<V, S>> => MappedValue;
+    [R, F, V: Sequence + ?Sized, S] &&&&&&&&Probe<ScopeWrite<R, F>, &mut Mapped<V, S>> => MappedSequence, Behind;
+    [R, F, V, S] &&&&&&&Probe<ScopeWrite<R, F>, &mut Mapped<V, S>> => MappedValue, Behind;
     [R, F, T] &&&&&&&Probe<ScopeWrite<R, F>, Vec<T>> => Vector;
     [R, F, T] &&&&&&&Probe<ScopeWrite<R, F>, &mut Vec<T>> => Vector, Behind;
     [F, T, const N: usize] &&&&&&Probe<ScopeWrite<Reused, F>, [T; N]> => Untouched;
@@ -228,12 +249,7 @@ impl<K: 'static, F: Form> As<K, F> {
 impl As<ByValue> {
     /// Captures a variable that is only read.
     #[inline]
-    pub fn read<'a, T: Map<M>, M>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        value: &'a T,
-    ) -> Value<'a, T> {
+    pub fn read<'a, T>(self, launch: &mut Launch<'a>, item: &'static Item, value: &'a T) -> Value<'a, T> {
         launch.value(item, value)
     }
 
@@ -247,6 +263,19 @@ impl As<ByValue> {
     #[inline]
     pub fn items<S: Space>(self, space: S) -> Copied<S> {
         space.copied()
+    }
+}
+
+impl As<ByBits> {
+    /// Captures a variable that is only read.
+    #[inline]
+    pub fn read<'a, T>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        value: &'a T,
+    ) -> ValueOrOriginal<'a, T> {
+        launch.value_or_original(item, value)
     }
 }
 
@@ -268,7 +297,7 @@ impl As<Unknown> {
 impl<F: Form> As<Memory, F> {
     /// Captures a variable that is only read.
     #[inline]
-    pub fn read<'a, T: Map<M>, M>(
+    pub fn read<'a, T>(
         self,
         launch: &mut Launch<'a>,
         item: &'static Item,
@@ -279,7 +308,7 @@ impl<F: Form> As<Memory, F> {
 
     /// Captures a variable that one thread at a time writes.
     #[inline]
-    pub fn write<'a, T: Map<M>, M>(
+    pub fn write<'a, T>(
         self,
         launch: &mut Launch<'a>,
         item: &'static Item,
@@ -298,7 +327,7 @@ impl<F: Form> As<Memory, F> {
 impl<F: Form> As<Slice, F> {
     /// Captures a variable that is only read.
     #[inline]
-    pub fn read<'a, T: Map<M>, M>(
+    pub fn read<'a, T>(
         self,
         launch: &mut Launch<'a>,
         item: &'static Item,
@@ -309,7 +338,7 @@ impl<F: Form> As<Slice, F> {
 
     /// Captures a variable that one thread at a time writes.
     #[inline]
-    pub fn write<'a, T: Map<M>, M>(
+    pub fn write<'a, T>(
         self,
         launch: &mut Launch<'a>,
         item: &'static Item,

@@ -5,5 +5,6 @@ mod clauses;
 pub mod dispatch;
 pub mod target;
 pub mod target_data;
+pub mod threads;
 
 pub use clauses::{Clause, Item, Limits, Region, Timing};

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use cust::memory::{DeviceBuffer, DeviceCopy};
 use std::ptr::{self, NonNull};
 
-static FOREIGN: Residency = Residency::Foreign;
+static FOREIGN: Residency = Residency::foreign();
 
 fn elements<T: DeviceCopy>(buffer: &DeviceBuffer<T>) -> *mut [T] {
     // A buffer with no bytes is at null.

@@ -112,15 +112,15 @@ impl<'a> Call<'a> {
     /// A `*const T`.
     #[track_caller]
     pub fn pointer<T: Pod>(mut self, data: &'a (impl Buf<T> + ?Sized)) -> Self {
-        let elements = self.launch.whole(self.item(Clause::To), data.view());
-        self.value(elements.addr())
+        let address = self.launch.pods(self.item(Clause::To), data.view());
+        self.value(address)
     }
 
     /// A `*mut T`. What the kernel leaves unwritten keeps its value.
     #[track_caller]
     pub fn pointer_mut<T: Pod>(mut self, data: &'a mut (impl BufMut<T> + ?Sized)) -> Self {
-        let elements = self.launch.whole(self.item(Clause::ToFrom), data.view_mut());
-        self.value(elements.addr())
+        let address = self.launch.pods(self.item(Clause::ToFrom), data.view_mut());
+        self.value(address)
     }
 
     /// A `&[T]`.

@@ -5,7 +5,7 @@ use crate::{
     Error,
     device::Stream,
     diagnostics::names::KernelName,
-    mapped::{Mapped, Storage, StorageMut},
+    mapped::{Mapped, Sequence, Storage, StorageMut},
     mapping::{
         EntryKind,
         task::{Inputs, Task},
@@ -17,7 +17,7 @@ use omp_abi::Site;
 use omp_device::ownership::Access;
 use std::ffi::c_void;
 
-impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
+impl<T: Pod, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     /// Makes the elements current on the default GPU, and gives their address to `enqueue`, which puts work that
     /// reads them on `stream`. It need not wait: whatever next writes them waits for that work. The GPU's primary
     /// context is current while `enqueue` runs.
@@ -37,9 +37,9 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
     /// the default stream. The address is used only by work that `enqueue` puts there, and `enqueue` does not panic
     /// once it has.
     #[track_caller]
-    pub unsafe fn read_on_stream<S, R>(
+    pub unsafe fn read_on_stream<Raw, R>(
         &self,
-        stream: *mut S,
+        stream: *mut Raw,
         enqueue: impl FnOnce(*const T) -> R,
     ) -> Result<R, Error> {
         // SAFETY: the caller gives a live stream of the primary context, and an `enqueue` whose work alone
@@ -62,7 +62,7 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
             return Ok(enqueue(std::ptr::dangling_mut()));
         }
         let entry = self.addressable(device, at)?;
-        let reference = self.current_on(entry, device, access, at)?;
+        let reference = self.current_on(&entry, device, access, at)?;
         let name = KernelName::foreign("on another library's stream", at);
         let result = cuda.with_current(|| enqueue(reference.translate(addresses.start) as *mut T));
         let result = result.map_err(|fault| device.failure(name, fault))?;
@@ -88,16 +88,16 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
     }
 }
 
-impl<T: Pod, V: StorageMut<Target = [T]>> Mapped<V> {
+impl<T: Pod, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     /// As [`read_on_stream`](Mapped::read_on_stream), for work that may write the elements. Whatever next uses them
     /// waits for it.
     ///
     /// # Safety
     /// As for `read_on_stream`.
     #[track_caller]
-    pub unsafe fn write_on_stream<S, R>(
+    pub unsafe fn write_on_stream<Raw, R>(
         &mut self,
-        stream: *mut S,
+        stream: *mut Raw,
         enqueue: impl FnOnce(*mut T) -> R,
     ) -> Result<R, Error> {
         // SAFETY: the caller gives a live stream of the primary context, and an `enqueue` whose work alone

@@ -1,6 +1,6 @@
 //! Anything that holds a slice, wherever its data is.
 
-use super::{Mapped, Storage, StorageMut, View, ViewMut};
+use super::{Mapped, Sequence, Storage, StorageMut, View, ViewMut};
 use std::{rc::Rc, sync::Arc};
 
 /// No other crate can name it, and so none can implement [`Buf`].
@@ -70,7 +70,7 @@ macro_rules! pointers {
 }
 pointers!(&B, &mut B, Box<B>, Rc<B>, Arc<B>; mut &mut B, Box<B>);
 
-impl<T, V: Storage<Target = [T]>> Buf<T> for Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Buf<T> for Mapped<V, S> {
     fn __omp_seal(&self, _: Seal) {}
     #[inline]
     fn view(&self) -> View<'_, T> {
@@ -78,7 +78,7 @@ impl<T, V: Storage<Target = [T]>> Buf<T> for Mapped<V> {
     }
 }
 
-impl<T, V: StorageMut<Target = [T]>> BufMut<T> for Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut> BufMut<T> for Mapped<V, S> {
     #[inline]
     fn view_mut(&mut self) -> ViewMut<'_, T> {
         self.slice_mut(..)
@@ -116,7 +116,7 @@ impl<T, B: BufMut<T> + ?Sized> LendMut<T> for B {}
 pub trait Resident {}
 
 #[diagnostic::do_not_recommend]
-impl<V: Storage> Resident for Mapped<V> {}
+impl<V: ?Sized, S> Resident for Mapped<V, S> {}
 #[diagnostic::do_not_recommend]
 impl<R: Resident + ?Sized> Resident for &R {}
 #[diagnostic::do_not_recommend]

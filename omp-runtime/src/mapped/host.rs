@@ -1,7 +1,12 @@
 //! Host access to a `Mapped`. In a kernel the same code runs with no residency, and so is plain access.
 
-use super::{Mapped, Storage, StorageMut, View, ViewMut, addresses};
-use crate::{Error, map::Pointee, or_panic};
+use super::{Mapped, Sequence, Storage, StorageMut, View, ViewMut};
+use crate::{
+    Error,
+    layout::{HostSlice, Pointee, demand},
+    mapping::Need,
+    or_panic,
+};
 use omp_abi::Site;
 use omp_device::{
     ownership::{Access, AccessSite, Position, Row},
@@ -9,76 +14,96 @@ use omp_device::{
 };
 use std::{
     fmt,
-    ops::{Deref, DerefMut, Index, IndexMut, Range},
+    ops::{Deref, DerefMut, Index, IndexMut},
     slice,
 };
 
-impl<V: Storage> Mapped<V> {
-    /// Makes `addresses` current on the host. The caller has borrowed `self` as `access` says.
+#[track_caller]
+fn host_use() -> Need {
+    (Site::caller(), Some("the host uses it"))
+}
+
+impl<V: ?Sized, S: Storage> Mapped<V, S> {
+    /// Makes `part` of the value current on the host. The caller has borrowed `self` as `access` says.
     #[inline]
     #[track_caller]
-    pub(super) fn prepare(&self, addresses: Range<usize>, access: Access) {
+    pub(super) fn prepare<T>(&self, part: *mut [T], access: Access) {
         if !primitives::is_gpu()
             && let Some(residency) = self.residency()
             && !residency.is_ready(access)
         {
+            let part = HostSlice::of::<{ demand::NOTHING }, T>(part);
             // SAFETY: they are elements of `self`, and only callers that have it to themselves ask to write.
-            let fetched = unsafe {
-                residency.use_on_host(&[addresses], access, (Site::caller(), Some("the host uses it")))
-            };
-            or_panic(fetched.map_err(Error::from));
+            or_panic(unsafe { residency.use_on_host(&[part], access, host_use()) }.map_err(Error::from));
         }
     }
 
+    /// As `prepare`, for all of the value.
     #[inline]
     #[track_caller]
-    fn prepared(&self, access: Access) -> *mut V::Target {
-        self.prepare(self.addresses(), access);
-        self.data.as_ptr()
+    fn prepared(&self, access: Access) -> *mut V
+    where
+        V: Pointee,
+    {
+        let (data, all) = (self.data.as_ptr(), V::as_elements(self.data.as_ptr()));
+        if !primitives::is_gpu()
+            && let Some(residency) = self.residency()
+            && !residency.is_all_ready(access)
+        {
+            let root = HostSlice::of::<{ demand::NOTHING }, _>(all);
+            // SAFETY: the value is `self`'s, and only callers that have it to themselves ask to write. An opaque one has
+            // no views of its fields, so it is all that the residency has.
+            let fetched = unsafe {
+                match !V::IS_SLICE && (S::IS_OWNER || root.is_opaque) {
+                    true => residency.use_all_on_host(access, host_use()),
+                    false => residency.use_on_host(&[root], access, host_use()),
+                }
+            };
+            or_panic(fetched.map_err(Error::from));
+        }
+        data
     }
 }
 
-impl<V: Storage> Deref for Mapped<V> {
-    type Target = V::Target;
+impl<V: ?Sized + Pointee, S: Storage> Deref for Mapped<V, S> {
+    type Target = V;
     #[inline]
     #[track_caller]
-    fn deref(&self) -> &V::Target {
+    fn deref(&self) -> &V {
         // SAFETY: the data is current, and becomes stale only through `&mut self`.
         unsafe { &*self.prepared(Access::Read) }
     }
 }
 
-impl<V: StorageMut> DerefMut for Mapped<V> {
+impl<V: ?Sized + Pointee, S: StorageMut> DerefMut for Mapped<V, S> {
     #[inline]
     #[track_caller]
-    fn deref_mut(&mut self) -> &mut V::Target {
-        // SAFETY: the data is current here and nowhere else.
+    fn deref_mut(&mut self) -> &mut V {
+        // SAFETY: the data is current here and nowhere else, and no entry relies on a buffer that could now move.
         unsafe { &mut *self.prepared(Access::Write) }
     }
 }
 
-impl<T, V: Storage<Target = [T]>> Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     /// The elements at `index`, which may be stale.
     #[inline]
     #[track_caller]
     pub(super) fn part(&self, index: impl Position) -> *mut [T] {
-        let range = index.checked(self.data.len(), AccessSite::read("Mapped"));
-        std::ptr::slice_from_raw_parts_mut(
-            self.data.as_ptr().cast::<T>().wrapping_add(range.start),
-            range.len(),
-        )
+        let all = self.elements();
+        let range = index.checked(all.len(), AccessSite::read("Mapped"));
+        std::ptr::slice_from_raw_parts_mut(all.cast::<T>().wrapping_add(range.start), range.len())
     }
 
     #[inline]
     #[track_caller]
     fn locate<I: Position>(&self, index: I, access: Access) -> *mut I::Output<T> {
         let part = self.part(index);
-        self.prepare(addresses(part), access);
+        self.prepare(part, access);
         I::pointer(part.cast(), part.len())
     }
 }
 
-impl<T, V: Storage<Target = [T]>, I: Position> Index<I> for Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: Storage, I: Position> Index<I> for Mapped<V, S> {
     type Output = I::Output<T>;
     #[inline]
     #[track_caller]
@@ -88,7 +113,7 @@ impl<T, V: Storage<Target = [T]>, I: Position> Index<I> for Mapped<V> {
     }
 }
 
-impl<T, V: StorageMut<Target = [T]>, I: Position> IndexMut<I> for Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut, I: Position> IndexMut<I> for Mapped<V, S> {
     #[inline]
     #[track_caller]
     fn index_mut(&mut self, index: I) -> &mut Self::Output {
@@ -98,59 +123,63 @@ impl<T, V: StorageMut<Target = [T]>, I: Position> IndexMut<I> for Mapped<V> {
 }
 
 // SAFETY: a `Mapped` that allows writing has its elements to itself.
-unsafe impl<T, V: StorageMut<Target = [T]>> Row for Mapped<V> {
+unsafe impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut> Row for Mapped<V, S> {
     type Element = T;
     #[inline]
     unsafe fn elements(row: *mut Self) -> *mut [T] {
         // SAFETY: the caller's loop has borrowed the row with `&mut`.
-        Pointee::elements(unsafe { &*row }.prepared(Access::Write))
+        unsafe { &*row }.locate(.., Access::Write)
     }
 }
 
-impl<V: Storage<Target: fmt::Debug>> fmt::Debug for Mapped<V> {
+impl<V: ?Sized + Pointee + fmt::Debug, S: Storage> fmt::Debug for Mapped<V, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (**self).fmt(f)
     }
 }
 
-impl<T: PartialEq, V: Storage<Target = [T]>, O: AsRef<[T]> + ?Sized> PartialEq<O> for Mapped<V> {
+impl<T: PartialEq, V: Sequence<Element = T> + ?Sized, S: Storage, O: AsRef<[T]> + ?Sized> PartialEq<O>
+    for Mapped<V, S>
+{
     #[track_caller]
     fn eq(&self, other: &O) -> bool {
-        **self == *other.as_ref()
+        self[..] == *other.as_ref()
     }
 }
 
-impl<T, V: Storage<Target = [T]>> AsRef<[T]> for Mapped<V> {
+impl<T: Eq, V: Sequence<Element = T> + ?Sized, S: Storage> Eq for Mapped<V, S> {}
+
+impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> AsRef<[T]> for Mapped<V, S> {
     #[track_caller]
     fn as_ref(&self) -> &[T] {
-        self
+        &self[..]
     }
 }
 
-impl<T, V: StorageMut<Target = [T]>> AsMut<[T]> for Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut> AsMut<[T]> for Mapped<V, S> {
     #[track_caller]
     fn as_mut(&mut self) -> &mut [T] {
-        self
+        &mut self[..]
     }
 }
 
-impl<'a, T: 'a, V: Storage<Target = [T]>> IntoIterator for &'a Mapped<V> {
+impl<'a, T: 'a, V: Sequence<Element = T> + ?Sized, S: Storage> IntoIterator for &'a Mapped<V, S> {
     type Item = &'a T;
     type IntoIter = slice::Iter<'a, T>;
     #[inline]
     #[track_caller]
     fn into_iter(self) -> Self::IntoIter {
-        self.iter()
+        self[..].iter()
     }
 }
 
-impl<'a, T: 'a, V: StorageMut<Target = [T]>> IntoIterator for &'a mut Mapped<V> {
+impl<'a, T: 'a, V: Sequence<Element = T> + ?Sized, S: StorageMut> IntoIterator for &'a mut Mapped<V, S> {
     type Item = &'a mut T;
     type IntoIter = slice::IterMut<'a, T>;
     #[inline]
     #[track_caller]
     fn into_iter(self) -> Self::IntoIter {
-        self.iter_mut()
+        self[..].iter_mut()
     }
 }
 

@@ -7,33 +7,34 @@ mod residency;
 mod slices;
 mod storage;
 mod transfers;
+mod vec;
 
 #[allow(unused_imports, reason = "only optional features have other buffers")]
 pub(crate) use buf::Seal;
 pub use buf::{Buf, BufMut};
 #[doc(hidden)]
 pub use buf::{Lend, LendMut, Resident};
-pub(crate) use residency::{Leaves, Residency};
+pub(crate) use residency::Residency;
 #[doc(hidden)]
-pub use storage::{Divisible, OwnedValue, ScopeBorrow, TakenVec};
-pub use storage::{Owning, Storage, StorageMut};
+pub use slices::Divisible;
+#[doc(hidden)]
+pub use storage::{Borrow, Owner, ScopeBorrow, SharedBorrow, UniqueBorrow};
+pub use storage::{Sequence, Storage, StorageMut};
 pub use transfers::Elements;
 
 use crate::{
     Error,
     device::Device,
-    map::{Composite, HostSlice, Links, Map, Pointee, PointerKind},
+    layout::{self, HostSlice, Pointee, demand},
     mapping::{EntryKind, EntryOrigin, Label},
     or_panic,
-    plugin::Address,
 };
-use bytemuck::Pod;
 use omp_abi::Site;
-use std::{marker::PhantomData, ops::Range, ptr::NonNull};
+use std::{ops::Range, ptr::NonNull};
 
 /// A value that stays on the device between regions, and knows which of its elements are current where.
 ///
-/// Regions and the host both use it as they would the plain value. Whichever side lacks an element gets it
+/// It holds any value that maps. Regions and the host both use it as they would the plain value. Whichever side lacks an element gets it
 /// first, so it is never stale.
 ///
 /// - Indexing it on the host fetches just those elements. Dereferencing it fetches all.
@@ -61,30 +62,29 @@ use std::{marker::PhantomData, ops::Range, ptr::NonNull};
 /// }
 /// assert_eq!(x[7], 1024); // fetches one element
 /// ```
-pub struct Mapped<V: Storage> {
-    data: NonNull<V::Target>,
+// The compiler knows it by its name and its fields.
+pub struct Mapped<V: ?Sized, S = Owner<V>> {
+    data: NonNull<V>,
     /// `None` for plain host data, and in a kernel's copy.
     residency: Option<NonNull<Residency>>,
-    owner: V::Owner,
+    owner: S,
 }
 
 /// Part of a [`Mapped`], or a plain slice, borrowed for reading.
-pub type View<'a, T> = Mapped<&'a [T]>;
+pub type View<'a, T> = Mapped<[T], SharedBorrow<'a, [T]>>;
 
 /// Part of a [`Mapped`], or a plain slice, borrowed for writing.
-pub type ViewMut<'a, T> = Mapped<&'a mut [T]>;
+pub type ViewMut<'a, T> = Mapped<[T], UniqueBorrow<'a, [T]>>;
 
-/// The element type of a `Mapped<V>`: `V` itself if it is not a slice of any kind.
-pub type Element<V> = <<V as Storage>::Target as Pointee>::Element;
+// SAFETY: the storage stands for the data, and the residency locks.
+unsafe impl<V: ?Sized, S: Send> Send for Mapped<V, S> {}
+// SAFETY: the storage stands for the data, and the residency locks. A fetch through `&self` writes only bytes that no
+// reference reaches.
+unsafe impl<V: ?Sized, S: Sync> Sync for Mapped<V, S> {}
+impl<V: ?Sized, S: std::panic::UnwindSafe> std::panic::UnwindSafe for Mapped<V, S> {}
+impl<V: ?Sized, S: std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for Mapped<V, S> {}
 
-// SAFETY: it is a `V`, and a residency, which locks.
-unsafe impl<V: Storage + Send> Send for Mapped<V> {}
-// SAFETY: it shares a `V` and a residency, which locks. A fetch through `&self` writes only bytes that no reference reaches.
-unsafe impl<V: Storage + Sync> Sync for Mapped<V> {}
-impl<V: Storage + std::panic::UnwindSafe> std::panic::UnwindSafe for Mapped<V> {}
-impl<V: Storage + std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for Mapped<V> {}
-
-impl<V: Owning> Mapped<V> {
+impl<V> Mapped<V> {
     /// Takes `value`, and copies it to the default device: OpenMP's `enter data`.
     ///
     /// It takes its name from the first region that uses it. If the copy fails, that region tries again, and
@@ -96,43 +96,26 @@ impl<V: Owning> Mapped<V> {
     /// assert_eq!(weights, [0.5; 3]);
     /// ```
     #[track_caller]
-    pub fn new<M>(value: V) -> Self
-    where
-        V: 'static,
-        Element<V>: Map<M>,
-    {
-        Mapped::owning(value, Mapped::<V>::unnamed()).entered()
+    pub fn new(value: V) -> Self {
+        let mapped = Mapped::owning(value);
+        let root = HostSlice::of::<{ demand::MAPS }, V>(V::as_elements(mapped.data.as_ptr()));
+        // SAFETY: the root is this value.
+        let elements =
+            root.is_opaque.then(|| unsafe { layout::primitive_elements(typeid::of::<V>(), root.address) });
+        mapped.enter(elements.flatten().unwrap_or(root));
+        mapped
     }
 
+    /// Takes `value`, and copies nothing yet.
     #[track_caller]
-    fn unnamed() -> EntryOrigin {
-        EntryOrigin {
-            kind: EntryKind::Owned,
-            label: Label { name: "Mapped", site: Site::caller() },
-            is_named: false,
-        }
-    }
-
-    pub(crate) fn owning<M>(value: V, origin: EntryOrigin) -> Self
-    where
-        Element<V>: Map<M>,
-    {
-        Mapped::owning_part(value, origin, |all| all)
-    }
-
-    /// `part` picks the elements that may go to a device.
-    pub(crate) fn owning_part<M>(
-        value: V,
-        origin: EntryOrigin,
-        part: impl FnOnce(HostSlice) -> HostSlice,
-    ) -> Self
-    where
-        Element<V>: Map<M>,
-    {
-        let (owner, data, residency) = OwnedValue::new(value, origin.label.site, |target| {
-            let root = HostSlice::of(Pointee::elements(target));
-            (root, Residency::new(part(root), origin))
-        });
+    fn owning(value: V) -> Self {
+        let label = Label { name: "Mapped", site: Site::caller() };
+        let origin = EntryOrigin { kind: EntryKind::Owned, label, is_named: false };
+        let (owner, data, residency) =
+            Owner::new(value, |data| match HostSlice::of::<{ demand::NOTHING }, V>(V::as_elements(data)) {
+                root if root.is_opaque => Residency::movable(origin),
+                root => Residency::of(root, origin),
+            });
         Mapped {
             data: NonNull::new(data).expect("the address of a value"),
             residency: Some(residency),
@@ -140,13 +123,13 @@ impl<V: Owning> Mapped<V> {
         }
     }
 
+    /// Tries to copy `root`, which is its value or its elements, to the default device.
     #[track_caller]
-    fn entered(self) -> Self {
+    fn enter(&self, root: HostSlice) {
         if let (Some(residency), Ok(device)) = (self.residency(), Device::try_current()) {
             // SAFETY: the value is this one's.
-            _ = unsafe { residency.make_current(&[self.addresses()], device, (Site::caller(), None), drop) };
+            _ = unsafe { residency.make_current(&[root], device, (Site::caller(), None)) };
         }
-        self
     }
 
     /// Fetches what the host lacks, frees the device's copy and gives the value back: OpenMP's `exit data`.
@@ -172,43 +155,52 @@ impl<V: Owning> Mapped<V> {
     /// ```
     #[track_caller]
     pub fn try_into_inner(self) -> Result<V, Error> {
-        let (value, outcome) = self.into_parts(Site::caller());
+        let (value, outcome) = self.owner.release(Site::caller());
         outcome.map(|()| value)
     }
-
-    pub(crate) fn into_parts(mut self, at: Site) -> (V, Result<(), Error>) {
-        self.owner.release(true, at).expect("only this and dropping release it")
-    }
 }
 
-impl<T: Pod> Mapped<Vec<T>> {
-    /// `len` zeros, which no device needs to be sent.
-    ///
-    /// ```
-    /// # use omp::prelude::*;
-    /// let sums = Mapped::<Vec<f64>>::zeroed(2);
-    /// assert_eq!(sums, [0.0, 0.0]);
-    /// ```
+impl<V> From<V> for Mapped<V> {
     #[track_caller]
-    pub fn zeroed(len: usize) -> Self {
-        let mapped = Mapped::owning(bytemuck::zeroed_vec::<T>(len), Self::unnamed());
-        if let Some(Residency::Flat(Some(entry))) = mapped.residency() {
-            entry.assume_zero();
-        }
-        mapped.entered()
+    fn from(value: V) -> Self {
+        Mapped::new(value)
     }
 }
 
-impl<V: Storage> Mapped<V> {
+impl<V: Default> Default for Mapped<V> {
+    #[track_caller]
+    fn default() -> Self {
+        Mapped::new(V::default())
+    }
+}
+
+/// A `Vec` that a scope has taken from its variable, and will put back. Two can be swapped, but neither can grow.
+pub type TakenVec<T> = Mapped<[T], Owner<Vec<T>>>;
+
+impl<T> TakenVec<T> {
+    /// Only `section` of the elements may go to a device.
+    pub(crate) fn take(elements: Vec<T>, section: HostSlice, origin: EntryOrigin) -> Self {
+        let (owner, vec, residency) = Owner::new(elements, |_| Residency::of(section, origin));
+        // SAFETY: the owner has just been given this `Vec`, whose buffer is not at null.
+        let data = unsafe { NonNull::new_unchecked(Sequence::elements(vec)) };
+        Mapped { data, residency: Some(residency), owner }
+    }
+
+    pub(crate) fn give_back(self, at: Site) -> (Vec<T>, Result<(), Error>) {
+        self.owner.release(at)
+    }
+}
+
+impl<V: ?Sized, S> Mapped<V, S> {
     /// # Safety
-    /// `data` is borrowed as `V` says, and `residency` looks after it for as long.
+    /// `data` is borrowed as `S` says, and `residency` looks after it for as long.
     #[inline]
-    pub(crate) unsafe fn borrowing(data: *mut V::Target, residency: Option<NonNull<Residency>>) -> Self
+    pub(crate) unsafe fn borrowing(data: *mut V, residency: Option<NonNull<Residency>>) -> Self
     where
-        V: Storage<Owner = PhantomData<V>>,
+        S: Borrow,
     {
         // SAFETY: borrowed data is not at null.
-        Mapped { data: unsafe { NonNull::new_unchecked(data) }, residency, owner: PhantomData }
+        Mapped { data: unsafe { NonNull::new_unchecked(data) }, residency, owner: S::NEW }
     }
 
     #[inline]
@@ -219,42 +211,12 @@ impl<V: Storage> Mapped<V> {
 
     /// The data, which may be stale, and its residency.
     #[inline]
-    pub(crate) fn raw(&self) -> (*mut V::Target, Option<NonNull<Residency>>) {
+    pub(crate) fn raw(&self) -> (*mut V, Option<NonNull<Residency>>) {
         (self.data.as_ptr(), self.residency)
-    }
-
-    #[inline]
-    pub(crate) fn addresses(&self) -> Range<usize> {
-        addresses(Pointee::elements(self.data.as_ptr()))
     }
 }
 
 #[inline]
 fn addresses<T>(elements: *mut [T]) -> Range<usize> {
     elements.addr()..elements.addr() + elements.len() * size_of::<T>()
-}
-
-// SAFETY: its one pointer is given. The kernel's copy has no residency, and its owner is never dropped there.
-unsafe impl<V: Storage, M> Map<Composite<(M,)>> for Mapped<V>
-where
-    Element<V>: Map<M>,
-{
-    const IS_DEEP: bool = true;
-    fn links(&self, links: &mut Links) {
-        unsafe fn retarget<V: Storage>(slot: *mut u8, address: Address) {
-            // SAFETY: the caller passes a copy of a `Mapped<V>`, and an address that is not null.
-            unsafe {
-                let mapped = &mut *slot.cast::<Mapped<V>>();
-                (mapped.data, mapped.residency) =
-                    (NonNull::new_unchecked(Pointee::moved(mapped.data.as_ptr(), address)), None);
-            }
-        }
-        let kind = match V::IS_UNIQUE {
-            true if std::mem::needs_drop::<V::Owner>() => PointerKind::Owning,
-            true => PointerKind::Unique,
-            false => PointerKind::Shared,
-        };
-        links.push(self, HostSlice::of(Pointee::elements(self.data.as_ptr())), kind, retarget::<V>).tracker =
-            self.residency.map(NonNull::cast);
-    }
 }

@@ -1,19 +1,21 @@
 //! Finds data in a device's table by its host address.
 
-use super::{Buf, Leaves};
+use super::Buf;
 use crate::{
     device::{Device, Failure},
-    map::{HostSlice, Map},
+    layout::{HostSlice, Reach, demand, runs, walk},
     mapping::EntryRef,
 };
+use omp_device::ownership::Access;
 
 impl Device {
     /// Whether a region on this device could read `data` without copying its elements: OpenMP's
     /// `omp_target_is_present`. On the host device everything is present.
-    pub fn is_present<T: Map<M>, M>(self, data: &(impl Buf<T> + ?Sized)) -> bool {
+    pub fn is_present<T>(self, data: &(impl Buf<T> + ?Sized)) -> bool {
+        let (root, mut nodes) = (HostSlice::of::<{ demand::MAPS }, T>(data.view().raw().0), Vec::new());
         // SAFETY: `data` is borrowed until this returns.
-        let mut leaves = unsafe { Leaves::All.under(HostSlice::of(data.view().raw().0)) }
-            .map(|(leaf, _)| leaf.addresses());
+        unsafe { walk((root, None), Access::Read, Reach::All, &mut nodes) };
+        let mut leaves = runs(&nodes).map(|run| run.block.addresses());
         self.is_host()
             || leaves
                 .all(|leaf| self.table().containing(&leaf).iter().any(|entry| entry.is_valid(self, &leaf)))
@@ -25,9 +27,8 @@ impl Device {
         let entries = self.table().containing(&addresses);
         let mut references = entries.iter().filter_map(|entry| entry.acquire_plain(self, &addresses));
         // A slice that was cast from bytes may need more alignment than their copy happens to have.
-        let is_aligned = |reference: &EntryRef| {
-            reference.translate(leaf.address).is_multiple_of(leaf.shape.layout.align())
-        };
+        let is_aligned =
+            |reference: &EntryRef| reference.translate(leaf.address).is_multiple_of(leaf.shape.align);
         references.find(|reference| reference.as_ref().map_or(true, is_aligned))
     }
 }

@@ -1,220 +1,304 @@
 //! What a `Mapped` and its views share: the entries that track their data.
+//!
+//! Each pointer-free buffer has an entry, which is made when it is first needed. The bytes that hold pointers have
+//! none, and are always current on the host.
 
 use crate::{
     device::{Device, Failure},
+    layout::{HostSlice, Node, PointerKind, Reach, Run, runs, walk},
     lock,
-    map::{HostSlice, Link, Shape},
-    mapping::{Entry, EntryOrigin, EntryRef, Need, Registration},
+    mapping::{Entry, EntryKind, EntryOrigin, EntryRef, Label, Need, Registration},
     plugin::Fault,
 };
+use omp_abi::Site;
 use omp_device::ownership::Access;
+use smallvec::SmallVec;
 use std::{
-    borrow::Cow,
     collections::BTreeMap,
-    iter,
+    mem::ManuallyDrop,
     ops::Range,
-    ptr::NonNull,
+    ptr::{self, NonNull},
     slice,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicPtr, Ordering},
     },
 };
 
-pub(crate) enum Residency {
-    /// Data without pointers is one entry, which may cover only a section. Without bytes it has none.
-    Flat(Option<Registration>),
-    /// Of data with pointers, each pointer-free buffer is an entry. The rest is always current on the host.
-    Deep(LeafEntries),
+pub(crate) struct Residency {
+    pub(super) origin: EntryOrigin,
+    buffers: Buffers,
+    entries: Mutex<Entries>,
+    /// The entry of data that is one buffer, so that it is found with no lock; or null. Only a borrow of all of that
+    /// buffer can remove it.
+    whole: AtomicPtr<Entry>,
+    /// Whether there is any entry but that one.
+    has_others: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Buffers {
+    /// One, which the host cannot move. Its entry may cover only a section.
+    Fixed,
+    /// Any number. The host may move or free those that it writes.
+    Movable,
     /// Device memory that another library owns. The host has no copy.
-    #[allow(dead_code, reason = "only optional features have such buffers")]
     Foreign,
 }
 
-pub(crate) struct LeafEntries {
-    shape: &'static Shape,
-    origin: EntryOrigin,
-    entries: Mutex<BTreeMap<(usize, usize), Registration>>,
-    is_empty: AtomicBool,
+struct Entries {
+    /// By their first address. They do not overlap.
+    live: BTreeMap<usize, Registration>,
+    /// What was `whole` when the host last wrote all of it. None of it is current on a device, so it is harmless even
+    /// if its buffer is gone. If the buffer has not moved, it gets its device memory back.
+    spare: Option<Registration>,
 }
 
-impl LeafEntries {
-    /// The buffers that it looks after, under the whole elements at `pieces`.
-    ///
-    /// # Safety
-    /// The caller keeps them borrowed while it iterates.
-    unsafe fn under(&self, pieces: &[Range<usize>]) -> impl Iterator<Item = HostSlice> {
-        pieces.iter().flat_map(|piece| {
-            let count = piece.len().checked_div(self.shape.layout.size()).unwrap_or(0);
-            // SAFETY: these are whole elements of its shape, which the caller keeps borrowed.
-            unsafe { Leaves::Own.under(HostSlice { address: piece.start, count, shape: self.shape }) }
-                .map(|(leaf, _)| leaf)
-        })
+impl Entries {
+    fn overlapping(&self, addresses: &Range<usize>) -> impl Iterator<Item = &Registration> {
+        let before = self.live.range(..addresses.end).rev().map(|(_, entry)| entry);
+        before.take_while(|entry| addresses.start < entry.addresses().end)
     }
 }
 
-impl Link {
-    /// That of the `Mapped` that holds the pointer, if one does.
-    pub(crate) fn residency(&self) -> Option<NonNull<Residency>> {
-        self.tracker.map(NonNull::cast)
-    }
-}
-
-/// Which of a value's pointer-free buffers to find.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Leaves {
-    All,
-    /// Those that no inner `Mapped` looks after.
-    Own,
-}
-
-impl Leaves {
-    /// Those under `root` that have bytes, each with the residency of the innermost `Mapped` on the way to it.
-    ///
-    /// # Safety
-    /// The caller keeps `root` borrowed while it iterates.
-    pub(crate) unsafe fn under(
-        self,
-        root: HostSlice,
-    ) -> impl Iterator<Item = (HostSlice, Option<NonNull<Residency>>)> {
-        let mut unvisited = vec![(root, None)];
-        iter::from_fn(move || {
-            loop {
-                let (block, residency) = unvisited.pop()?;
-                if !block.is_deep() && block.bytes() != 0 {
-                    return Some((block, residency));
-                }
-                // SAFETY: it is reachable from `root`, and blocks with pointers are never stale.
-                let links =
-                    unsafe { block.links() }.filter(|link| self == Leaves::All || link.tracker.is_none());
-                unvisited.extend(links.map(|link| (link.target, link.residency().or(residency))));
-            }
-        })
+impl Node {
+    pub(crate) fn residency<'a>(&self) -> Option<&'a Residency> {
+        // SAFETY: it is a `Mapped`'s, and nodes are used only while their root, and so that `Mapped`, is borrowed.
+        self.residency.map(|residency| unsafe { residency.cast().as_ref() })
     }
 }
 
 impl Residency {
-    pub(crate) fn new(root: HostSlice, origin: EntryOrigin) -> Residency {
-        if root.is_deep() {
-            let (entries, is_empty) = (Mutex::default(), AtomicBool::new(true));
-            return Residency::Deep(LeafEntries { shape: root.shape, origin, entries, is_empty });
+    const fn new(origin: EntryOrigin, buffers: Buffers) -> Residency {
+        let entries = Mutex::new(Entries { live: BTreeMap::new(), spare: None });
+        Residency {
+            origin,
+            buffers,
+            entries,
+            whole: AtomicPtr::new(ptr::null_mut()),
+            has_others: AtomicBool::new(false),
         }
-        Residency::Flat((root.bytes() != 0).then(|| Registration::new(root.address, root.layout(), origin)))
     }
 
-    /// The one entry of pointer-free data, if it has all of `addresses`.
-    pub(crate) fn flat(&self, addresses: &Range<usize>) -> Option<&Arc<Entry>> {
-        let Residency::Flat(Some(entry)) = self else { return None };
-        (!addresses.is_empty() && entry.offsets(addresses).len() == addresses.len()).then_some(entry)
+    /// For all of another library's buffers.
+    #[allow(dead_code, reason = "only optional features have such buffers")]
+    pub(crate) const fn foreign() -> Residency {
+        let label = Label { name: "another library's buffer", site: Site::caller() };
+        Residency::new(EntryOrigin { kind: EntryKind::Borrowed, label, is_named: true }, Buffers::Foreign)
     }
 
-    /// The entry for a pointer-free block that has bytes. `None` if it reaches outside the section.
-    pub(crate) fn entry(&self, leaf: HostSlice) -> Option<Cow<'_, Arc<Entry>>> {
-        let Residency::Deep(leaves) = self else { return self.flat(&leaf.addresses()).map(Cow::Borrowed) };
-        let mut entries = lock(&leaves.entries);
-        leaves.is_empty.store(false, Ordering::Release);
-        let new = || Registration::new(leaf.address, leaf.layout(), leaves.origin);
-        Some(Cow::Owned(Arc::clone(entries.entry((leaf.address, leaf.bytes())).or_insert_with(new))))
+    /// For a value that may hold pointers.
+    pub(crate) fn movable(origin: EntryOrigin) -> Residency {
+        Residency::new(origin, Buffers::Movable)
     }
 
-    /// Whether the host can go ahead without [`Residency::use_on_host`].
+    /// For elements that stay where they are. Of those that hold no pointers, no others may go to a device.
+    pub(crate) fn of(root: HostSlice, origin: EntryOrigin) -> Residency {
+        let mut residency = Residency::movable(origin);
+        if !root.is_deep() {
+            residency.cover(root);
+            residency.buffers = Buffers::Fixed;
+        }
+        residency
+    }
+
+    pub(crate) fn erased(&self) -> Option<NonNull<()>> {
+        Some(NonNull::from(self).cast())
+    }
+
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.buffers == Buffers::Foreign
+    }
+
+    /// The entry of data that is one buffer. The caller has borrowed some of that.
+    #[inline]
+    pub(crate) fn whole(&self) -> Option<ManuallyDrop<Arc<Entry>>> {
+        let entry = NonNull::new(self.whole.load(Ordering::Acquire))?;
+        // SAFETY: it is from an `Arc` in `entries`, which stays while any of its buffer is borrowed.
+        Some(ManuallyDrop::new(unsafe { Arc::from_raw(entry.as_ptr()) }))
+    }
+
+    /// Says that `buffer` is all of the data, so that views of its parts share one entry.
+    #[cold]
+    pub(crate) fn cover(&self, buffer: HostSlice) {
+        if let Some(entry) = self.entry(buffer, false) {
+            self.whole.store(Arc::as_ptr(&entry).cast_mut(), Ordering::Release);
+            self.count(&lock(&self.entries));
+        }
+    }
+
+    fn count(&self, entries: &Entries) {
+        self.has_others.store(entries.live.len() > usize::from(self.whole().is_some()), Ordering::Release);
+    }
+
+    /// The entry for pointer-free elements, which `is_lent` if they lie behind a reference. It is `None` if they have no
+    /// bytes, or reach outside a section or across entries.
+    pub(crate) fn entry(&self, block: HostSlice, is_lent: bool) -> Option<Arc<Entry>> {
+        let (addresses, mut entries) = (block.addresses(), lock(&self.entries));
+        let fits = |entry: &Registration| entry.holds(&addresses, block.shape.align);
+        if let Some(entry) = entries.overlapping(&addresses).next() {
+            return (fits(entry) && !addresses.is_empty()).then(|| Arc::clone(entry));
+        }
+        if self.buffers != Buffers::Movable || addresses.is_empty() {
+            return None;
+        }
+        let mut origin = self.origin;
+        if is_lent && origin.kind == EntryKind::Owned {
+            origin.kind = EntryKind::Lent;
+        }
+        let spare =
+            entries.spare.take().filter(|spare| spare.addresses().start == block.address && fits(spare));
+        let entry = spare.unwrap_or_else(|| Registration::new(block.address, block.layout(), origin));
+        let entry = Arc::clone(entries.live.entry(block.address).or_insert(entry));
+        self.count(&entries);
+        Some(entry)
+    }
+
+    /// Whether the host can use elements without [`Residency::use_on_host`].
     #[inline]
     pub(crate) fn is_ready(&self, access: Access) -> bool {
-        match self {
-            Residency::Flat(entry) => entry.as_ref().is_none_or(|entry| entry.is_ready(access)),
-            Residency::Deep(leaves) => leaves.is_empty.load(Ordering::Acquire),
-            Residency::Foreign => false,
-        }
+        !self.has_others.load(Ordering::Acquire)
+            && self.whole().map_or(!self.is_foreign(), |entry| entry.is_ready(access))
     }
 
-    /// Makes whole elements current on the host, and for a write nowhere else.
+    /// Whether the host can use the whole value without [`Residency::use_all_on_host`].
+    #[inline]
+    pub(crate) fn is_all_ready(&self, access: Access) -> bool {
+        let may_move = access == Access::Write && self.buffers == Buffers::Movable;
+        self.is_ready(access) && !(may_move && self.whole().is_some())
+    }
+
+    /// Makes elements current on the host, and for a write nowhere else. They are some of one slice, in order.
     ///
     /// # Safety
     /// The caller has borrowed them, as `access` says.
     pub(crate) unsafe fn use_on_host(
         &self,
-        pieces: &[Range<usize>],
+        pieces: &[HostSlice],
         access: Access,
         need: Need,
     ) -> Result<(), Failure> {
-        let leaves = match self {
-            Residency::Flat(None) => return Ok(()),
-            Residency::Flat(Some(entry)) => return entry.use_on_host(pieces, access, need),
-            Residency::Deep(leaves) => leaves,
-            Residency::Foreign => {
-                let fault = Fault::Refused("its elements are only on its GPU".into());
-                let subject = format_args!("using another library's buffer at {}", need.0);
-                return Err(Device::host().failure(subject, fault));
-            }
-        };
-        let mut entries = lock(&leaves.entries);
-        // SAFETY: the caller has borrowed the pieces.
-        for leaf in unsafe { leaves.under(pieces) } {
-            let key = (leaf.address, leaf.bytes());
-            let Some(entry) = entries.get(&key) else { continue };
-            entry.use_on_host(&[leaf.addresses()], access, need)?;
-            if access == Access::Write {
-                // The host may now move or free the buffer.
-                entries.remove(&key);
-            }
+        if self.is_ready(access) {
+            return Ok(());
         }
-        leaves.is_empty.store(entries.is_empty(), Ordering::Release);
+        if self.is_foreign() {
+            let fault = Fault::Refused("its elements are only on its GPU".into());
+            let subject = format_args!("using another library's buffer at {}", need.0);
+            return Err(Device::host().failure(subject, fault));
+        }
+        // SAFETY: the caller has borrowed the pieces.
+        unsafe {
+            self.for_each_buffer(pieces, |span, pieces, owner| {
+                let addresses = span.addresses();
+                let entries = SmallVec::<[_; 1]>::from_iter(
+                    lock(&self.entries).overlapping(&addresses).map(|it| Arc::clone(it)),
+                );
+                for entry in entries {
+                    entry.use_on_host(pieces, access, need)?;
+                    // With `&mut` of a pointer, the host may move or free its target.
+                    let own = entry.addresses();
+                    let is_its_own = |node: &Node| {
+                        node.link.pointer.kind == PointerKind::Owning
+                            || (addresses.start <= own.start && own.end <= addresses.end)
+                    };
+                    if access == Access::Write && owner.is_some_and(is_its_own) {
+                        self.retire(&mut lock(&self.entries), own.start);
+                    }
+                }
+                Ok(())
+            })
+        }
+    }
+
+    /// As `use_on_host`, for the whole value. It needs no shape.
+    ///
+    /// # Safety
+    /// The caller has borrowed all of the value, as `access` says.
+    pub(crate) unsafe fn use_all_on_host(&self, access: Access, need: Need) -> Result<(), Failure> {
+        let mut entries = lock(&self.entries);
+        for entry in entries.live.values() {
+            entry.use_on_host(&[entry.addresses()], access, need)?;
+        }
+        while let Some(&start) = entries.live.keys().next()
+            && access == Access::Write
+            && self.buffers == Buffers::Movable
+        {
+            self.retire(&mut entries, start);
+        }
         Ok(())
     }
 
-    /// Calls `visit` with each entry under whole elements, and the host addresses of it that they use.
-    ///
-    /// # Safety
-    /// The caller has borrowed them.
-    pub(crate) unsafe fn for_each_entry(
-        &self,
-        pieces: &[Range<usize>],
-        mut visit: impl FnMut(&Arc<Entry>, &[Range<usize>]) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
-        match self {
-            Residency::Flat(None) | Residency::Foreign => Ok(()),
-            Residency::Flat(Some(entry)) => visit(entry, pieces),
-            // SAFETY: the caller has borrowed the pieces.
-            Residency::Deep(leaves) => unsafe { leaves.under(pieces) }.try_for_each(|leaf| {
-                self.entry(leaf).map_or(Ok(()), |entry| visit(&entry, slice::from_ref(&leaf.addresses())))
-            }),
+    /// Removes the entry at `start`, of which only the host's bytes matter now.
+    fn retire(&self, entries: &mut Entries, start: usize) {
+        let Some(entry) = entries.live.remove(&start) else { return };
+        if self.whole().is_some_and(|whole| Arc::ptr_eq(&whole, &entry)) {
+            self.whole.store(ptr::null_mut(), Ordering::Release);
+            entries.spare = entry.is_ready(Access::Write).then_some(entry);
         }
+        self.count(entries);
     }
 
-    /// Makes whole elements current on `device`, and gives `keep` the references.
+    /// Calls `visit` for each pointer-free buffer that it looks after in or under `pieces`: with a span of the buffer, the
+    /// addresses in that which are meant, and the node that leads to it if the buffer is under them.
     ///
     /// # Safety
-    /// The caller has borrowed them.
+    /// The caller has borrowed the pieces, which are some of one slice, in order.
+    unsafe fn for_each_buffer(
+        &self,
+        pieces: &[HostSlice],
+        mut visit: impl FnMut(HostSlice, &[Range<usize>], Option<&Node>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let (Some(first), Some(last)) = (pieces.first(), pieces.last()) else { return Ok(()) };
+        if !first.is_deep() {
+            let count = (last.addresses().end - first.address).checked_div(first.shape.size).unwrap_or(0);
+            let addresses = SmallVec::<[_; 1]>::from_iter(pieces.iter().map(HostSlice::addresses));
+            return visit(HostSlice { count, ..*first }, &addresses, None);
+        }
+        let mut nodes = Vec::new();
+        for &piece in pieces {
+            nodes.clear();
+            // SAFETY: the caller has borrowed the piece.
+            unsafe { walk((piece, self.erased()), Access::Write, Reach::Own, &mut nodes) };
+            for Run { first, block, .. } in runs(&nodes).filter(|run| !run.first.has_gaps) {
+                visit(block, slice::from_ref(&block.addresses()), Some(first))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes elements current on `device`.
+    ///
+    /// # Safety
+    /// The caller has borrowed the pieces, which are some of one slice, in order.
     pub(crate) unsafe fn make_current(
         &self,
-        pieces: &[Range<usize>],
+        pieces: &[HostSlice],
         device: Device,
         need: Need,
-        mut keep: impl FnMut(EntryRef),
     ) -> Result<(), Failure> {
         // SAFETY: the caller has borrowed the pieces, and both calls only read them.
         unsafe {
             if device.is_host() {
                 return self.use_on_host(pieces, Access::Read, need);
             }
-            self.for_each_entry(pieces, |entry, pieces| {
-                let reference = entry.acquire(device, None)?;
+            if pieces.iter().any(|piece| piece.is_opaque) {
+                return Ok(());
+            }
+            self.for_each_buffer(pieces, |span, pieces, node| {
+                let whole = self.whole().filter(|_| node.is_none()).map(|entry| Arc::clone(&entry));
+                let Some(entry) = whole.or_else(|| self.entry(span, node.is_some_and(|node| node.is_lent)))
+                else {
+                    return Ok(());
+                };
+                let reference: EntryRef = entry.acquire(device, None)?;
                 pieces.iter().try_for_each(|piece| reference.wait_for_tasks(piece, Access::Read))?;
-                reference.make_current(pieces, need)?;
-                keep(reference);
-                Ok(())
+                reference.make_current(pieces, need)
             })
         }
     }
 
     /// Waits for all `nowait` regions that use it.
     pub(crate) fn wait_for_tasks(&self) -> Result<(), Failure> {
-        match self {
-            Residency::Foreign => Ok(()),
-            Residency::Flat(entry) => entry.iter().try_for_each(|entry| entry.wait_for_tasks()),
-            Residency::Deep(leaves) => {
-                lock(&leaves.entries).values().try_for_each(|entry| entry.wait_for_tasks())
-            }
-        }
+        lock(&self.entries).live.values().try_for_each(|entry| entry.wait_for_tasks())
     }
 }

@@ -1,13 +1,51 @@
 //! Views of a `Mapped` slice. Making one touches no data.
 
-use super::{Divisible, Mapped, Storage, StorageMut, View, ViewMut};
-use omp_device::ownership::Position;
+use super::{Mapped, Owner, Sequence, Storage, StorageMut, View, ViewMut};
+use crate::layout::HostSlice;
+use omp_device::{ownership::Position, primitives};
+use std::ops::Range;
 
-impl<T, V: Storage<Target = [T]>> Mapped<V> {
+/// A `Mapped` whose `chunks_mut` and `split_at_mut` give views. In a scope they give the slices that they give
+/// without it.
+pub trait Divisible {}
+
+impl<V> Divisible for Mapped<V, Owner<V>> {}
+impl<T> Divisible for ViewMut<'_, T> {}
+
+impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
+    /// Its elements, which may be stale.
+    #[inline]
+    pub(crate) fn elements(&self) -> *mut [T] {
+        // SAFETY: a sequence's own pointer and length are always current.
+        unsafe { V::elements(self.data.as_ptr()) }
+    }
+
+    #[inline]
+    pub(crate) fn addresses(&self) -> Range<usize> {
+        super::addresses(self.elements())
+    }
+
+    /// Gives an owner's buffer its entry, before views of its parts could ask for entries of their own.
+    #[inline]
+    pub(super) fn cover(&self) {
+        if S::IS_OWNER
+            && !primitives::is_gpu()
+            && let Some(residency) = self.residency()
+            && residency.whole().is_none()
+        {
+            self.note_elements();
+            residency.cover(HostSlice::flat(self.elements()));
+        }
+    }
+
+    pub(super) fn note_elements(&self) {
+        self.owner.note_elements(std::mem::needs_drop::<T>());
+    }
+
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
-        self.data.len()
+        self.elements().len()
     }
 
     /// Whether it has no elements.
@@ -29,12 +67,13 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     #[inline]
     #[track_caller]
     pub fn slice(&self, range: impl Position) -> View<'_, T> {
+        self.cover();
         // SAFETY: they are part of `self`, which the view borrows.
         unsafe { Mapped::borrowing(self.part(range), self.residency) }
     }
 }
 
-impl<T, V: StorageMut<Target = [T]>> Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     /// A view of some elements, for writing.
     ///
     /// ```
@@ -49,12 +88,16 @@ impl<T, V: StorageMut<Target = [T]>> Mapped<V> {
     #[inline]
     #[track_caller]
     pub fn slice_mut(&mut self, range: impl Position) -> ViewMut<'_, T> {
+        self.cover();
         // SAFETY: they are part of `self`, which the view borrows.
         unsafe { Mapped::borrowing(self.part(range), self.residency) }
     }
 }
 
-impl<T, V: StorageMut<Target = [T]> + Divisible> Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S>
+where
+    Self: Divisible,
+{
     /// Views of the elements before `middle`, and of the rest.
     ///
     /// ```
@@ -70,6 +113,7 @@ impl<T, V: StorageMut<Target = [T]> + Divisible> Mapped<V> {
     #[inline]
     #[track_caller]
     pub fn split_at_mut(&mut self, middle: usize) -> (ViewMut<'_, T>, ViewMut<'_, T>) {
+        self.cover();
         // SAFETY: they are disjoint parts of `self`, which the views borrow.
         unsafe {
             (
@@ -103,6 +147,7 @@ impl<T, V: StorageMut<Target = [T]> + Divisible> Mapped<V> {
     {
         assert!(size != 0, "chunk size must be non-zero");
         let (this, len) = (&*self, self.len());
+        self.cover();
         // SAFETY: they are disjoint parts of `self`, which the views borrow.
         (0..len).step_by(size).map(move |start| unsafe {
             Mapped::borrowing(this.part(start..start + size.min(len - start)), this.residency)

@@ -1,33 +1,31 @@
-//! What a `Mapped` can hold.
+//! How a `Mapped` holds its value: it owns it, or borrows it.
 
 use super::Residency;
-use crate::{
-    Error,
-    map::{HostSlice, Pointee},
-    or_panic,
-};
+use crate::{Error, or_panic};
 use omp_abi::Site;
 use omp_device::ownership::Access;
-use std::{marker::PhantomData, ptr::NonNull, thread};
+use std::{
+    marker::PhantomData,
+    ptr::NonNull,
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
 
-/// What a [`Mapped`](super::Mapped) holds: a `Vec`, boxed slice or array; a number; a type with
-/// `#[derive(Map)]`; or, in a view, a reference to a slice.
+/// How a [`Mapped`](super::Mapped) holds its value: as its owner, or as a view.
 ///
 /// # Safety
 /// Not for users to implement.
-#[diagnostic::on_unimplemented(
-    message = "`Mapped` cannot hold a `{Self}`",
-    note = "it takes a `Vec`, a boxed slice, an array, a number, or a type with `#[derive(omp::Map)]`"
-)]
-pub unsafe trait Storage: Sized {
-    /// What the `Mapped` dereferences to. Never a `Vec`, which could move its buffer.
-    type Target: ?Sized + Pointee;
-    /// What keeps the data alive. A view has nothing to drop, so its borrow ends at its last use.
-    #[doc(hidden)]
-    type Owner;
+pub unsafe trait Storage {
     /// Whether it allows writing.
     #[doc(hidden)]
-    const IS_UNIQUE: bool = true;
+    const ACCESS: Access = Access::Write;
+    /// Whether the value is all that its residency looks after.
+    #[doc(hidden)]
+    const IS_OWNER: bool = false;
+    /// Says that the value is a sequence, whose elements have a destructor or not.
+    #[doc(hidden)]
+    #[inline]
+    fn note_elements(&self, _need_drop: bool) {}
 }
 
 /// Storage that allows writing.
@@ -36,151 +34,178 @@ pub unsafe trait Storage: Sized {
 /// Not for users to implement.
 pub unsafe trait StorageMut: Storage {}
 
-/// Storage that [`Mapped::new`](super::Mapped::new) takes.
-///
-/// # Safety
-/// Not for users to implement.
-#[diagnostic::on_unimplemented(
-    message = "`Mapped::new` cannot take a `{Self}`",
-    note = "it takes a `Vec`, a boxed slice, an array, a number, or a type with `#[derive(omp::Map)]`",
-    note = "to keep borrowed data on the device, use `#[target_data]`"
-)]
-pub unsafe trait Owning: StorageMut<Owner = OwnedValue<Self>> {
-    /// The data, which stays where it is while the value does.
-    #[doc(hidden)]
-    fn target(&mut self) -> *mut Self::Target;
-}
+/// Data that a view borrows with `&`. It has nothing to drop, so the borrow ends at its last use. The compiler knows it
+/// by its name.
+pub struct SharedBorrow<'a, T: ?Sized>(PhantomData<&'a T>);
 
-/// Storage whose `chunks_mut` and `split_at_mut` give views. In a scope they give the slices that they give
-/// without it.
-pub trait Divisible {}
-
-/// Implements the three traits for a type that is its own target. `#[derive(Map)]` uses it too.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! storage {
-    ([$($generics:tt)*] $t:ty [$($bounds:tt)*]) => {
-        $crate::storage!([$($generics)*] $t [$($bounds)*], Self, |this| this);
-    };
-    ([$($generics:tt)*] $t:ty [$($bounds:tt)*], $target:ty, |$this:ident| $pointer:expr) => {
-        // SAFETY: the target is the value's own data.
-        unsafe impl $($generics)* $crate::mapped::Storage for $t $($bounds)* {
-            type Target = $target;
-            type Owner = $crate::mapped::OwnedValue<Self>;
-        }
-        // SAFETY: the value is owned.
-        unsafe impl $($generics)* $crate::mapped::StorageMut for $t $($bounds)* {}
-        // SAFETY: the value is owned, and `target` points to its own data.
-        unsafe impl $($generics)* $crate::mapped::Owning for $t $($bounds)* {
-            fn target(&mut self) -> *mut $target {
-                let $this = self;
-                $pointer
-            }
-        }
-    };
-}
-
-storage!([<T>] Vec<T> [], [T], |this| this.as_mut_slice());
-storage!([<T>] Box<[T]> [], [T], |this| &raw mut **this);
-storage!([<T, const N: usize>] [T; N] [], [T], |this| this.as_mut_slice());
-storage!([<T>] TakenVec<T> [], [T], |this| this.0.as_mut_slice());
-
-macro_rules! scalars {
-    ($($t:ty)*) => {$( storage!([] $t []); )*};
-}
-scalars!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 bool char);
-
-impl<T> Divisible for Vec<T> {}
-impl<T> Divisible for Box<[T]> {}
-impl<T, const N: usize> Divisible for [T; N] {}
-impl<T> Divisible for &mut [T] {}
-
-// SAFETY: the borrow keeps the slice alive, and `IS_UNIQUE` forbids writing it.
-unsafe impl<T> Storage for &[T] {
-    type Target = [T];
-    type Owner = PhantomData<Self>;
-    const IS_UNIQUE: bool = false;
-}
-
-// SAFETY: the borrow keeps the slice alive, and is exclusive, as `IS_UNIQUE` says.
-unsafe impl<T> Storage for &mut [T] {
-    type Target = [T];
-    type Owner = PhantomData<Self>;
-}
-// SAFETY: the borrow is exclusive.
-unsafe impl<T> StorageMut for &mut [T] {}
+/// Data that a view borrows with `&mut`.
+pub struct UniqueBorrow<'a, T: ?Sized>(PhantomData<&'a mut T>);
 
 /// Data that a scope has borrowed with `&mut`. Each such borrow of a function has its own `ID`, so two cannot be
 /// swapped: the variables that they stand for would not be.
 pub struct ScopeBorrow<'a, T: ?Sized, const ID: usize>(PhantomData<&'a mut T>);
 
-// SAFETY: it stands for an exclusive borrow, which keeps the data alive.
-unsafe impl<T: ?Sized + Pointee, const ID: usize> Storage for ScopeBorrow<'_, T, ID> {
-    type Target = T;
-    type Owner = PhantomData<Self>;
+/// Storage that is only a borrow.
+pub trait Borrow: Storage {
+    /// Its one value.
+    const NEW: Self;
 }
+
+macro_rules! borrows {
+    ($([$($generics:tt)*] $borrow:ty: $access:ident;)*) => {$(
+        // SAFETY: the borrow keeps the data alive, and allows what `ACCESS` says.
+        unsafe impl<T: ?Sized, $($generics)*> Storage for $borrow {
+            const ACCESS: Access = Access::$access;
+        }
+        impl<T: ?Sized, $($generics)*> Borrow for $borrow {
+            const NEW: Self = Self(PhantomData);
+        }
+    )*};
+}
+borrows! {
+    [] SharedBorrow<'_, T>: Read;
+    [] UniqueBorrow<'_, T>: Write;
+    [const ID: usize] ScopeBorrow<'_, T, ID>: Write;
+}
+
 // SAFETY: the borrow is exclusive.
-unsafe impl<T: ?Sized + Pointee, const ID: usize> StorageMut for ScopeBorrow<'_, T, ID> {}
+unsafe impl<T: ?Sized> StorageMut for UniqueBorrow<'_, T> {}
+// SAFETY: the scope's borrow is exclusive.
+unsafe impl<T: ?Sized, const ID: usize> StorageMut for ScopeBorrow<'_, T, ID> {}
 
-/// A `Vec` that a scope has taken from its variable, and will put back. Two can be swapped.
-pub struct TakenVec<T>(pub(crate) Vec<T>);
-
-/// An owned value, at a fixed address, and its residency.
-pub struct OwnedValue<V> {
-    /// From a `Box`, which would claim to be the only pointer to it. `None` once it has been given back.
-    value: Option<NonNull<V>>,
-    residency: Option<NonNull<Residency>>,
-    root: HostSlice,
-    site: Site,
-    owned: PhantomData<V>,
+impl<T: ?Sized> Clone for SharedBorrow<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
 }
 
-impl<V: Owning> OwnedValue<V> {
-    /// `describe` gives the value's elements and their residency.
+impl<T: ?Sized> Copy for SharedBorrow<'_, T> {}
+
+/// The residency is dropped first, so that no entry outlives its data.
+#[repr(C)]
+struct Owned<V: ?Sized> {
+    residency: Residency,
+    /// Whether a destructor could read the data.
+    is_read_on_drop: AtomicBool,
+    value: V,
+}
+
+/// An owned value, at a fixed address, and its residency. The pointer is from a `Box`, which would claim to be the only one.
+pub struct Owner<V: ?Sized>(NonNull<Owned<V>>, PhantomData<V>);
+
+// SAFETY: it owns a `V`, and a residency, which locks.
+unsafe impl<V: ?Sized + Send> Send for Owner<V> {}
+// SAFETY: it shares a `V`, and a residency, which locks.
+unsafe impl<V: ?Sized + Sync> Sync for Owner<V> {}
+impl<V: ?Sized + std::panic::UnwindSafe> std::panic::UnwindSafe for Owner<V> {}
+impl<V: ?Sized + std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for Owner<V> {}
+
+// SAFETY: it keeps the value alive, and no one else has it.
+unsafe impl<V> Storage for Owner<V> {
+    const IS_OWNER: bool = true;
+    fn note_elements(&self, need_drop: bool) {
+        // SAFETY: the box lives as long as `self`.
+        unsafe { &(*self.0.as_ptr()).is_read_on_drop }.store(need_drop, Ordering::Relaxed);
+    }
+}
+// SAFETY: the value is owned.
+unsafe impl<V> StorageMut for Owner<V> {}
+
+impl<V> Owner<V> {
+    /// `track` is given the value's final address, and makes its residency.
     pub(super) fn new(
         value: V,
-        site: Site,
-        describe: impl FnOnce(*mut V::Target) -> (HostSlice, Residency),
-    ) -> (OwnedValue<V>, *mut V::Target, NonNull<Residency>) {
-        let mut value = NonNull::from(Box::leak(Box::new(value)));
-        // SAFETY: it is the only pointer to the box that was just leaked.
-        let target = unsafe { value.as_mut() }.target();
-        let (root, residency) = describe(target);
-        let residency = NonNull::from(Box::leak(Box::new(residency)));
-        (
-            OwnedValue { value: Some(value), residency: Some(residency), root, site, owned: PhantomData },
-            target,
-            residency,
-        )
-    }
-}
-
-impl<V> OwnedValue<V> {
-    /// Ends the mapping, after fetching the data if it `is_wanted`, and gives the value back in any case.
-    pub(crate) fn release(&mut self, is_wanted: bool, at: Site) -> Option<(V, Result<(), Error>)> {
-        // SAFETY: both came from boxes, and no view is left, since views borrow the `Mapped`.
-        let (value, residency) =
-            unsafe { (self.value.take()?, Box::from_raw(self.residency.take()?.as_ptr())) };
-        let mut outcome = residency.wait_for_tasks();
-        if is_wanted {
-            // SAFETY: `self` owns the value, and no view of it is left.
-            outcome = outcome
-                .and(unsafe { residency.use_on_host(&[self.root.addresses()], Access::Read, (at, None)) });
+        track: impl FnOnce(*mut V) -> Residency,
+    ) -> (Self, *mut V, NonNull<Residency>) {
+        let owned = Box::into_raw(Box::<Owned<V>>::new_uninit()).cast::<Owned<V>>();
+        // SAFETY: the box has room for each field, and all are written here. Nothing else points to it.
+        unsafe {
+            let (data, residency) = (&raw mut (*owned).value, &raw mut (*owned).residency);
+            data.write(value);
+            residency.write(track(data));
+            (&raw mut (*owned).is_read_on_drop).write(AtomicBool::new(std::mem::needs_drop::<V>()));
+            (Owner(NonNull::new_unchecked(owned), PhantomData), data, NonNull::new_unchecked(residency))
         }
-        let outcome = outcome.map_err(Error::from);
-        drop(residency);
-        // SAFETY: `new` made it from a box, and the entries that pointed into it have just been dropped.
-        Some((*unsafe { Box::from_raw(value.as_ptr()) }, outcome))
+    }
+
+    /// # Safety
+    /// The value is now a `W`, which has the size and alignment of a `V`.
+    pub(super) unsafe fn cast<W>(self) -> Owner<W> {
+        Owner(std::mem::ManuallyDrop::new(self).0.cast(), PhantomData)
+    }
+
+    /// Ends the mapping, after fetching the data, and gives the value back in any case.
+    pub(crate) fn release(self, at: Site) -> (V, Result<(), Error>) {
+        let outcome = self.finish(true, at);
+        // SAFETY: `new` made it from a box, which `Drop` now does not free. No view is left, as views borrow the `Mapped`.
+        let owned = unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).0.as_ptr()) };
+        (owned.value, outcome)
     }
 }
 
-impl<V> Drop for OwnedValue<V> {
+impl<V: ?Sized> Owner<V> {
+    /// Waits for the regions that use the value, and fetches it if it `is_wanted`.
+    fn finish(&self, is_wanted: bool, at: Site) -> Result<(), Error> {
+        // SAFETY: the box lives as long as `self`, and its callers have all of the value to themselves.
+        unsafe {
+            let residency = &(*self.0.as_ptr()).residency;
+            let waited = residency.wait_for_tasks();
+            let fetched =
+                if is_wanted { residency.use_all_on_host(Access::Read, (at, None)) } else { Ok(()) };
+            Ok(waited.and(fetched)?)
+        }
+    }
+}
+
+impl<V: ?Sized> Drop for Owner<V> {
     fn drop(&mut self) {
-        // A destructor could read the data.
-        if let Some((_value, outcome)) = self.release(self.root.shape.needs_drop, self.site)
-            && !thread::panicking()
-        {
+        let owned = self.0.as_ptr();
+        // SAFETY: `new` made it from a box, which is freed only here. No view is left, as views borrow the `Mapped`.
+        let outcome = unsafe {
+            let outcome =
+                self.finish(*(*owned).is_read_on_drop.get_mut(), (*owned).residency.origin.label.site);
+            drop(Box::from_raw(owned));
+            outcome
+        };
+        if !thread::panicking() {
             or_panic(outcome);
         }
     }
+}
+
+/// A slice, array, `Vec` or boxed slice. A [`Mapped`](super::Mapped) one can be indexed and divided without
+/// being fetched.
+///
+/// # Safety
+/// Not for users to implement.
+pub unsafe trait Sequence {
+    /// What it holds.
+    type Element;
+    /// Its elements. It reads none of them.
+    ///
+    /// # Safety
+    /// `this` is valid, apart from its elements.
+    #[doc(hidden)]
+    unsafe fn elements(this: *mut Self) -> *mut [Self::Element];
+}
+
+macro_rules! sequences {
+    ($([$($generics:tt)*] $sequence:ty: |$this:ident| $elements:expr;)*) => {$(
+        // SAFETY: these are its own elements.
+        unsafe impl<T, $($generics)*> Sequence for $sequence {
+            type Element = T;
+            #[inline]
+            #[allow(unused_unsafe)]
+            unsafe fn elements($this: *mut Self) -> *mut [T] {
+                // SAFETY: it reads only the pointer and the length, which the caller ensures are valid.
+                unsafe { $elements }
+            }
+        }
+    )*};
+}
+sequences! {
+    [] [T]: |this| this;
+    [const N: usize] [T; N]: |this| this;
+    [] Vec<T>: |this| std::ptr::slice_from_raw_parts_mut((*this).as_ptr().cast_mut(), (*this).len());
+    [] Box<[T]>: |this| &raw mut **this;
 }

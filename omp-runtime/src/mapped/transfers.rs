@@ -1,10 +1,11 @@
 //! Operations on a `Mapped` that move data, or run where it is.
 
-use super::{Buf, Mapped, Residency, Storage, StorageMut, addresses};
+use super::{Buf, Mapped, Residency, Sequence, Storage, StorageMut};
 use crate::{
     Error,
     device::{Cause, Device, Failure, Stream},
     diagnostics::counters::Direction,
+    layout::{HostSlice, demand},
     mapping::{Entry, EntryRef},
     or_panic,
 };
@@ -55,10 +56,14 @@ impl<R: Iterator<Item = usize>> Elements for StepBy<R> {
     }
 }
 
-impl<T, V: Storage<Target = [T]>> Mapped<V> {
+impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     #[track_caller]
-    fn pieces(&self, elements: impl Elements) -> Vec<Range<usize>> {
-        elements.runs(self.len()).into_iter().map(|run| addresses(self.part(run))).collect()
+    fn pieces(&self, elements: impl Elements) -> Vec<HostSlice> {
+        self.cover();
+        let all = HostSlice::of::<{ demand::NOTHING }, T>(self.elements());
+        let mut pieces = Vec::from_iter(elements.runs(all.count).into_iter().map(|run| all.part(run)));
+        pieces.sort_by_key(|piece| piece.address);
+        pieces
     }
 
     /// Copies to the default device those of `elements` that it lacks. Regions do that anyway: this only does
@@ -78,8 +83,7 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     pub fn update_to(&self, elements: impl Elements) {
         let (pieces, Some(residency)) = (self.pieces(elements), self.residency()) else { return };
         // SAFETY: they are borrowed with `self`.
-        let copied =
-            unsafe { residency.make_current(&pieces, Device::current(), (Site::caller(), None), drop) };
+        let copied = unsafe { residency.make_current(&pieces, Device::current(), (Site::caller(), None)) };
         or_panic(copied.map_err(Error::from));
     }
 
@@ -106,19 +110,30 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
 
     /// Its entry, if it has bytes and no pointers, and this is the host.
     #[inline]
-    pub(crate) fn entry(&self) -> Option<&Arc<Entry>> {
-        if primitives::is_gpu() { None } else { self.residency()?.flat(&self.addresses()) }
+    pub(crate) fn entry(&self) -> Option<Arc<Entry>> {
+        if primitives::is_gpu() {
+            return None;
+        }
+        let (residency, elements) =
+            (self.residency()?, HostSlice::of::<{ demand::NOTHING }, T>(self.elements()));
+        self.cover();
+        if elements.is_deep() { None } else { residency.entry(elements, false) }
+    }
+
+    /// A device on which all its elements are current.
+    pub(super) fn current_device(&self) -> Option<(Arc<Entry>, Device)> {
+        let entry = self.entry()?;
+        let device = entry.likeliest_device().filter(|&device| entry.is_valid(device, &self.addresses()))?;
+        Some((entry, device))
     }
 
     /// Its entry, for a caller that needs the address of its bytes on `device`.
-    pub(crate) fn addressable(&self, device: Device, at: Site) -> Result<&Arc<Entry>, Error> {
+    pub(crate) fn addressable(&self, device: Device, at: Site) -> Result<Arc<Entry>, Error> {
         self.entry().ok_or_else(|| {
-            let reason = match self.residency() {
+            let reason = match self.residency().map(Residency::is_foreign) {
                 None => "they are plain host data",
-                Some(Residency::Foreign) => {
-                    "they are in another library's buffer, so ask that for its address"
-                }
-                Some(_) => "some lie outside the section that their scope maps",
+                Some(true) => "they are in another library's buffer, so ask that for its address",
+                Some(false) => "some lie outside the section that their scope maps",
             };
             Error::invalid(format_args!("the elements at {at} are not mapped to {device}: {reason}"))
         })
@@ -141,11 +156,12 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     #[track_caller]
     fn device_pointer(&self, device: Device, access: Access) -> *mut T {
         if device.is_host() || self.addresses().is_empty() {
-            self.prepare(self.addresses(), access);
-            return self.data.as_ptr().cast();
+            self.prepare(self.elements(), access);
+            return self.elements().cast();
         }
         let entry = or_panic(self.addressable(device, Site::caller()));
-        let reference = or_panic(self.current_on(entry, device, access, Site::caller()).map_err(Error::from));
+        let reference =
+            or_panic(self.current_on(&entry, device, access, Site::caller()).map_err(Error::from));
         if access == Access::Write {
             reference.wrote(&self.addresses());
         }
@@ -153,7 +169,7 @@ impl<T, V: Storage<Target = [T]>> Mapped<V> {
     }
 }
 
-impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
+impl<T: Pod, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     /// Makes the elements current on the default device, and returns their address there, for `is_device_ptr` or
     /// another library. They may be read through it until they are next written.
     ///
@@ -177,7 +193,7 @@ impl<T: Pod, V: Storage<Target = [T]>> Mapped<V> {
     }
 }
 
-impl<T: Pod, V: StorageMut<Target = [T]>> Mapped<V> {
+impl<T: Pod, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     /// As [`as_device_ptr`](Mapped::as_device_ptr), and takes it that the device will write them. All work
     /// through the pointer must be over before they are next used in any other way.
     ///
@@ -199,15 +215,15 @@ impl<T: Pod, V: StorageMut<Target = [T]>> Mapped<V> {
     }
 }
 
-impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
+impl<T: Copy, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     /// The elements, which the host is about to assign. Nothing is fetched.
     #[inline]
     #[track_caller]
     fn for_overwriting(&mut self) -> &mut [T] {
-        let Some(entry) = self.entry() else { return self };
+        let Some(entry) = self.entry() else { return &mut self[..] };
         or_panic(entry.overwrite_on_host(&self.addresses()).map_err(Error::from));
         // SAFETY: the host's old values are valid, and no device is current now.
-        unsafe { self.data.as_mut() }
+        unsafe { &mut *self.elements() }
     }
 
     /// Has `write` assign all the elements on `device`, given their address there.
@@ -242,12 +258,13 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
     #[inline]
     #[track_caller]
     pub fn fill(&mut self, value: T) {
-        let Some((entry, device)) = self.entry().and_then(|entry| Some((entry, entry.likeliest_device()?)))
+        let Some((entry, device)) =
+            self.entry().and_then(|entry| entry.likeliest_device().map(|device| (entry, device)))
         else {
             return self.for_overwriting().fill(value);
         };
         let bytes = self.addresses().len();
-        let filled = self.overwrite_on((entry, device), Site::caller(), |stream, address, cause| {
+        let filled = self.overwrite_on((&entry, device), Site::caller(), |stream, address, cause| {
             let mut done = size_of::<T>();
             // SAFETY: the range is this view's, and each copy doubles the part that is filled.
             unsafe {
@@ -284,19 +301,13 @@ impl<T: Copy, V: StorageMut<Target = [T]>> Mapped<V> {
     pub fn copy_from(&mut self, source: &(impl Buf<T> + ?Sized)) {
         let source = source.view();
         assert!(source.len() == self.len(), "`copy_from` has {} elements for {}", source.len(), self.len());
-        let route = self
-            .entry()
-            .zip(source.entry())
-            .and_then(|(to, from)| Some((to, from, from.likeliest_device()?)));
-        let Some((to, from, device)) =
-            route.filter(|(_, from, device)| from.is_valid(*device, &source.addresses()))
-        else {
+        let Some((to, (from, device))) = self.entry().zip(source.current_device()) else {
             let source = &source[..];
             return self.for_overwriting().copy_from_slice(source);
         };
         let (at, origin) = (Site::caller(), source.addresses());
-        let copied = source.current_on(from, device, Access::Read, at).and_then(|reference| {
-            self.overwrite_on((to, device), at, |stream, address, cause| {
+        let copied = source.current_on(&from, device, Access::Read, at).and_then(|reference| {
+            self.overwrite_on((&to, device), at, |stream, address, cause| {
                 // SAFETY: both ranges are held, and the borrows keep them apart.
                 unsafe {
                     stream.copy(address, (device, reference.translate(origin.start)), origin.len(), cause)

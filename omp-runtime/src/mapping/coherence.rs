@@ -4,7 +4,7 @@
 //! keeps one thread's copy from meeting another's access.
 
 use super::{
-    entry::{Entry, EntryRef, State},
+    entry::{Blank, Entry, EntryRef, State},
     ranges::Runs,
     task::Task,
 };
@@ -110,7 +110,7 @@ impl Entry {
 }
 
 impl State {
-    fn wrote(&mut self, device: Device, range: Range<usize>) {
+    pub(super) fn wrote(&mut self, device: Device, range: Range<usize>) {
         self.invalidate(&range, Some(device));
         self.on_mut(device).valid.insert(range.clone());
         self.stale.insert(range);
@@ -118,7 +118,7 @@ impl State {
 
     /// After a write on `writer`, or on the host.
     fn invalidate(&mut self, range: &Range<usize>, writer: Option<Device>) {
-        self.zeros.remove(range);
+        self.unwritten.remove(range);
         for copy in self.copies.iter_mut().filter(|copy| Some(copy.device) != writer) {
             copy.valid.remove(range);
         }
@@ -164,10 +164,14 @@ impl EntryRef {
         // SAFETY: the caller has borrowed the host's bytes, which are now current, and no kernel uses the
         // device's, which are not.
         unsafe {
-            for run in missing.iter().flat_map(|run| state.zeros.within(run)) {
+            for run in missing
+                .iter()
+                .flat_map(|run| state.unwritten.within(run))
+                .filter(|_| state.blank == Blank::Zeros)
+            {
                 stream.zero(self.translate(host(&run)), run.len(), cause)?;
             }
-            for run in missing.iter().flat_map(|run| state.zeros.gaps(run)) {
+            for run in missing.iter().flat_map(|run| state.unwritten.gaps(run)) {
                 stream.upload(self.translate(host(&run)), host(&run) as *const u8, run.len(), cause)?;
             }
         }

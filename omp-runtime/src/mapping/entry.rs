@@ -26,6 +26,9 @@ use std::{
 pub(crate) enum EntryKind {
     /// A `Mapped` owns them, so work on them may outlive any borrow.
     Owned,
+    /// A `Mapped` holds a reference to them, and could be forgotten. So only it may use the entry, and the host gets
+    /// what a kernel writes at once.
+    Lent,
     /// A scope has borrowed them with `&mut`, and lends them through a `Mapped`.
     Borrowed,
     /// A scope has borrowed them with `&`, so they cannot change and anyone may upload them.
@@ -56,12 +59,20 @@ pub(super) struct State {
     is_named: bool,
     /// Its owner has let go, so the host bytes may be anything.
     pub(super) is_retired: bool,
-    /// Offsets that are still the zeros that they began as, and so need no upload.
-    pub(super) zeros: RangeSet,
+    /// Offsets that nothing has written yet, and so need no upload; and what they hold.
+    pub(super) unwritten: RangeSet,
+    pub(super) blank: Blank,
     /// Offsets at which the host is not current.
     pub(super) stale: RangeSet,
     pub(super) copies: SmallVec<[DeviceCopy; 1]>,
     pub(super) pending: Pending,
+}
+
+/// What the bytes of a new buffer are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Blank {
+    Zeros,
+    Uninit,
 }
 
 /// An entry's copy on one device.
@@ -93,7 +104,7 @@ impl DerefMut for Locked<'_> {
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
         let is_readable = self.stale.is_empty() && self.pending.is_empty();
-        let is_alone = self.zeros.is_empty() && self.copies.iter().all(|copy| copy.valid.is_empty());
+        let is_alone = self.unwritten.is_empty() && self.copies.iter().all(|copy| copy.valid.is_empty());
         self.0.is_idle.store(self.pending.is_empty(), Ordering::Release);
         self.0.is_readable.store(is_readable, Ordering::Release);
         self.0.is_writable.store(is_readable && is_alone, Ordering::Release);
@@ -101,7 +112,7 @@ impl Drop for Locked<'_> {
         let all = 0..self.0.layout.size();
         let first = self.0.first.get().and_then(|&(device, _)| self.on(device));
         let is_on_first = self.is_named && first.is_some_and(|copy| copy.valid.covers(&all));
-        let is_only = self.copies.len() == 1 && self.zeros.is_empty() && self.stale.covers(&all);
+        let is_only = self.copies.len() == 1 && self.unwritten.is_empty() && self.stale.covers(&all);
         self.0.is_on_first.store(is_on_first, Ordering::Release);
         self.0.is_only_on_first.store(is_on_first && is_only, Ordering::Release);
     }
@@ -133,6 +144,19 @@ impl Entry {
         clamp(addresses.start)..clamp(addresses.end)
     }
 
+    /// Whether it has all of `addresses`, and its copies are aligned as elements there need.
+    #[inline]
+    pub(crate) fn holds(&self, addresses: &Range<usize>, align: usize) -> bool {
+        self.host <= addresses.start && addresses.end <= self.addresses().end && align <= self.layout.align()
+    }
+
+    /// Says what all the bytes of a new entry are.
+    pub(crate) fn assume(&self, blank: Blank) {
+        let mut state = self.lock();
+        state.unwritten.insert(0..self.layout.size());
+        state.blank = blank;
+    }
+
     pub(crate) fn label(&self) -> Label {
         self.lock().label
     }
@@ -161,6 +185,15 @@ impl Entry {
             state.copies.len() - 1
         });
         &mut state.copies[at]
+    }
+
+    /// Gives a new entry its copy on `device`, which alone is current. `memory` is at least as large and as aligned.
+    pub(crate) fn adopt(self: &Arc<Entry>, device: Device, memory: Allocation) {
+        let (mut state, all) = (self.lock(), 0..self.layout.size());
+        log_new(device, state.label, all.len(), self.host, memory.address);
+        self.first.get_or_init(|| (device, memory.address));
+        self.copy_on(&mut state, device).memory = Some(memory);
+        state.wrote(device, all);
     }
 
     /// Lets plain slices find it on `device`.
@@ -204,7 +237,7 @@ impl Entry {
     ) -> Option<Result<EntryRef, Failure>> {
         let mut state = lock(&self.state);
         let is_valid = state.on(device).is_some_and(|copy| copy.valid.covers(&self.offsets(addresses)));
-        (!state.is_retired && (is_valid || self.kind == EntryKind::Frozen))
+        (!state.is_retired && self.kind != EntryKind::Lent && (is_valid || self.kind == EntryKind::Frozen))
             .then(|| self.count(&mut state, device))
     }
 
@@ -292,7 +325,8 @@ impl Registration {
             label,
             is_named,
             is_retired: false,
-            zeros: RangeSet::default(),
+            unwritten: RangeSet::default(),
+            blank: Blank::Zeros,
             stale: RangeSet::default(),
             copies: SmallVec::new(),
             pending: Pending::default(),
@@ -311,11 +345,6 @@ impl Registration {
             is_on_first,
             is_only_on_first,
         }))
-    }
-
-    /// Says that every byte is zero.
-    pub(crate) fn assume_zero(&self) {
-        self.lock().zeros.insert(0..self.layout.size());
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) mod task;
 
 pub(crate) use crate::diagnostics::names::Label;
 pub(crate) use coherence::{Dependences, Need};
-pub(crate) use entry::{Entry, EntryKind, EntryOrigin, EntryRef, Registration};
+pub(crate) use entry::{Blank, Entry, EntryKind, EntryOrigin, EntryRef, Registration};
 pub use report::Mapping;
 pub(crate) use report::{log_new, log_removed, log_rows};
 

@@ -179,11 +179,6 @@ pub trait Plugin: Any + Send + Sync {
         Ok(false)
     }
 
-    /// Whether a kernel could hand this device's memory to the host's allocator, by dropping or growing a `Vec`.
-    fn can_kernels_free_its_memory(&self) -> bool {
-        false
-    }
-
     /// A new queue. They are costly, so the caller keeps them.
     fn queue(&'static self) -> Result<Box<dyn Queue>, Fault>;
 }

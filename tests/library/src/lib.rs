@@ -26,3 +26,12 @@ pub fn square<T: Pod + std::ops::MulAssign>(x: &mut [T]) {
         *v *= *v;
     }
 }
+
+/// A kernel that takes its callers' closures and types.
+#[target]
+pub fn apply<T: Send + Sync>(x: &mut [T], f: impl Fn(usize, &mut T) + Sync) {
+    #[teams_distribute_parallel_for]
+    for (i, x) in x.iter_mut().enumerate() {
+        f(i, x)
+    }
+}

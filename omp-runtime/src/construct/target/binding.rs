@@ -1,10 +1,13 @@
 //! Pointer-free data in a launch: where it is on the device, and the copies that it needs.
 
-use super::{Clause, Item, Launch, LaunchError};
+use super::{
+    Clause, Item, Launch, LaunchError,
+    returned::{Copied, Holder},
+};
 use crate::{
     device::{Allocation, Cause, Device, Failure, Stream},
     diagnostics::log,
-    map::HostSlice,
+    layout::HostSlice,
     mapped::Residency,
     mapping::{self, EntryKind, EntryRef, Label, Mapping},
     plugin::Address,
@@ -63,8 +66,30 @@ pub(super) enum Role {
     Overwrite,
 }
 
+/// Pointer-free data that a kernel uses.
+#[derive(Clone, Copy)]
+pub(super) struct Use<'a> {
+    pub(super) item: &'static Item,
+    /// The item's, or that of a variable that it has captured.
+    pub(super) name: &'static str,
+    pub(super) block: HostSlice,
+    pub(super) access: Access,
+    pub(super) residency: Option<&'a Residency>,
+    /// Whether the residency has it through a reference.
+    pub(super) is_lent: bool,
+}
+
+impl Use<'_> {
+    /// Of plain data.
+    #[inline]
+    pub(super) fn of(item: &'static Item, block: HostSlice, access: Access) -> Self {
+        Use { item, name: item.name, block, access, residency: None, is_lent: false }
+    }
+}
+
 pub(super) struct Binding {
     pub(super) item: &'static Item,
+    name: &'static str,
     pub(super) addresses: Range<usize>,
     pub(super) role: Role,
     pub(super) place: Place,
@@ -75,10 +100,11 @@ pub(super) struct Binding {
 }
 
 impl Binding {
-    fn new(item: &'static Item, block: HostSlice, access: Access, place: Place) -> Binding {
+    fn new(Use { item, name, block, access, .. }: Use, place: Place) -> Binding {
         let role = if access == Access::Read { Role::Read } else { Role::Write };
         Binding {
             item,
+            name,
             addresses: block.addresses(),
             role,
             place,
@@ -105,6 +131,16 @@ impl Binding {
         }
     }
 
+    /// Of an entry, all of it, so that the results of two bindings are the same or apart.
+    pub(super) fn copied(&self) -> Copied<'_> {
+        let host = self.entry_ref().map_or(self.addresses.clone(), |reference| reference.entry.addresses());
+        Copied {
+            device: self.translate(host.start),
+            host,
+            by: self.entry_ref().map_or(Holder::Temporary, Holder::Entry),
+        }
+    }
+
     pub(super) fn mapping(&self) -> Option<Mapping> {
         if let Place::Temporary(temporary) = &self.place { Some(temporary.mapping()) } else { None }
     }
@@ -124,7 +160,7 @@ impl Binding {
 
     fn cause(&self, at: Site, implicit: Option<&'static str>) -> Cause {
         let bookkeeping = if self.is_bookkeeping { self.addresses.len() } else { 0 };
-        Cause { label: self.item.label(), at, implicit, bookkeeping }
+        Cause { label: Label { name: self.name, site: self.item.site }, at, implicit, bookkeeping }
     }
 
     /// Gives the device the values that the kernel may read.
@@ -167,101 +203,58 @@ impl Binding {
 }
 
 impl Launch<'_> {
+    /// How many bindings a search looks at. A graph may make any number, and variables come first.
+    pub(super) const SEARCHED: usize = 16;
+
     /// # Safety
-    /// As for `place`. The block has bytes and no pointers.
+    /// The block has bytes and no pointers that are known. It is borrowed as its access says until the launch ends, and the
+    /// residency is its own.
     #[inline]
-    pub(super) unsafe fn place_flat(
-        &mut self,
-        item: &'static Item,
-        block: HostSlice,
-        residency: Option<&Residency>,
-        access: Access,
-    ) -> Result<Address, LaunchError> {
-        let is_overwritable = !block.shape.needs_drop;
+    pub(super) unsafe fn place_flat(&mut self, used: Use) -> Result<Address, LaunchError> {
         // Logs show the counts, so they take the long way.
         if !log::is_any_on()
-            && let Some(entry) = residency.and_then(|residency| residency.flat(&block.addresses()))
+            && !used.block.is_opaque
+            && let Some(entry) = used.residency.and_then(Residency::whole)
+            && entry.holds(&used.block.addresses(), 1)
             // SAFETY: the caller keeps the block, and so the entry's owner, borrowed until the launch ends.
             && let Some(reference) = unsafe { entry.borrow_current(self.region.device) }
         {
-            let address = reference.translate(block.address);
-            self.bindings.push(Binding {
-                is_overwritable,
-                ..Binding::new(item, block, access, Place::Mapped(reference))
-            });
-            return Ok(address);
+            return Ok(self.bind(Binding::new(used, Place::Mapped(reference))));
         }
-        let count = self.bindings.len();
-        // SAFETY: the caller keeps this flat block borrowed until the launch ends, and `residency` is its own.
-        let address = match unsafe { self.find(item, block, residency, access) }? {
-            Some(address) => address,
-            None => self.place_temporary(item, block, access)?,
-        };
-        if let Some(binding) = self.bindings.get_mut(count) {
-            binding.is_overwritable = is_overwritable;
-        }
-        Ok(address)
+        // SAFETY: the caller keeps this flat block borrowed until the launch ends, and the residency is its own.
+        unsafe { self.find(used) }?.map_or_else(|| self.place_temporary(used), Ok)
     }
 
-    pub(super) fn place_temporary(
-        &mut self,
-        item: &'static Item,
-        block: HostSlice,
-        access: Access,
-    ) -> Result<Address, LaunchError> {
-        let temporary = Temporary::new(self.region.device, item.label(), block.address, block.layout())?;
-        let address = temporary.memory.address;
-        self.bindings.push(Binding::new(item, block, access, Place::Temporary(temporary)));
-        Ok(address)
+    pub(super) fn place_temporary(&mut self, used: Use) -> Result<Address, LaunchError> {
+        let label = Label { name: used.name, site: used.item.site };
+        let temporary = Temporary::new(self.region.device, label, used.block.address, used.block.layout())?;
+        Ok(self.bind(Binding::new(used, Place::Temporary(temporary))))
     }
 
-    /// Where `block` is, if it needs no new temporary. If it does, the host is current.
+    /// Where the block is, if it needs no new temporary. If it does, the host is current.
     ///
     /// # Safety
     /// As for `place_flat`.
-    pub(super) unsafe fn find(
-        &mut self,
-        item: &'static Item,
-        block: HostSlice,
-        residency: Option<&Residency>,
-        access: Access,
-    ) -> Result<Option<Address>, LaunchError> {
+    pub(super) unsafe fn find(&mut self, used: Use) -> Result<Option<Address>, LaunchError> {
+        let Use { item, name, block, access, residency, is_lent } = used;
         let (device, addresses) = (self.region.device, block.addresses());
-        if let Some(Residency::Foreign) = residency {
-            return self.admit_foreign(item, block.address).map(Some);
-        }
-        let entry = residency.filter(|_| !device.is_host()).and_then(|residency| residency.entry(block));
-        if let Some(entry) = entry {
-            // Rows of one array come one after another, and make one binding.
-            if let Some(last) = self.bindings.last_mut()
-                && let Place::Mapped(reference) = &last.place
-                && std::ptr::eq(last.item, item)
-                && std::sync::Arc::ptr_eq(&reference.entry, &entry)
-                && (last.addresses.end, last.access()) == (addresses.start, access)
-            {
-                last.addresses.end = addresses.end;
-                return Ok(Some(reference.translate(block.address)));
+        if let Some(residency) = residency {
+            if residency.is_foreign() {
+                return self.admit_foreign(item, block.address).map(Some);
             }
-            return Ok(Some(self.bind(Binding::new(
-                item,
-                block,
-                access,
-                Place::Mapped(entry.acquire(device, Some(item.name))?),
-            ))));
+            if !device.is_host()
+                && !block.is_opaque
+                && let Some(entry) = residency.entry(block, is_lent)
+            {
+                return Ok(Some(
+                    self.bind(Binding::new(used, Place::Mapped(entry.acquire(device, Some(name))?))),
+                ));
+            }
+            // SAFETY: the caller has borrowed the block as `access` says, and `residency` is its own.
+            unsafe { residency.use_on_host(&[block], access, (self.site, Some("a region uses it"))) }?;
         }
-        if let Some(residency @ Residency::Flat(_)) =
-            residency.filter(|residency| !residency.is_ready(access))
-        {
-            // SAFETY: the caller has borrowed these addresses as `access` says, and `residency` is theirs.
-            unsafe {
-                residency.use_on_host(
-                    slice::from_ref(&addresses),
-                    access,
-                    (self.site, Some("a region uses it")),
-                )
-            }?;
-        }
-        if device.is_host() {
+        if device.is_host() || block.is_opaque {
+            self.use_in_place();
             return Ok(Some(block.address));
         }
         // A plain `&mut` could be written again before the entry heard of it, so only reads look further.
@@ -269,21 +262,24 @@ impl Launch<'_> {
             return Ok(None);
         }
         if let Some(reference) = device.find_plain(block) {
-            return Ok(Some(self.bind(Binding::new(item, block, access, Place::Found(reference?)))));
+            return Ok(Some(self.bind(Binding::new(used, Place::Found(reference?)))));
         }
-        // A graph may make any number of bindings, and variables come first.
-        const SEARCHED: usize = 16;
         let contains = |other: &&Binding| {
             other.role == Role::Read
                 && other.addresses.start <= addresses.start
                 && addresses.end <= other.addresses.end
         };
-        let alias =
-            self.bindings.iter().take(SEARCHED).filter(|other| other.entry_ref().is_none()).find(contains);
+        let alias = self
+            .bindings
+            .iter()
+            .take(Self::SEARCHED)
+            .filter(|other| other.entry_ref().is_none())
+            .find(contains);
         let alias = alias.map(|other| other.translate(block.address));
-        Ok(alias.filter(|address| address.is_multiple_of(block.shape.layout.align())))
+        Ok(alias.filter(|address| address.is_multiple_of(block.shape.align)))
     }
 
+    #[inline]
     fn bind(&mut self, binding: Binding) -> Address {
         let address = binding.translate(binding.addresses.start);
         self.bindings.push(binding);

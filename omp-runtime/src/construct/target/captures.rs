@@ -1,53 +1,69 @@
 //! Turns a region's variables into the fields of its kernel's argument.
 
-use super::{Clause, Item, Launch, LaunchError, binding::Role};
+use super::{
+    Clause, Item, Launch, LaunchError,
+    binding::{Role, Use},
+};
 use crate::{
     Error,
-    map::{HostSlice, Map},
+    layout::{HostSlice, Pointee, demand},
     mapped::{Mapped, Storage, View, ViewMut},
 };
+use bytemuck::Pod;
 use omp_device::{
     ownership::{
         Access, Lent, Part, RawSlice, Whole,
         capture::{
             Borrowed, BorrowedSection, DevicePointer, Direct, Exclusive, ExclusiveSection, Form, Value,
+            ValueOrOriginal,
         },
         footprint::{Footprint, Overlap, Proof},
     },
     sync::critical::{KernelLock, Lock},
 };
 use std::{
-    mem::MaybeUninit,
+    mem::{self, MaybeUninit},
     ops::{Range, RangeBounds},
     ptr,
 };
 
 impl<'a> Launch<'a> {
     /// The device's address of `part` of `view`.
-    fn elements<T: Map<M>, M, V>(&mut self, item: &'static Item, view: Mapped<V>, part: Part) -> *mut [T]
-    where
-        V: Storage<Target = [T]> + 'a,
-    {
-        let (all, residency) = view.raw();
-        let block = HostSlice::of(ptr::slice_from_raw_parts(
-            all.cast::<T>().wrapping_add(part.start),
-            part.end - part.start,
-        ));
-        let access = if V::IS_UNIQUE { Access::Write } else { Access::Read };
-        // SAFETY: the view is a borrow for `'a`, of that kind.
-        ptr::slice_from_raw_parts_mut(
-            unsafe { self.place(item, block, residency, access) } as *mut T,
-            block.count,
-        )
-    }
-
-    pub(crate) fn whole<T: Map<M>, M, V: Storage<Target = [T]> + 'a>(
+    #[inline]
+    fn elements<T, S: Storage + 'a>(
         &mut self,
         item: &'static Item,
-        view: Mapped<V>,
+        view: Mapped<[T], S>,
+        part: Part,
+    ) -> *mut [T] {
+        let (all, count) = (view.elements(), self.bindings.len());
+        let block = HostSlice::of::<{ demand::MAPS }, T>(all).part(part.start..part.end);
+        // SAFETY: the view is a borrow for `'a`, of that kind.
+        let address = unsafe { self.place(item, block, view.residency(), S::ACCESS) };
+        if let ([binding], false) = (&mut self.bindings[count..], block.is_deep() || mem::needs_drop::<T>()) {
+            binding.is_overwritable = true;
+        }
+        ptr::slice_from_raw_parts_mut(address as *mut T, block.count)
+    }
+
+    #[inline]
+    pub(crate) fn whole<T, S: Storage + 'a>(
+        &mut self,
+        item: &'static Item,
+        view: Mapped<[T], S>,
     ) -> *mut [T] {
         let part = Part { start: 0, end: view.len() };
         self.elements(item, view, part)
+    }
+
+    /// The device's address of elements that need no description, for a kernel that was compiled elsewhere.
+    pub(crate) fn pods<T: Pod, S: Storage + 'a>(
+        &mut self,
+        item: &'static Item,
+        view: Mapped<[T], S>,
+    ) -> usize {
+        // SAFETY: the view is a borrow for `'a`, of that kind.
+        unsafe { self.place(item, HostSlice::flat(view.elements()), view.residency(), S::ACCESS) }
     }
 
     /// After an error, an empty section.
@@ -55,36 +71,44 @@ impl<'a> Launch<'a> {
         self.attempt(|_| Ok(item.section(&section, len)?)).unwrap_or(Part { start: 0, end: 0 })
     }
 
-    fn lend_section<T: Map<M>, M, V>(
+    fn lend_section<T, S: Storage + 'a>(
         &mut self,
         item: &'static Item,
-        view: Mapped<V>,
+        view: Mapped<[T], S>,
         section: impl RangeBounds<usize>,
-    ) -> Lent<'a, RawSlice<T, Part>>
-    where
-        V: Storage<Target = [T]> + 'a,
-    {
+    ) -> Lent<'a, RawSlice<T, Part>> {
         let len = view.len();
         let part = self.part(item, section, len);
         // SAFETY: the launch has placed the section and borrows it for `'a`, or else has an error and will not run.
         unsafe { Lent::new(self.elements(item, view, part).cast(), len, part) }
     }
 
-    /// A value that the kernel reads from its argument.
-    pub fn value<T: Map<M>, M>(&mut self, item: &'static Item, value: &'a T) -> Value<'a, T> {
-        // SAFETY: a `Map` has no interior mutability, and the copy is never dropped.
+    /// A value that the kernel reads from its argument. It has no interior mutability, though its targets may.
+    #[inline]
+    pub fn value<T>(&mut self, item: &'static Item, value: &'a T) -> Value<'a, T> {
+        self.value_or_original(item, value).0
+    }
+
+    /// Any value that the kernel reads from its argument.
+    #[inline]
+    pub fn value_or_original<T>(&mut self, item: &'static Item, value: &'a T) -> ValueOrOriginal<'a, T> {
+        let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(ptr::from_ref(value).cast_mut()));
+        // SAFETY: any bytes are a `MaybeUninit`, and the copy is never dropped.
         let mut bits = unsafe { ptr::from_ref(value).cast::<MaybeUninit<T>>().read() };
-        if T::IS_DEEP && size_of::<T>() != 0 {
+        if block.is_deep() {
             item.log(Access::Read, size_of::<T>());
-            let (block, argument) =
-                (HostSlice::of(ptr::slice_from_raw_parts(value, 1)), Some(bits.as_mut_ptr().cast()));
+            let argument = Some(bits.as_mut_ptr().expose_provenance());
             // SAFETY: the value is borrowed for `'a`, and `bits` is its copy.
             self.attempt(|launch| unsafe { launch.place_graph(item, block, None, Access::Read, argument) });
         } else {
             item.log_as("firstprivate", size_of::<T>());
         }
-        // SAFETY: its pointers now lead to the device's copies, or the kernel will not run.
-        unsafe { Value::new(bits) }
+        if block.is_opaque {
+            self.use_in_place();
+        }
+        // SAFETY: its pointers now lead to the device's copies, or the device can follow them as they are, or the kernel
+        // will not run.
+        ValueOrOriginal(unsafe { Value::new(bits) }, block.is_opaque.then_some(value))
     }
 
     /// A variable in `is_device_ptr`. Nothing tracks what it points to, so the region must be over when it returns.
@@ -93,46 +117,26 @@ impl<'a> Launch<'a> {
         DevicePointer(pointer)
     }
 
-    /// A closure or function.
-    pub fn function<F: Sync>(&mut self, _function: &'a F) -> Value<'a, F> {
-        const {
-            assert!(
-                size_of::<F>() == 0,
-                "a closure that a region uses must capture nothing, and must not be a `fn` pointer or a reference: pass what it needs as arguments"
-            );
-        }
-        // SAFETY: an `F` has no bytes, the caller has shown one, and threads may share it.
-        unsafe { Value::new(MaybeUninit::uninit()) }
-    }
-
     /// A value that is too large for the argument.
-    pub fn borrowed<T: Map<M>, M>(&mut self, item: &'static Item, value: &'a T) -> Borrowed<'a, T, Direct> {
+    pub fn borrowed<T>(&mut self, item: &'static Item, value: &'a T) -> Borrowed<'a, T, Direct> {
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Borrowed::new(self.whole(item, View::from(std::slice::from_ref(value))).cast()) }
     }
 
     /// A slice that the kernel reads.
-    pub fn slice<T: Map<M>, M, F: Form>(
-        &mut self,
-        item: &'static Item,
-        view: View<'a, T>,
-    ) -> Borrowed<'a, [T], F> {
+    pub fn slice<T, F: Form>(&mut self, item: &'static Item, view: View<'a, T>) -> Borrowed<'a, [T], F> {
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Borrowed::new(self.whole(item, view)) }
     }
 
     /// A value that one thread at a time writes.
-    pub fn exclusive<T: Map<M>, M, F: Form>(
-        &mut self,
-        item: &'static Item,
-        value: &'a mut T,
-    ) -> Exclusive<'a, T, F> {
+    pub fn exclusive<T, F: Form>(&mut self, item: &'static Item, value: &'a mut T) -> Exclusive<'a, T, F> {
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Exclusive::new(self.whole(item, ViewMut::from(std::slice::from_mut(value))).cast()) }
     }
 
     /// A slice that one thread at a time writes.
-    pub fn exclusive_slice<T: Map<M>, M, F: Form>(
+    pub fn exclusive_slice<T, F: Form>(
         &mut self,
         item: &'static Item,
         view: ViewMut<'a, T>,
@@ -142,18 +146,14 @@ impl<'a> Launch<'a> {
     }
 
     /// A slice that many threads write by index.
-    pub fn indexed<T: Map<M>, M>(
-        &mut self,
-        item: &'static Item,
-        view: ViewMut<'a, T>,
-    ) -> Lent<'a, RawSlice<T>> {
+    pub fn indexed<T>(&mut self, item: &'static Item, view: ViewMut<'a, T>) -> Lent<'a, RawSlice<T>> {
         let elements = self.whole(item, view);
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Lent::new(elements.cast(), elements.len(), Whole) }
     }
 
     /// As `slice`, for an array section.
-    pub fn section<T: Map<M>, M>(
+    pub fn section<T>(
         &mut self,
         item: &'static Item,
         view: View<'a, T>,
@@ -163,7 +163,7 @@ impl<'a> Launch<'a> {
     }
 
     /// As `exclusive_slice`, for an array section.
-    pub fn exclusive_section<T: Map<M>, M>(
+    pub fn exclusive_section<T>(
         &mut self,
         item: &'static Item,
         view: ViewMut<'a, T>,
@@ -173,7 +173,7 @@ impl<'a> Launch<'a> {
     }
 
     /// As `indexed`, for an array section.
-    pub fn indexed_section<T: Map<M>, M>(
+    pub fn indexed_section<T>(
         &mut self,
         item: &'static Item,
         view: ViewMut<'a, T>,
@@ -193,7 +193,7 @@ impl<'a> Launch<'a> {
             return block.address;
         }
         let placed = self.attempt(|launch| {
-            let address = launch.place_temporary(item, block, Access::Read)?;
+            let address = launch.place_temporary(Use::of(item, block, Access::Read))?;
             let binding = launch.bindings.last_mut().expect("just placed");
             (binding.role, binding.is_bookkeeping) = (role, true);
             Ok(address)
@@ -204,23 +204,17 @@ impl<'a> Launch<'a> {
     /// The lock of the kernel's `critical` blocks.
     pub fn lock(&mut self, item: &'static Item, lock: &'a mut Lock) -> KernelLock {
         let words = size_of::<Lock>() / size_of::<u64>();
-        let block = HostSlice::of(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), words));
+        let block = HostSlice::flat(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), words));
         KernelLock(self.scratch(item, block, Role::Read) as *const Lock)
     }
 
     /// Where a generic kernel leaves its value.
-    pub fn result<R: Map<M>, M>(
+    pub fn result<R>(
         &mut self,
         item: &'static Item,
         result: &'a mut MaybeUninit<R>,
     ) -> Exclusive<'a, MaybeUninit<R>, Direct> {
-        const {
-            assert!(
-                !R::IS_DEEP,
-                "a `target` region's value must hold no pointers: write into a mapped variable instead"
-            )
-        };
-        let block = HostSlice::of(ptr::slice_from_raw_parts(result.as_mut_ptr(), 1));
+        let block = HostSlice::of::<{ demand::FLAT }, R>(R::as_elements(result.as_mut_ptr()));
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
         unsafe { Exclusive::new(self.scratch(item, block, Role::Overwrite) as *mut _) }
     }

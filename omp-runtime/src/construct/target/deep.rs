@@ -4,13 +4,18 @@
 //! device addresses before it is sent in one copy. Pointers never come back: after the kernel they are compared
 //! with what was sent, and only the bytes around them are copied.
 
-use super::{Item, Launch, LaunchError, binding::Temporary};
+use super::{
+    Item, Launch, LaunchError,
+    binding::{Temporary, Use},
+    returned::{Copied, Holder},
+};
 use crate::{
     Error, ErrorKind,
-    device::{Cause, Device, Failure, Stream},
-    map::{HostSlice, Link, PointerKind},
+    device::{Cause, Failure, Stream},
+    diagnostics::log::{self, Info},
+    layout::{HostSlice, Link, Node, Reach, Run, runs, walk},
     mapped::Residency,
-    mapping::Mapping,
+    mapping::{Label, Mapping},
     plugin::Address,
 };
 use omp_abi::Site;
@@ -21,7 +26,6 @@ use std::{
     mem::{self, MaybeUninit},
     ops::Range,
     ptr,
-    ptr::NonNull,
 };
 
 /// Larger buffers are worth a copy of their own, which spares the host one.
@@ -30,9 +34,20 @@ const MAX_PACKED_LEAF: usize = 64 << 10;
 /// The most host memory that a thread keeps from one graph for its next.
 const MAX_SPARE_BYTES: usize = 32 << 20;
 
+/// A graph's host memory.
+#[derive(Default)]
+struct Memory {
+    /// Parents come before their children.
+    nodes: Vec<Node>,
+    /// One for each node.
+    locations: Vec<Location>,
+    /// Has room for the pack.
+    staging: Vec<MaybeUninit<u8>>,
+}
+
 thread_local! {
-    /// Empty vectors for nodes and staging. In fresh ones, page faults take longer than the walk.
-    static SPARE: Cell<(Vec<Node>, Vec<MaybeUninit<u8>>)> = Cell::default();
+    /// Empty vectors from the last graph. In fresh ones, page faults take longer than the walk.
+    static SPARE: Cell<Memory> = Cell::default();
 }
 
 #[derive(Clone, Copy)]
@@ -42,61 +57,15 @@ enum Location {
     /// At this offset of the pack.
     Packed(usize),
     /// In the kernel's argument, whose bytes are here for now.
-    Argument(*mut u8),
-}
-
-struct Node {
-    /// The pointer that leads to it. The root's is made up.
-    link: Link,
-    access: Access,
-    /// Its link's, or else its parent's.
-    residency: Option<NonNull<Residency>>,
-    location: Location,
-    children: Range<usize>,
-}
-
-impl Node {
-    fn new(link: Link, access: Access, residency: Option<NonNull<Residency>>) -> Node {
-        let access = if link.kind == PointerKind::Shared { Access::Read } else { access };
-        Node {
-            access,
-            residency: link.residency().or(residency),
-            location: Location::Outside(link.target.address),
-            children: 0..0,
-            link,
-        }
-    }
-
-    fn block(&self) -> HostSlice {
-        self.link.target
-    }
-}
-
-/// Host memory in the pack's layout.
-struct Staging {
-    memory: Vec<MaybeUninit<u8>>,
-    layout: Layout,
-}
-
-impl Staging {
-    fn new(mut memory: Vec<MaybeUninit<u8>>, layout: Layout) -> Staging {
-        memory.reserve_exact(layout.size() + layout.align());
-        Staging { memory, layout }
-    }
-
-    fn at(&self, offset: usize) -> *mut u8 {
-        let start = self.memory.as_ptr().cast::<u8>().cast_mut();
-        start.wrapping_add(start.align_offset(self.layout.align()) + offset)
-    }
+    Argument(usize),
 }
 
 /// One variable and all that it points to.
 pub(super) struct Graph {
     item: &'static Item,
-    /// Parents come before their children.
-    nodes: Vec<Node>,
+    memory: Memory,
     pub(super) pack: Option<Temporary>,
-    staging: Staging,
+    layout: Layout,
     /// How much of the pack is pointer-free data.
     data_bytes: usize,
 }
@@ -109,73 +78,77 @@ impl Launch<'_> {
     pub(super) unsafe fn place_graph(
         &mut self,
         item: &'static Item,
-        block: HostSlice,
-        residency: Option<NonNull<Residency>>,
+        root: HostSlice,
+        residency: Option<&Residency>,
         access: Access,
-        argument: Option<*mut u8>,
+        argument: Option<usize>,
     ) -> Result<Address, LaunchError> {
         let device = self.region.device;
-        let root = Link {
-            slot: 0..0,
-            target: block,
-            kind: PointerKind::Unique,
-            tracker: residency.map(NonNull::cast),
-            retarget: |_, _| {},
+        let memory = SPARE.try_with(Cell::take).unwrap_or_default();
+        let mut graph = Graph { item, memory, pack: None, layout: Layout::new::<()>(), data_bytes: 0 };
+        let Graph { memory: Memory { nodes, locations, staging }, layout, data_bytes, .. } = &mut graph;
+        // SAFETY: the caller has borrowed the root.
+        unsafe { walk((root, residency.and_then(Residency::erased)), access, Reach::All, nodes) };
+        locations.extend(nodes.iter().map(|node| Location::Outside(node.block().address)));
+        let mut pack = |block: HostSlice| {
+            let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
+            *layout = grown;
+            offset
         };
-        let (mut nodes, spare) = SPARE.try_with(Cell::take).unwrap_or_default();
-        nodes.push(Node::new(root, access, None));
-        let (mut layout, mut data_bytes, mut next) = (Layout::new::<()>(), 0, 0);
-        while let Some(&Node { link: Link { target: block, tracker, .. }, access, residency, .. }) =
-            nodes.get(next)
-        {
-            let mut pack = || {
-                let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
-                layout = grown;
-                Location::Packed(offset)
-            };
-            // SAFETY: whoever lent the root keeps its residencies alive.
-            let found = residency.map(|residency| unsafe { residency.as_ref() });
-            nodes[next].location = if block.bytes() == 0 {
-                Location::Outside(block.address)
-            } else if block.is_deep() {
-                if let (true, Some(residency)) = (device.is_host() && tracker.is_some(), found) {
-                    // SAFETY: the block is borrowed with the root.
-                    unsafe {
-                        residency.use_on_host(
-                            &[block.addresses()],
-                            access,
-                            (self.site, Some("a region uses it")),
-                        )
-                    }?;
+
+        for Run { indices, first, block } in runs(nodes) {
+            let name = if first.name.is_empty() { item.name } else { first.name };
+            if !first.name.is_empty() {
+                log::info!(Info::Arguments, "    it captures {name}, {} bytes", block.bytes());
+            }
+            let residency = first.residency().filter(|_| !first.has_gaps);
+            let used = Use { item, name, block, access: first.access, residency, is_lent: first.is_lent };
+            // Only the pack can give back some elements and not their neighbours.
+            let is_picked_out = first.has_gaps && first.access == Access::Write;
+            // SAFETY: the block is borrowed with the root, and the walk has found its residency.
+            let (location, start): (fn(_) -> _, _) = match unsafe { self.find(used) }? {
+                Some(address) => (Location::Outside, address),
+                None if block.bytes() > MAX_PACKED_LEAF && !is_picked_out => {
+                    (Location::Outside, self.place_temporary(used)?)
                 }
-                let first = nodes.len();
-                // SAFETY: the block is borrowed with the root, and blocks with pointers are never stale.
-                unsafe { block.links() }.for_each(|link| nodes.push(Node::new(link, access, residency)));
-                nodes[next].children = first..nodes.len();
-                match argument.filter(|_| next == 0) {
-                    _ if device.is_host() => Location::Outside(block.address),
-                    Some(bytes) => Location::Argument(bytes),
-                    None => pack(),
+                None => {
+                    *data_bytes += block.bytes();
+                    (Location::Packed, pack(block))
                 }
-            // SAFETY: the block is borrowed with the root.
-            } else if let Some(address) = unsafe { self.find(item, block, found, access) }? {
-                Location::Outside(address)
-            } else if block.bytes() > MAX_PACKED_LEAF {
-                Location::Outside(self.place_temporary(item, block, access)?)
-            } else {
-                data_bytes += block.bytes();
-                pack()
             };
-            next += 1;
+            indices.for_each(|n| locations[n] = location(start + (nodes[n].block().address - block.address)));
         }
-        let mut graph = Graph { item, nodes, pack: None, staging: Staging::new(spare, layout), data_bytes };
-        graph.check_allowed(device)?;
+        for (n, node) in nodes.iter().enumerate() {
+            let block = node.block();
+            if let Some(twin) = node.twin {
+                locations[n] = locations[twin];
+            } else if !block.is_deep() || block.bytes() == 0 {
+                continue;
+            } else if !device.is_host() {
+                locations[n] = argument
+                    .filter(|_| n == 0)
+                    .map_or_else(|| Location::Packed(pack(block)), Location::Argument);
+            } else if let Some(residency) =
+                node.residency().filter(|_| n == 0 || node.link.pointer.residency.is_some())
+            {
+                // A kernel on the host may dereference the `Mapped` itself, on many threads.
+                // SAFETY: the block is borrowed with the root, and the walk has found its residency.
+                unsafe {
+                    residency.use_on_host(&[block], node.access, (self.site, Some("a region uses it")))
+                }?;
+            }
+        }
+
+        if item.present && *data_bytes != 0 {
+            return Err(item.absent(device).into());
+        }
         if layout.size() != 0 {
-            graph.pack = Some(Temporary::new(device, item.label(), block.address, layout)?);
+            staging.reserve_exact(layout.size() + layout.align());
+            graph.pack = Some(Temporary::new(device, item.label(), root.address, *layout)?);
         }
         // SAFETY: every node is borrowed with the root, and the argument holds a copy of it.
         unsafe { graph.attach() };
-        let address = graph.address(&graph.nodes[0]);
+        let address = graph.address(0);
         self.graphs.push(graph);
         Ok(address)
     }
@@ -183,79 +156,77 @@ impl Launch<'_> {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        if self.nodes.capacity() * size_of::<Node>() + self.staging.memory.capacity() <= MAX_SPARE_BYTES {
-            self.nodes.clear();
-            let spare = (mem::take(&mut self.nodes), mem::take(&mut self.staging.memory));
-            _ = SPARE.try_with(|slot| slot.set(spare));
+        let Memory { nodes, locations, staging } = &mut self.memory;
+        if nodes.capacity() * size_of::<(Node, Location)>() + staging.capacity() <= MAX_SPARE_BYTES {
+            nodes.clear();
+            locations.clear();
+            _ = SPARE.try_with(|slot| slot.set(mem::take(&mut self.memory)));
         }
     }
 }
 
 impl Graph {
-    fn address(&self, node: &Node) -> Address {
-        match (node.location, &self.pack) {
+    /// Where the kernel finds node `n`.
+    fn address(&self, n: usize) -> Address {
+        match (self.memory.locations[n], &self.pack) {
             (Location::Packed(offset), Some(pack)) => pack.memory.address + offset,
             (Location::Outside(address), _) => address,
-            _ => node.block().address,
+            _ => self.memory.nodes[n].block().address,
         }
     }
 
-    fn children(&self, node: &Node) -> &[Node] {
-        &self.nodes[node.children.clone()]
+    /// The host's address for an offset of the pack.
+    fn staged(&self, offset: usize) -> usize {
+        self.memory.staging.as_ptr().expose_provenance().next_multiple_of(self.layout.align()) + offset
     }
 
-    fn written(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| node.access == Access::Write)
+    /// The pointers in `node`, each with the address that the kernel is given for it.
+    fn links(&self, node: &Node) -> impl Iterator<Item = (Link, Address)> {
+        node.children.clone().map(|child| (self.memory.nodes[child].link, self.address(child)))
     }
 
-    fn check_allowed(&self, device: Device) -> Result<(), Error> {
-        if self.item.present && self.data_bytes != 0 {
-            return Err(self.item.absent(device));
-        }
-        let could_free = || {
-            self.written()
-                .flat_map(|node| self.children(node))
-                .any(|child| child.link.kind == PointerKind::Owning)
+    /// The nodes, each with the host's address for its copy, if the pack or the argument has one.
+    fn copies(&self) -> impl DoubleEndedIterator<Item = (&Node, Option<usize>)> {
+        let copy = |location: &Location| match *location {
+            Location::Outside(_) => None,
+            Location::Packed(offset) => Some(self.staged(offset)),
+            Location::Argument(copy) => Some(copy),
         };
-        if device.plugin().can_kernels_free_its_memory() && could_free() {
-            return Err(Error::invalid(format_args!(
-                "{device} cannot let a kernel write {}, which owns memory: only a build with omp-offload's rustc \
-                 wrapper proves that the kernel never frees or grows it",
-                self.item.label()
-            )));
-        }
-        Ok(())
+        let all = self.memory.nodes.iter().zip(self.memory.locations.iter().map(copy));
+        all.filter(|(node, _)| node.twin.is_none())
+    }
+
+    fn written(&self) -> impl DoubleEndedIterator<Item = (&Node, Option<usize>)> {
+        self.copies().filter(|(node, _)| node.access == Access::Write)
     }
 
     /// Fills the staging, and gives every copied pointer its device address.
     ///
     /// # Safety
-    /// Every node is still borrowed, and a root that is in the argument has been copied there.
+    /// Every node is still borrowed, and a root that is in the argument may be written there.
     unsafe fn attach(&mut self) {
-        for node in &self.nodes {
-            let copy = match node.location {
-                Location::Outside(_) => continue,
-                Location::Argument(bytes) => bytes,
-                Location::Packed(offset) => {
-                    let copy = self.staging.at(offset);
-                    // SAFETY: the node is borrowed, and the staging has room for it.
-                    unsafe {
-                        ptr::copy_nonoverlapping(
-                            node.block().address as *const u8,
-                            copy,
-                            node.block().bytes(),
-                        )
-                    };
-                    copy
-                }
-            };
-            for child @ Node { link, .. } in self.children(node) {
-                // SAFETY: the slot lies in the node, so its copy is a copy of the holder.
-                unsafe {
-                    (link.retarget)(copy.add(link.slot.start - node.block().address), self.address(child))
-                };
+        for (node, copy) in self.copies() {
+            let (block, Some(copy)) = (node.block(), copy) else { continue };
+            // SAFETY: the node is borrowed, and its copy has room for it. Each holder lies in the node.
+            unsafe {
+                ptr::copy_nonoverlapping(block.address as *const u8, copy as *mut u8, block.bytes());
+                self.links(node)
+                    .for_each(|(link, target)| link.attach(copy + (link.holder - block.address), target));
             }
         }
+    }
+
+    /// The nodes in its pack.
+    pub(super) fn packed(&self) -> impl Iterator<Item = Copied<'_>> {
+        let nodes = self.memory.nodes.iter().enumerate();
+        let packed = nodes.filter(|&(n, node)| {
+            matches!(self.memory.locations[n], Location::Packed(_)) && node.block().bytes() != 0
+        });
+        packed.map(|(n, node)| Copied {
+            device: self.address(n),
+            host: node.block().addresses(),
+            by: Holder::Pack(node),
+        })
     }
 
     pub(super) fn mapping(&self) -> Option<Mapping> {
@@ -268,57 +239,52 @@ impl Graph {
     }
 
     fn cause(&self, at: Site, implicit: Option<&'static str>) -> Cause {
-        Cause {
-            label: self.item.label(),
-            at,
-            implicit,
-            bookkeeping: self.staging.layout.size() - self.data_bytes,
-        }
+        Cause { label: self.item.label(), at, implicit, bookkeeping: self.layout.size() - self.data_bytes }
     }
 
     pub(super) fn upload(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
         let Some(pack) = &self.pack else { return Ok(()) };
         let cause = self.cause(at, self.item.upload_reason());
         // SAFETY: both have the pack's layout.
-        unsafe { stream.upload(pack.memory.address, self.staging.at(0), self.staging.layout.size(), cause) }
+        unsafe { stream.upload(pack.memory.address, self.staged(0) as *const u8, self.layout.size(), cause) }
     }
 
     /// Queues the pack's copy back, if the kernel could write any of it.
     pub(super) fn download(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
-        let (Some(pack), Some(_)) = (&self.pack, self.written().next()) else { return Ok(()) };
+        let (Some(pack), Some(_)) = (&self.pack, self.written().find_map(|(_, copy)| copy)) else {
+            return Ok(());
+        };
         let cause = self.cause(at, self.item.download_reason());
         // SAFETY: both have the pack's layout, and the staging lasts until the launch has waited.
-        unsafe { stream.download(self.staging.at(0), pack.memory.address, self.staging.layout.size(), cause) }
-    }
-
-    /// Where the kernel's version of a node is now.
-    fn result(&self, node: &Node) -> usize {
-        if let Location::Packed(offset) = node.location {
-            self.staging.at(offset).addr()
-        } else {
-            node.block().address
-        }
+        unsafe { stream.download(self.staged(0) as *mut u8, pack.memory.address, self.layout.size(), cause) }
     }
 
     /// Checks that the kernel, which is over, left every pointer and length as it was.
     pub(super) fn verify(&self, kernel: impl std::fmt::Display) -> Result<(), Error> {
-        let describe = |link: &Link, holder: HostSlice, target: Address| {
-            (link.slot.start - holder.address, link.slot.len(), link.kind, target, link.target.count)
+        let describe = |link: Link, block: usize, target: Address| {
+            let offset = link.holder - block + link.pointer.offset;
+            (offset, link.pointer.kind, link.pointer.target, target, link.target.count)
+        };
+        let has_changed = |&(node, copy): &(&Node, Option<usize>)| {
+            let (block, mut is_same) = (node.block(), true);
+            let result = HostSlice { address: copy.unwrap_or(block.address), ..block };
+            let mut before = self.links(node).map(|(link, target)| describe(link, block.address, target));
+            let mut compare =
+                |link| is_same &= before.next() == Some(describe(link, result.address, link.target.address));
+            // SAFETY: the kernel left valid values, and the node's parent is unchanged.
+            unsafe { result.for_each_link(&mut compare) };
+            !is_same || before.next().is_some()
         };
         // On the host a changed pointer may have freed its target, so the first change ends the search.
-        let is_intact = self.written().filter(|node| node.block().is_deep()).all(|node| {
-            let result = HostSlice { address: self.result(node), ..node.block() };
-            // SAFETY: the kernel left valid values, and the node's parent is unchanged.
-            let now = unsafe { result.links() }.map(|link| describe(&link, result, link.target.address));
-            now.eq(self
-                .children(node)
-                .iter()
-                .map(|child| describe(&child.link, node.block(), self.address(child))))
-        });
-        if is_intact {
+        let Some((node, _)) = self.written().filter(|(node, _)| node.block().is_deep()).find(has_changed)
+        else {
             return Ok(());
-        }
-        let label = self.item.label();
+        };
+        let label = if node.name.is_empty() {
+            self.item.label()
+        } else {
+            Label { name: node.name, site: self.item.site }
+        };
         Err(Error::new(
             ErrorKind::Panic,
             format_args!(
@@ -329,19 +295,25 @@ impl Graph {
 
     /// Copies what the kernel wrote in the pack to the host, but for the pointers. `verify` has passed.
     pub(super) fn deliver(&self) {
-        for node in self.written().filter(|node| matches!(node.location, Location::Packed(_))) {
-            let (host, result) = (node.block().address, self.result(node));
-            // SAFETY: the node is borrowed with `&mut`. With the host's own holders put back in their slots, the
+        // Children come first, while their holders still say which elements are theirs.
+        for (node, copy) in self.written().rev() {
+            let (host, Some(copy)) = (node.block().address, copy) else { continue };
+            // SAFETY: the node is borrowed with `&mut`, apart from any gaps. With the host's own pointers put back, the
             // kernel's bytes are a valid value on the host.
             unsafe {
-                for Node { link: Link { slot, .. }, .. } in self.children(node) {
+                self.links(node).for_each(|(link, target)| link.detach(copy + (link.holder - host), target));
+                let mut deliver = |bytes: Range<usize>| {
                     ptr::copy_nonoverlapping(
-                        slot.start as *const u8,
-                        (result + (slot.start - host)) as *mut u8,
-                        slot.len(),
-                    );
+                        (copy + bytes.start) as *const u8,
+                        (host + bytes.start) as *mut u8,
+                        bytes.len(),
+                    )
+                };
+                if node.has_gaps {
+                    node.link.for_each_stretch(&mut deliver)
+                } else {
+                    deliver(0..node.block().bytes())
                 }
-                ptr::copy_nonoverlapping(result as *const u8, host as *mut u8, node.block().bytes());
             }
         }
     }

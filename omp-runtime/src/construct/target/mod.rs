@@ -10,6 +10,7 @@ mod deep;
 mod foreign;
 mod preparation;
 mod reductions;
+mod returned;
 mod run;
 mod sources;
 mod speculate;
@@ -25,18 +26,17 @@ use crate::{
     Error,
     device::Failure,
     diagnostics::log::{self, Info},
-    map::HostSlice,
+    layout::HostSlice,
     mapped::Residency,
     mapping::Mapping,
     plugin::Address,
 };
-use binding::Binding;
+use binding::{Binding, Use};
 use deep::Graph;
 use omp_abi::Site;
 use omp_device::ownership::Access;
 use reductions::Reduction;
 use smallvec::SmallVec;
-use std::ptr::NonNull;
 
 /// A kernel's variables, which it borrows for `'a`.
 pub struct Launch<'a> {
@@ -52,7 +52,7 @@ pub struct Launch<'a> {
 }
 
 /// Why a launch stops.
-enum LaunchError {
+pub(crate) enum LaunchError {
     Device(Failure),
     User(Error),
 }
@@ -69,7 +69,12 @@ impl From<Error> for LaunchError {
     }
 }
 
-impl Launch<'_> {
+impl<'a> Launch<'a> {
+    /// Ends `'a` with a local of the generated code, so that the kernel cannot leave a reference to device memory in a
+    /// variable that outlives it.
+    #[inline(always)]
+    pub fn within(&mut self, _local: &'a ()) {}
+
     /// For the kernel whose directive is at `site`.
     #[inline]
     pub fn new(region: Region, site: Site) -> Self {
@@ -113,6 +118,11 @@ impl Launch<'_> {
         step(self).map_err(|error| self.error = Some(self.explain(error))).ok()
     }
 
+    /// Notes that the kernel uses the host's own bytes, and so must be over before their borrow is.
+    fn use_in_place(&mut self) {
+        self.region.timing = Timing::Wait;
+    }
+
     /// Where the kernel finds `block`. After an error it is the host's address, which nothing will use.
     ///
     /// # Safety
@@ -121,7 +131,7 @@ impl Launch<'_> {
         &mut self,
         item: &'static Item,
         block: HostSlice,
-        residency: Option<NonNull<Residency>>,
+        residency: Option<&Residency>,
         access: Access,
     ) -> Address {
         item.log(access, block.bytes());
@@ -132,9 +142,7 @@ impl Launch<'_> {
         let placed = self.attempt(|launch| unsafe {
             match block.is_deep() {
                 true => launch.place_graph(item, block, residency, access, None),
-                false => {
-                    launch.place_flat(item, block, residency.map(|residency| residency.as_ref()), access)
-                }
+                false => launch.place_flat(Use { residency, ..Use::of(item, block, access) }),
             }
         });
         placed.unwrap_or(block.address)

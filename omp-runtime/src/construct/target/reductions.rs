@@ -5,7 +5,7 @@ use super::{Item, Launch, LaunchError, binding::Temporary};
 use crate::{
     Error,
     device::{Cause, Device, Failure, Stream},
-    map::Map,
+    layout::{HostSlice, demand},
     mapped::ViewMut,
     plugin::{Address, Grid, Work},
 };
@@ -92,17 +92,17 @@ pub(super) struct Reduction<'a> {
 }
 
 impl<'a> Launch<'a> {
-    fn add_reduction<T, M, O, F>(
+    fn add_reduction<T, O, F>(
         &mut self,
         (item, kind): (&'static Item, Kind),
         elements: &'a mut [T],
         reducer: Reducer<T, O, F>,
     ) where
-        T: Copy + Map<M>,
+        T: Copy,
         O: Operator + 'a,
         F: Fn(T, T) -> T + Copy + 'a,
     {
-        const { assert!(!T::IS_DEEP, "a reduction variable must hold no pointers") };
+        HostSlice::of::<{ demand::FLAT }, T>(elements);
         item.log_as("reduction", size_of_val(elements));
         let team = Layout::array::<Option<T>>(elements.len()).expect("about the size of the array");
         let (count, folder) =
@@ -111,14 +111,14 @@ impl<'a> Launch<'a> {
     }
 
     /// A reduction into `variable`. `reducer` is given its type.
-    pub fn reduce<T, M, O, F>(
+    pub fn reduce<T, O, F>(
         &mut self,
         item: &'static Item,
         variable: &'a mut T,
         reducer: impl FnOnce(TypeOf<T>) -> Reducer<T, O, F>,
     ) -> Reducer<T, O, F>
     where
-        T: Copy + Map<M>,
+        T: Copy,
         O: Operator + 'a,
         F: Fn(T, T) -> T + Copy + 'a,
     {
@@ -128,26 +128,25 @@ impl<'a> Launch<'a> {
     }
 
     /// A reduction into each element of a section.
-    pub fn reduce_array<T, M, O, F>(
+    pub fn reduce_array<T, O, F>(
         &mut self,
         item: &'static Item,
         (view, section): (ViewMut<'a, T>, impl RangeBounds<usize>),
         reducer: impl FnOnce(TypeOf<T>) -> Reducer<T, O, F>,
     ) -> (Reducer<T, O, F>, ArraySection)
     where
-        T: Copy + Map<M>,
+        T: Copy,
         O: Operator + 'a,
         F: Fn(T, T) -> T + Copy + 'a,
     {
         let (reducer, len) = (reducer(TypeOf::default()), view.len());
         let section = self.part(item, section, len);
         let (elements, residency) = view.slice(section.start..section.end).raw();
-        let addresses = elements.addr()..elements.addr() + elements.len() * size_of::<T>();
         // SAFETY: the elements are borrowed with `&mut` for `'a`, and are used only once they are current.
         self.attempt(|launch| unsafe {
             if let Some(residency) = residency {
                 residency.as_ref().use_on_host(
-                    &[addresses],
+                    &[HostSlice::flat(elements)],
                     Access::Write,
                     (launch.site, Some("a reduction ends on the host")),
                 )?;

@@ -14,7 +14,7 @@ use crate::{
         profile::{Activity, Span},
     },
     mapping::{
-        self, Dependences, Label,
+        self, Dependences, EntryKind, Label,
         task::{Inputs, Task},
     },
     plugin::{Fault, Grid, Work, gpu::program},
@@ -345,10 +345,10 @@ impl Launch<'_> {
         self.graphs.iter().for_each(|graph| graph.deliver());
         // SAFETY: the kernel and the copies have succeeded.
         self.reductions.iter_mut().for_each(|reduction| unsafe { reduction.fold(grid) });
-        for binding in
-            self.bindings.iter().filter(|binding| binding.item.always && binding.role != Role::Read)
-        {
-            if let Place::Mapped(reference) = &binding.place {
+        for binding in self.bindings.iter().filter(|binding| binding.role != Role::Read) {
+            if let Place::Mapped(reference) = &binding.place
+                && (binding.item.always || reference.entry.kind == EntryKind::Lent)
+            {
                 reference.entry.use_on_host(
                     slice::from_ref(&binding.addresses),
                     Access::Read,

@@ -1,19 +1,13 @@
 //! Turns what a parallel loop iterates over into its iteration space.
 
 use super::{Item, Launch};
-use crate::{
-    map::Map,
-    mapped::{Buf, BufMut, Mapped, Storage, View, ViewMut},
-};
+use crate::mapped::{Borrow, Buf, BufMut, Mapped, View, ViewMut};
 use omp_device::{
     iter::{Items, Steps},
     number::Integer,
     ownership::Position,
 };
-use std::{
-    marker::PhantomData,
-    ops::{Range, RangeFrom, RangeInclusive},
-};
+use std::ops::{Range, RangeFrom, RangeInclusive};
 
 /// What a parallel loop iterates over.
 #[diagnostic::on_unimplemented(
@@ -21,14 +15,10 @@ use std::{
     note = "it takes a range, or a slice, array, `Vec` or `Mapped`"
 )]
 pub trait Source<'a>: Sized {
-    /// What must be able to go to the device.
-    type Element;
     /// Its iterations.
     type Space;
     /// For a kernel: maps it.
-    fn map<M>(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space
-    where
-        Self::Element: Map<M>;
+    fn map(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space;
     /// For a `parallel_for`, which runs where the data is.
     fn in_place(self) -> Self::Space;
 }
@@ -36,12 +26,9 @@ pub trait Source<'a>: Sized {
 macro_rules! views {
     ($($view:ident: &$($mutable:ident)?),*) => {$(
         impl<'a, T> Source<'a> for $view<'a, T> {
-            type Element = T;
             type Space = Items<&'a $($mutable)? T>;
 
-            fn map<M>(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space
-            where
-                T: Map<M>,
+            fn map(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space
             {
                 let elements = launch.whole(item, self);
                 // SAFETY: the launch has placed the elements and borrows them for `'a`, or else has an error and
@@ -62,10 +49,9 @@ macro_rules! views {
 views!(View: &, ViewMut: &mut);
 
 impl<'a, I: Integer> Source<'a> for Steps<I> {
-    type Element = ();
     type Space = Self;
 
-    fn map<M>(self, _: &mut Launch<'a>, _: &'static Item) -> Self {
+    fn map(self, _: &mut Launch<'a>, _: &'static Item) -> Self {
         self
     }
 
@@ -122,10 +108,7 @@ ranges!(Range RangeInclusive RangeFrom);
 
 /// `view[range]`, for a loop's header.
 #[track_caller]
-pub fn narrowed<T, V: Storage<Target = [T], Owner = PhantomData<V>>>(
-    view: Mapped<V>,
-    range: impl Position,
-) -> Mapped<V> {
+pub fn narrowed<T, S: Borrow>(view: Mapped<[T], S>, range: impl Position) -> Mapped<[T], S> {
     let (part, residency) = view.slice(range).raw();
     // SAFETY: it is part of the view, whose place it takes.
     unsafe { Mapped::borrowing(part, residency) }

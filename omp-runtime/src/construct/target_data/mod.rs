@@ -15,7 +15,7 @@ use crate::{
     Error,
     construct::{Item, Region},
     diagnostics::log::{self, Info},
-    map::HostSlice,
+    layout::{HostSlice, demand},
     mapping::{self, EntryKind, EntryOrigin},
 };
 use omp_device::ownership::Part;
@@ -56,13 +56,10 @@ impl MapClause {
         EntryOrigin { kind, label: self.item.label(), is_named: true }
     }
 
-    fn part(&self, all: HostSlice) -> Result<HostSlice, Error> {
-        let Part { start, end } = self.item.section(&self.section, all.count)?;
-        Ok(HostSlice {
-            address: all.address + start * all.shape.layout.size(),
-            count: end - start,
-            shape: all.shape,
-        })
+    /// The section of `elements`. What does not map is left for a kernel that uses it to report.
+    fn part<T>(&self, elements: *const [T]) -> Result<HostSlice, Error> {
+        let Part { start, end } = self.item.section(&self.section, elements.len())?;
+        Ok(HostSlice::of::<{ demand::NOTHING }, T>(elements).part(start..end))
     }
 }
 

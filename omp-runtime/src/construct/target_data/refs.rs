@@ -4,8 +4,8 @@ use super::{MapClause, Start};
 use crate::{
     Error,
     construct::{Clause, Region},
-    map::HostSlice,
-    mapped::{Leaves, Residency},
+    layout::{HostSlice, Reach, Run, runs, walk},
+    mapped::Residency,
     mapping::{EntryKind, EntryRef},
 };
 use omp_device::ownership::Access;
@@ -38,35 +38,33 @@ impl ScopeRefs {
     ) -> Result<ScopeRefs, Error> {
         let (device, mut refs) = (clause.region.device, ScopeRefs::default());
         clause.item.log(access, root.bytes());
-        if device.is_host() {
+        if device.is_host() || root.is_opaque {
             return Ok(refs);
         }
+        let (own, mut nodes) = (residency.map(|(residency, _)| residency.cast()), Vec::new());
         // SAFETY: the caller keeps `root` borrowed.
-        for (leaf, inner) in unsafe { Leaves::All.under(root) } {
-            let nearest = inner.map(|inner| (inner, Origin::Found)).or(residency);
-            // SAFETY: whoever lent the root keeps its residencies alive.
-            let nearest = nearest.map(|(nearest, origin)| (unsafe { nearest.as_ref() }, origin));
-            refs.enter(clause, leaf, nearest)?;
+        unsafe { walk((root, own), access, Reach::All, &mut nodes) };
+        for run in runs(&nodes).filter(|run| !run.first.has_gaps) {
+            let origin =
+                residency.filter(|_| run.first.residency == own).map_or(Origin::Found, |(_, origin)| origin);
+            refs.enter(clause, run, origin)?;
         }
         Ok(refs)
     }
 
-    fn enter(
-        &mut self,
-        clause: &MapClause,
-        leaf: HostSlice,
-        residency: Option<(&Residency, Origin)>,
-    ) -> Result<(), Error> {
+    /// `origin` is that of the run's residency, if it has one.
+    fn enter(&mut self, clause: &MapClause, run: Run, origin: Origin) -> Result<(), Error> {
+        let (leaf, residency) = (run.block, run.first.residency().map(|residency| (residency, origin)));
         let (MapClause { region: Region { device, site, .. }, item, start, .. }, addresses) =
             (*clause, leaf.addresses());
         let found = if residency.is_none() { device.find_plain(leaf).transpose()? } else { None };
         let (reference, origin) = match found {
             Some(reference) => (reference, Origin::Found),
             None => {
-                let frozen = || Residency::new(leaf, clause.entry_origin(EntryKind::Frozen));
+                let frozen = || Residency::of(leaf, clause.entry_origin(EntryKind::Frozen));
                 let (residency, origin) =
                     residency.unwrap_or_else(|| (self.frozen.push_mut(frozen()), Origin::Made));
-                let Some(entry) = residency.entry(leaf) else { return Ok(()) };
+                let Some(entry) = residency.entry(leaf, run.first.is_lent) else { return Ok(()) };
                 if start == Start::Lazy {
                     entry.register_on(device);
                     return Ok(());

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Error,
-    map::{HostSlice, Map, Pointee},
+    layout::{HostSlice, Pointee},
     mapped::{BufMut, Mapped, Residency, ScopeBorrow, TakenVec, View},
     mapping::EntryKind,
     or_panic,
@@ -23,10 +23,10 @@ pub struct Frozen<'a>(
 
 impl<'a> Frozen<'a> {
     /// Keeps `view` mapped.
-    pub(super) fn new<T: Map<M>, M>(clause: MapClause, view: View<'a, T>) -> Result<Self, Error> {
+    pub(super) fn new<T>(clause: MapClause, view: View<'a, T>) -> Result<Self, Error> {
         let (elements, residency) = view.raw();
         let (root, residency) =
-            (clause.part(HostSlice::of(elements))?, residency.map(|residency| (residency, Origin::Found)));
+            (clause.part(elements)?, residency.map(|residency| (residency, Origin::Found)));
         // SAFETY: the view is borrowed for `'a`.
         Ok(Frozen(unsafe { ScopeRefs::new(&clause, root, residency, Access::Read) }?, PhantomData))
     }
@@ -40,7 +40,6 @@ impl<'a> Frozen<'a> {
 /// Data that a scope writes, and what the scope owes it at the end.
 struct WriteBack {
     clause: MapClause,
-    root: HostSlice,
     refs: ScopeRefs,
     residency: NonNull<Residency>,
     /// The residency, if the scope made it. `None` too once it is done.
@@ -49,26 +48,24 @@ struct WriteBack {
 
 impl WriteBack {
     /// # Safety
-    /// `all` is borrowed with `&mut` for as long as the result lasts, and `residency` is its own.
+    /// `root` is borrowed with `&mut` for as long as the result lasts, and `residency` is its own.
     unsafe fn new(
         clause: MapClause,
-        all: HostSlice,
+        root: HostSlice,
         residency: Option<NonNull<Residency>>,
     ) -> Result<WriteBack, Error> {
-        let root = clause.part(all)?;
         let make = || {
-            NonNull::from(Box::leak(Box::new(Residency::new(root, clause.entry_origin(EntryKind::Borrowed)))))
+            NonNull::from(Box::leak(Box::new(Residency::of(root, clause.entry_origin(EntryKind::Borrowed)))))
         };
         let (residency, origin) =
             residency.map_or_else(|| (make(), Origin::Made), |residency| (residency, Origin::Found));
         let mut write_back = WriteBack {
             clause,
-            root: all,
             refs: ScopeRefs::default(),
             residency,
             made: (origin == Origin::Made).then_some(residency),
         };
-        // SAFETY: `root` is part of `all`, which the caller keeps borrowed, and the residency was found or made for it.
+        // SAFETY: the caller keeps `root` borrowed, and the residency was found or made for it.
         write_back.refs = unsafe { ScopeRefs::new(&clause, root, Some((residency, origin)), Access::Write) }?;
         Ok(write_back)
     }
@@ -79,11 +76,7 @@ impl WriteBack {
         let Some(residency) = made else { return Ok(()) };
         // SAFETY: it came from a box, and the borrow that used it has ended. The data is still borrowed.
         let fetched = unsafe {
-            residency.as_ref().use_on_host(
-                &[self.root.addresses()],
-                Access::Read,
-                (region.site, item.download_reason()),
-            )
+            residency.as_ref().use_all_on_host(Access::Read, (region.site, item.download_reason()))
         };
         let fetched = fetched.map_err(Error::from);
         // SAFETY: `new` leaked the box, and `made` was taken, so this is the only time that it is freed.
@@ -129,30 +122,27 @@ fn raise(outcome: Result<(), Error>) {
 
 /// A variable that a scope writes, and lends out as a `Mapped`.
 pub struct Written<'a, T: ?Sized + Pointee, const ID: usize> {
-    mapped: Mapped<ScopeBorrow<'a, T, ID>>,
+    mapped: Mapped<T, ScopeBorrow<'a, T, ID>>,
     write_back: WriteBack,
 }
 
 impl<'a, T: ?Sized + Pointee, const ID: usize> Written<'a, T, ID> {
     /// # Safety
     /// `data` is borrowed with `&mut` for `'a`, and `residency` is its own.
-    pub(super) unsafe fn new<M>(
+    pub(super) unsafe fn new(
         clause: MapClause,
         (data, residency): (*mut T, Option<NonNull<Residency>>),
-    ) -> Result<Self, Error>
-    where
-        T::Element: Map<M>,
-    {
+    ) -> Result<Self, Error> {
         // SAFETY: the caller has borrowed `data` for `'a`, which `Self` cannot outlive. The `Mapped` is lent out only
         // by `&mut self`, while the write-back keeps its residency alive.
         unsafe {
-            let write_back = WriteBack::new(clause, HostSlice::of(T::elements(data)), residency)?;
+            let write_back = WriteBack::new(clause, clause.part(T::as_elements(data))?, residency)?;
             Ok(Written { mapped: Mapped::borrowing(data, Some(write_back.residency)), write_back })
         }
     }
 
     /// What the code in the scope uses.
-    pub fn get(&mut self) -> &mut Mapped<ScopeBorrow<'a, T, ID>> {
+    pub fn get(&mut self) -> &mut Mapped<T, ScopeBorrow<'a, T, ID>> {
         &mut self.mapped
     }
 
@@ -163,7 +153,7 @@ impl<'a, T: ?Sized + Pointee, const ID: usize> Written<'a, T, ID> {
 }
 
 /// What the body of a `#[target] fn` sees of a `&mut [T]` parameter.
-pub type Parameter<'a, T> = Mapped<ScopeBorrow<'a, [T], 0>>;
+pub type Parameter<'a, T> = Mapped<[T], ScopeBorrow<'a, [T], 0>>;
 
 /// Gives a view the type of a parameter.
 #[inline]
@@ -175,22 +165,15 @@ pub fn parameter<'a, T>(buf: &'a mut (impl BufMut<T> + ?Sized)) -> Parameter<'a,
 
 /// A `Vec` that a scope has taken, so that two can be swapped. The variable gets back whichever is here at the end.
 pub struct Taken<'a, T> {
-    mapped: Option<Mapped<TakenVec<T>>>,
+    mapped: Option<TakenVec<T>>,
     variable: &'a mut Vec<T>,
     clause: MapClause,
 }
 
 impl<'a, T> Taken<'a, T> {
-    pub(super) fn new<M>(clause: MapClause, variable: &'a mut Vec<T>) -> Result<Self, Error>
-    where
-        T: Map<M>,
-    {
-        let root = clause.part(HostSlice::of(variable.as_slice()))?;
-        let mapped = Mapped::owning_part(
-            TakenVec(mem::take(variable)),
-            clause.entry_origin(EntryKind::Borrowed),
-            |_| root,
-        );
+    pub(super) fn new(clause: MapClause, variable: &'a mut Vec<T>) -> Result<Self, Error> {
+        let root = clause.part(variable.as_slice())?;
+        let mapped = TakenVec::take(mem::take(variable), root, clause.entry_origin(EntryKind::Borrowed));
         let residency = mapped.raw().1.map(|residency| (residency, Origin::Made));
         let taken = Taken { mapped: Some(mapped), variable, clause };
         // SAFETY: the `Mapped` owns the data. It made every entry that it has, so none needs holding.
@@ -199,13 +182,13 @@ impl<'a, T> Taken<'a, T> {
     }
 
     /// What the code in the scope uses.
-    pub fn get(&mut self) -> &mut Mapped<TakenVec<T>> {
+    pub fn get(&mut self) -> &mut TakenVec<T> {
         self.mapped.as_mut().expect("it is there until the scope ends")
     }
 
     fn put_back(&mut self) -> Result<(), Error> {
         let Some(mapped) = self.mapped.take() else { return Ok(()) };
-        let (TakenVec(elements), outcome) = mapped.into_parts(self.clause.region.site);
+        let (elements, outcome) = mapped.give_back(self.clause.region.site);
         *self.variable = elements;
         outcome
     }

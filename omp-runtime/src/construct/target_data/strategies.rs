@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     Error,
-    construct::dispatch::{AlreadyMapped, As, Memory, Slice, Untouched, Vector},
-    map::{HostSlice, Map, Pointee},
-    mapped::{Buf, BufMut, Element, Mapped, Storage, View},
+    construct::dispatch::{As, MappedSequence, MappedValue, Memory, Slice, Untouched, Vector},
+    layout::{HostSlice, Pointee},
+    mapped::{Buf, BufMut, Mapped, Sequence, Storage, View},
 };
 use omp_device::ownership::Access;
 use std::slice;
@@ -21,7 +21,7 @@ impl<F> As<Slice, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn freeze<'a, T: Map<M> + 'a, M>(
+    pub unsafe fn freeze<'a, T: 'a>(
         &self,
         clause: MapClause,
         buf: &'a (impl Buf<T> + ?Sized),
@@ -33,7 +33,7 @@ impl<F> As<Slice, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, T: Map<M> + 'a, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, T: 'a>(
         &self,
         clause: MapClause,
         (_, buf): (Id<ID>, &'a mut (impl BufMut<T> + ?Sized)),
@@ -48,13 +48,10 @@ impl<F> As<Memory, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn freeze<'a, T: Map<M>, M>(
-        &self,
-        clause: MapClause,
-        value: &'a T,
-    ) -> Result<Frozen<'a>, Error> {
-        if T::IS_DEEP {
-            Frozen::new(clause, View::from(slice::from_ref(value)))
+    pub unsafe fn freeze<'a, T>(&self, clause: MapClause, value: &'a T) -> Result<Frozen<'a>, Error> {
+        let root = slice::from_ref(value);
+        if clause.part(root)?.is_deep() {
+            Frozen::new(clause, View::from(root))
         } else {
             Ok(Frozen::default())
         }
@@ -64,7 +61,7 @@ impl<F> As<Memory, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, T: Map<M>, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, T>(
         &self,
         clause: MapClause,
         (_, value): (Id<ID>, &'a mut T),
@@ -79,7 +76,7 @@ impl<F> As<Vector, F> {
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, T: Map<M>, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, T>(
         &self,
         clause: MapClause,
         (_, vec): (Id<ID>, &'a mut Vec<T>),
@@ -88,21 +85,38 @@ impl<F> As<Vector, F> {
     }
 }
 
-impl<F> As<AlreadyMapped, F> {
-    /// Counts a reference on a `Mapped` that is written.
+impl<F> As<MappedSequence, F> {
+    /// Counts a reference on a `Mapped` sequence that is written.
     ///
     /// # Safety
     /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, V: Storage, M>(
+    pub unsafe fn keep_mut<'a, const ID: usize, V: Sequence + ?Sized, S: Storage>(
         &self,
         clause: MapClause,
-        (_, variable): (Id<ID>, &'a mut Mapped<V>),
-    ) -> Result<Passed<'a, Mapped<V>>, Error>
-    where
-        Element<V>: Map<M>,
-    {
-        let (data, residency) = variable.raw();
-        let root = clause.part(HostSlice::of(Pointee::elements(data)))?;
+        (_, variable): (Id<ID>, &'a mut Mapped<V, S>),
+    ) -> Result<Passed<'a, Mapped<V, S>>, Error> {
+        Passed::counting(clause, clause.part(variable.slice(..).elements())?, variable)
+    }
+}
+
+impl<F> As<MappedValue, F> {
+    /// Counts a reference on any other `Mapped` that is written.
+    ///
+    /// # Safety
+    /// The guard is not forgotten.
+    pub unsafe fn keep_mut<'a, const ID: usize, V, S>(
+        &self,
+        clause: MapClause,
+        (_, variable): (Id<ID>, &'a mut Mapped<V, S>),
+    ) -> Result<Passed<'a, Mapped<V, S>>, Error> {
+        Passed::counting(clause, clause.part(V::as_elements(variable.raw().0))?, variable)
+    }
+}
+
+impl<'a, V: ?Sized, S> Passed<'a, Mapped<V, S>> {
+    /// `root` is the variable's value, or some of its elements.
+    fn counting(clause: MapClause, root: HostSlice, variable: &'a mut Mapped<V, S>) -> Result<Self, Error> {
+        let (_, residency) = variable.raw();
         let refs = match residency.filter(|_| clause.start == Start::Eager) {
             Some(residency) => {
                 // SAFETY: it is borrowed for now, and has a residency, so the result holds nothing but counts.

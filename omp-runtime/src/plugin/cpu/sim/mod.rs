@@ -148,10 +148,6 @@ impl Plugin for Sim {
     }
 
     /// Its kernels are host code, so only a build that also compiles them for a GPU has checked them.
-    fn can_kernels_free_its_memory(&self) -> bool {
-        omp_abi::image::embedded().is_empty()
-    }
-
     fn queue(&'static self) -> Result<Box<dyn Queue>, Fault> {
         self.check_alive()?;
         Ok(Box::new(queue::SimQueue::new(self)))

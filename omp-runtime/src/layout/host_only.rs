@@ -1,6 +1,5 @@
 //! A field that stays behind.
 
-use super::{Composite, HostSlice, Links, Map, PointerKind, Shape};
 use omp_device::{cpu, primitives};
 use std::{
     fmt,
@@ -8,8 +7,9 @@ use std::{
     panic::Location,
 };
 
-/// A field that `#[derive(Map)]` skips, such as a file or a cache. It can hold any type. Using it in a kernel
-/// panics, on every device.
+/// A field that is not mapped, such as a file or a cache. It can hold any type. Using it in a kernel panics, on every
+/// device.
+// The compiler knows it by its name, and as one pointer.
 pub struct HostOnly<T>(Box<(T, u8)>);
 
 impl<T> HostOnly<T> {
@@ -75,14 +75,5 @@ impl<T: PartialEq> PartialEq for HostOnly<T> {
 impl<T: fmt::Debug> fmt::Debug for HostOnly<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         T::fmt(self, f)
-    }
-}
-
-// SAFETY: its pointer is given as one to no bytes, so it keeps its value, and no kernel can follow it.
-unsafe impl<T> Map<Composite<()>> for HostOnly<T> {
-    const IS_DEEP: bool = true;
-    fn links(&self, links: &mut Links) {
-        let nothing = HostSlice { address: (&raw const *self.0).addr(), count: 0, shape: Shape::BYTE };
-        links.push(self, nothing, PointerKind::Owning, |_, _| {});
     }
 }

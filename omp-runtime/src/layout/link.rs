@@ -1,0 +1,208 @@
+//! Reads and changes the pointers in a value, as its shape describes them.
+
+use super::{HostSlice, PointerKind};
+use omp_abi::shape::{Part, Pointer, Shapes};
+use std::{
+    ops::Range,
+    ptr::{self, NonNull},
+};
+
+/// One pointer of one value.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    /// The address that the pointer's offsets count from.
+    pub(crate) holder: usize,
+    pub(crate) pointer: &'static Pointer,
+    pub(crate) target: HostSlice,
+}
+
+/// # Safety
+/// There is an initialised word at `address`. It need not be aligned, as a struct may be packed.
+unsafe fn word(address: usize) -> usize {
+    // SAFETY: the caller ensures that the word is initialised.
+    unsafe { (address as *const usize).read_unaligned() }
+}
+
+impl HostSlice {
+    /// Calls `visit` with the pointers in its elements, in their order. It follows none, as they may be a device's.
+    ///
+    /// # Safety
+    /// The elements are valid, apart from where their pointers lead.
+    pub(crate) unsafe fn for_each_link(self, visit: &mut impl FnMut(Link)) {
+        let first = self.address + self.shape.header;
+        for index in 0..if self.is_deep() { self.count } else { 0 } {
+            // SAFETY: these are the parts of the element at this address, which the caller keeps valid.
+            unsafe { visit_parts(&self.shape.parts, first + index * self.shape.size, visit) }
+        }
+    }
+}
+
+/// It recurses only as deep as types nest, however large the value is.
+///
+/// # Safety
+/// `parts` are those of a valid value at `holder`.
+unsafe fn visit_parts(parts: &'static [Part], holder: usize, visit: &mut impl FnMut(Link)) {
+    // SAFETY: each part lies in the value, and of an enum only the tag and the current variant are read.
+    unsafe {
+        for part in parts {
+            match part {
+                Part::Pointer(pointer) => visit(Link::read(holder, pointer)),
+                Part::Array(array) => (0..array.count).for_each(|index| {
+                    visit_parts(&array.parts, holder + array.offset + index * array.stride, visit)
+                }),
+                Part::Enum(choice) => {
+                    let mut tag = [0; size_of::<u128>()];
+                    ptr::copy_nonoverlapping(
+                        (holder + choice.offset) as *const u8,
+                        tag.as_mut_ptr(),
+                        choice.size,
+                    );
+                    let variant = choice.variants.iter().find(|it| it.tag == u128::from_le_bytes(tag));
+                    visit_parts(variant.map_or(&choice.otherwise, |variant| &variant.parts), holder, visit);
+                }
+            }
+        }
+    }
+}
+
+impl Link {
+    /// Stands for the borrow of a variable.
+    pub(super) fn root(target: HostSlice) -> Link {
+        static ROOT: Pointer = Pointer::new(0, PointerKind::Owning, 0);
+        Link { holder: 0, pointer: &ROOT, target }
+    }
+
+    /// # Safety
+    /// A valid value at `holder` has this pointer.
+    #[inline]
+    unsafe fn read(holder: usize, pointer: &'static Pointer) -> Link {
+        let shape = &Shapes::embedded().all[pointer.target];
+        // SAFETY: the offsets are those of words of the value.
+        let (address, count) =
+            unsafe { (word(holder + pointer.offset), pointer.length.map_or(1, |at| word(holder + at))) };
+        let mut link =
+            Link { holder, pointer, target: HostSlice { address, count, shape, is_opaque: false } };
+        if !pointer.axes.is_empty() {
+            // SAFETY: the caller ensures that the holder is valid.
+            let axes = || unsafe { link.axes() };
+            let reach = |(length, stride): (usize, isize)| (length.saturating_sub(1) as isize) * stride;
+            let below = axes().map(reach).filter(|&reach| reach < 0).sum::<isize>().unsigned_abs();
+            let span = 1 + axes().map(|axis| reach(axis).unsigned_abs()).sum::<usize>();
+            let count = if axes().any(|(length, _)| length == 0) { 0 } else { span };
+            (link.target.address, link.target.count) = (address.wrapping_sub(below * shape.size), count);
+        }
+        link
+    }
+
+    /// The length and stride of each axis of a strided view.
+    ///
+    /// # Safety
+    /// The holder is valid while the result is in use.
+    unsafe fn axes(self) -> impl Iterator<Item = (usize, isize)> {
+        let axes = self.pointer.axes.iter();
+        // SAFETY: the offsets are those of words of the holder, which the caller keeps valid.
+        axes.map(move |axis| unsafe {
+            (word(self.holder + axis.length), word(self.holder + axis.stride) as isize)
+        })
+    }
+
+    /// Whether it is a view whose target has elements that belong to others.
+    ///
+    /// # Safety
+    /// The holder is valid.
+    pub(super) unsafe fn has_gaps(self) -> bool {
+        // SAFETY: the caller ensures that the holder is valid.
+        let own = || unsafe { self.axes() }.map(|(length, stride)| if stride == 0 { 1 } else { length });
+        !self.pointer.axes.is_empty() && own().product::<usize>() < self.target.count
+    }
+
+    /// The bytes of a view's own elements, as offsets into its target.
+    ///
+    /// # Safety
+    /// The holder is valid.
+    pub(crate) unsafe fn for_each_stretch(self, visit: &mut impl FnMut(Range<usize>)) {
+        fn nest(axes: &[(usize, usize)], start: usize, bytes: usize, visit: &mut impl FnMut(Range<usize>)) {
+            match axes {
+                [] => visit(start..start + bytes),
+                [inner @ .., (length, step)] => {
+                    (0..*length).for_each(|n| nest(inner, start + n * step, bytes, visit))
+                }
+            }
+        }
+        let mut bytes = self.target.shape.size;
+        // SAFETY: the caller ensures that the holder is valid.
+        let mut axes =
+            Vec::from_iter(unsafe { self.axes() }.map(|(len, stride)| (len, stride.unsigned_abs() * bytes)));
+        axes.sort_by_key(|&(_, step)| step);
+        axes.retain(|&(length, step)| {
+            let is_contiguous = step == bytes;
+            bytes *= if is_contiguous { length } else { 1 };
+            !is_contiguous
+        });
+        nest(&axes, 0, bytes, visit);
+    }
+
+    /// What it allows, with an `Arc` taken for the owner or the sharer that it is.
+    ///
+    /// # Safety
+    /// The target is on the host, and valid.
+    pub(super) unsafe fn kind(self) -> PointerKind {
+        use std::sync::atomic::{AtomicUsize, Ordering};
+        if self.pointer.kind != PointerKind::Counted {
+            return self.pointer.kind;
+        }
+        // SAFETY: the compiler has checked that an `Arc`'s target starts with its two counts.
+        let counts = unsafe { &*(self.target.address as *const [AtomicUsize; 2]) };
+        let is_alone = counts.iter().all(|count| count.load(Ordering::Acquire) == 1);
+        if is_alone { PointerKind::Owning } else { PointerKind::Shared }
+    }
+
+    /// The record of copies that the holder keeps, if it is a `Mapped`. A higher layer knows its type.
+    ///
+    /// # Safety
+    /// The holder is valid.
+    pub(super) unsafe fn residency(self) -> Option<NonNull<()>> {
+        // SAFETY: the offset is that of a word of the holder, which the caller keeps valid.
+        NonNull::new(unsafe { word(self.holder + self.pointer.residency?) } as *mut ())
+    }
+
+    /// Makes a copy of the holder point to a copy of the target.
+    ///
+    /// # Safety
+    /// `copy` is writable, and holds the holder's bytes.
+    pub(crate) unsafe fn attach(self, copy: usize, target: usize) {
+        // SAFETY: the offsets are those of words of the holder, and so of its copy.
+        unsafe {
+            self.shift(copy, target.wrapping_sub(self.target.address));
+            if let Some(at) = self.pointer.capacity {
+                ((copy + at) as *mut usize).write_unaligned(word(copy + at).min(self.target.count));
+            }
+            if let Some(at) = self.pointer.residency {
+                ((copy + at) as *mut usize).write_unaligned(0);
+            }
+        }
+    }
+
+    /// Undoes [`Link::attach`].
+    ///
+    /// # Safety
+    /// The holder is valid, and `copy` is writable and has this pointer, which leads to `target`.
+    pub(crate) unsafe fn detach(self, copy: usize, target: usize) {
+        // SAFETY: the offsets are those of words of both the holder and its copy.
+        unsafe {
+            self.shift(copy, self.target.address.wrapping_sub(target));
+            for at in [self.pointer.capacity, self.pointer.residency].into_iter().flatten() {
+                ((copy + at) as *mut usize).write_unaligned(word(self.holder + at));
+            }
+        }
+    }
+
+    /// # Safety
+    /// `copy` is writable, and has this pointer.
+    unsafe fn shift(self, copy: usize, distance: usize) {
+        for at in [Some(self.pointer.offset), self.pointer.interior].into_iter().flatten() {
+            // SAFETY: the offset is that of a word of the copy, which the caller lets this write.
+            unsafe { ((copy + at) as *mut usize).write_unaligned(word(copy + at).wrapping_add(distance)) }
+        }
+    }
+}
