@@ -46,6 +46,11 @@ impl Slice {
         Slice { element: Element::Plain, ..self }
     }
 
+    /// The same slice with elements that have two fields.
+    pub fn pairs(self) -> Slice {
+        Slice { element: Element::Pair, ..self }
+    }
+
     /// The number in an element, which `place` names.
     pub fn get(self, place: &str) -> Value {
         let code = match self.element {
@@ -89,6 +94,13 @@ pub const OPEN: &str = "«";
 pub const CLOSE: &str = "»";
 pub const SKIP: &str = "↷";
 
+const TWIN: char = '‖';
+
+/// Statements that only the twin has.
+pub fn in_twin(statements: &str) -> String {
+    format!("{TWIN}{statements}{TWIN}")
+}
+
 pub fn test(seed: u64, shape: Shape) -> String {
     let mut random = Rng::with_seed(seed);
     let [x, y, out] = ["x", "y", "out"].map(|name| Slice::random(&mut random, name));
@@ -102,10 +114,15 @@ pub fn test(seed: u64, shape: Shape) -> String {
             "fn {name}(x: &[{x}], y: &[{y}], order: &[u32], out: &mut [{out}], bins: &mut [{bin}], n: usize, m: usize, k: usize) {{\n{body}}}\n"
         )
     };
-    let parallel = function("parallel").replace(OPEN, "").replace(CLOSE, "").replace(SKIP, "continue");
+    let parallel = String::from_iter(function("parallel").split(TWIN).step_by(2));
+    let parallel = parallel.replace(OPEN, "").replace(CLOSE, "").replace(SKIP, "continue");
     // The twin keeps its lines. Its iterations go on after a panic, since a device may report that of any.
-    let serial =
-        function("serial").replace(OPEN, "iteration(|| {").replace(CLOSE, "});").replace(SKIP, "return");
+    let serial = function("serial")
+        .replace(TWIN, "")
+        .replace("Mapped::new", "Vec::from")
+        .replace(OPEN, "iteration(|| {")
+        .replace(CLOSE, "});")
+        .replace(SKIP, "return");
     let serial = String::from_iter(
         serial.split_inclusive('\n').map(|line| if line.starts_with("#[") { "\n" } else { line }),
     );

@@ -1,6 +1,7 @@
 //! The bodies of random kernels. Between them they use every safe directive, and meet or just miss each pass's conditions.
 
 mod gather;
+mod ownership;
 mod product;
 mod stencil;
 
@@ -10,6 +11,7 @@ use crate::{
     number::Number,
 };
 use gather::{gather, scatter, short_rows, sparse_rows};
+use ownership::{atomic_helper, deferred, disjoint, fields, helper, ragged};
 use product::product;
 use stencil::stencil;
 
@@ -28,6 +30,7 @@ macro_rules! shapes {
 pub const SHAPES: &[Shape] = shapes!(
     flat inner_loop teams product stencil reduction gather short_rows synchronised iterators teams product
     collapsed inner_loop one_team stencil sparse_rows product scatter teams reduction product short_rows inner_loop
+    ragged helper disjoint fields deferred atomic_helper disjoint helper ragged
 );
 
 /// The function's attribute, and its body.
@@ -43,6 +46,7 @@ pub fn body(kernel: &mut Kernel, shape: Shape) -> (&'static str, String) {
             };
             ("offload", format!("{start}#[target_teams_distribute{rest}{end}"))
         }
+        _ if body.contains("#[target_") => ("offload", body),
         _ => ("target", body),
     }
 }

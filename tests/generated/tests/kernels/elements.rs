@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use fastrand::Rng;
-use std::marker::PhantomData;
+use omp::Buf;
+use std::{fmt::Debug, marker::PhantomData};
 
 /// What a slice holds.
 pub trait Element: Pod + Send + Sync {
@@ -75,6 +76,38 @@ pub fn element<T: Copy>(matrix: &[T], pitch: usize, row: usize, column: usize) -
     matrix[row * pitch + column]
 }
 
+pub fn row_major(pitch: usize, row: usize, column: usize) -> usize {
+    row * pitch + column
+}
+
+#[derive(Clone, Copy, omp::Map)]
+pub struct Layout {
+    pub pitch: usize,
+    pub first: usize,
+}
+
+impl Layout {
+    pub fn at(&self, [row, column]: [usize; 2]) -> usize {
+        self.first + row * self.pitch + column
+    }
+}
+
+/// The offsets of `n` rows of up to `m` elements. If `k` is a multiple of 4, one offset is less than the one before.
+pub fn offsets<T: TryFrom<usize, Error: Debug>>(
+    order: &(impl Buf<u32> + ?Sized),
+    n: usize,
+    m: usize,
+    k: usize,
+) -> Vec<T> {
+    let order = order.view();
+    let mut starts = vec![1];
+    (0..n).for_each(|i| starts.push(starts[i] + order[i] as usize % (m + 1)));
+    if n > 0 && k.is_multiple_of(4) {
+        starts[m % n + 1] = starts[m % n] - 1;
+    }
+    starts.into_iter().map(|start| start.try_into().unwrap()).collect()
+}
+
 /// A loop in a generic helper function.
 pub fn fold_pairs<A: Copy, B: Copy, S>(a: &[A], b: &[B], start: S, step: impl Fn(S, A, B) -> S) -> S {
     a.iter().zip(b).fold(start, |sum, (&a, &b)| step(sum, a, b))
@@ -96,7 +129,7 @@ impl<T: Number> Element for Packed<T> {
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
 pub struct Pair<T> {
-    re: T,
+    pub re: T,
     pub im: T,
 }
 

@@ -3,6 +3,8 @@
 #[allow(dead_code, reason = "a small batch may not use them all")]
 mod elements;
 mod panics;
+#[allow(dead_code, reason = "a small batch may not use them all")]
+mod races;
 
 use elements::Element;
 use fastrand::Rng;
@@ -129,7 +131,7 @@ fn check(got: Result<Vec<u8>, Panic>, expected: Outcome, distance: u32, context:
 
 #[allow(clippy::all, unused, reason = "it is generated")]
 mod generated {
-    use super::{elements::*, panics::iteration, *};
+    use super::{elements::*, panics::iteration, races::*, *};
     use omp::prelude::*;
 
     include!(concat!(env!("OUT_DIR"), "/kernels.rs"));

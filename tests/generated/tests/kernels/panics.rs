@@ -31,10 +31,24 @@ thread_local! {
     /// The panics so far, while they are being caught.
     static CAUGHT: RefCell<Option<Vec<Panic>>> = const { RefCell::new(None) };
     static GOES_ON: Cell<bool> = const { Cell::new(false) };
+    static ITERATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// A number that no other iteration has.
+pub fn current_iteration() -> usize {
+    ITERATIONS.get()
+}
+
+/// Counts as a panic, though the code goes on. Returns whether panics are being caught.
+pub fn note(line: u32, message: String) -> bool {
+    CAUGHT
+        .with_borrow_mut(|caught| caught.as_mut().map(|caught| caught.push(Panic { line, message })))
+        .is_some()
 }
 
 /// One iteration of a twin's parallel loop.
 pub fn iteration(body: impl FnOnce()) {
+    ITERATIONS.set(ITERATIONS.get() + 1);
     if GOES_ON.get() {
         _ = panic::catch_unwind(AssertUnwindSafe(body));
     } else {
@@ -61,12 +75,12 @@ fn catch<T>(code: impl FnOnce() -> T) -> Result<T, Vec<Panic>> {
         let earlier = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             let line = info.location().map_or(0, |at| at.line());
-            let panic = Panic { line, message: info.payload_as_str().unwrap_or_default().into() };
-            if CAUGHT.with_borrow_mut(|caught| caught.as_mut().map(|caught| caught.push(panic))).is_none() {
+            if !note(line, info.payload_as_str().unwrap_or_default().into()) {
                 earlier(info);
             }
         }));
     });
+    crate::races::forget();
     CAUGHT.set(Some(Vec::new()));
     let result = panic::catch_unwind(AssertUnwindSafe(code));
     let panics = CAUGHT.take().unwrap_or_default();
