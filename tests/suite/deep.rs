@@ -1,5 +1,6 @@
 //! Data with pointers in it.
 
+mod arrays;
 mod closures;
 
 use crate::{

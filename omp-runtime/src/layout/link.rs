@@ -1,11 +1,8 @@
 //! Reads and changes the pointers in a value, as its shape describes them.
 
-use super::{HostSlice, PointerKind};
-use omp_abi::shape::{Part, Pointer, Shapes};
-use std::{
-    ops::Range,
-    ptr::{self, NonNull},
-};
+use super::{HostSlice, PointerKind, Strides};
+use omp_abi::shape::{Axis, Part, Pointer, Shapes};
+use std::ptr::{self, NonNull};
 
 /// One pointer of one value.
 #[derive(Clone, Copy)]
@@ -82,64 +79,24 @@ impl Link {
             unsafe { (word(holder + pointer.offset), pointer.length.map_or(1, |at| word(holder + at))) };
         let mut link =
             Link { holder, pointer, target: HostSlice { address, count, shape, is_opaque: false } };
-        if !pointer.axes.is_empty() {
-            // SAFETY: the caller ensures that the holder is valid.
-            let axes = || unsafe { link.axes() };
-            let reach = |(length, stride): (usize, isize)| (length.saturating_sub(1) as isize) * stride;
-            let below = axes().map(reach).filter(|&reach| reach < 0).sum::<isize>().unsigned_abs();
-            let span = 1 + axes().map(|axis| reach(axis).unsigned_abs()).sum::<usize>();
-            let count = if axes().any(|(length, _)| length == 0) { 0 } else { span };
-            (link.target.address, link.target.count) = (address.wrapping_sub(below * shape.size), count);
+        // SAFETY: the caller ensures that the holder is valid.
+        if let Some(strides) = unsafe { link.strides() } {
+            link.target = strides.span(link.target);
         }
         link
     }
 
-    /// The length and stride of each axis of a strided view.
+    /// Those of a strided view.
     ///
     /// # Safety
-    /// The holder is valid while the result is in use.
-    unsafe fn axes(self) -> impl Iterator<Item = (usize, isize)> {
-        let axes = self.pointer.axes.iter();
+    /// The holder is valid.
+    #[inline]
+    pub(crate) unsafe fn strides(self) -> Option<Strides> {
         // SAFETY: the offsets are those of words of the holder, which the caller keeps valid.
-        axes.map(move |axis| unsafe {
+        let read = |axis: &Axis| unsafe {
             (word(self.holder + axis.length), word(self.holder + axis.stride) as isize)
-        })
-    }
-
-    /// Whether it is a view whose target has elements that belong to others.
-    ///
-    /// # Safety
-    /// The holder is valid.
-    pub(super) unsafe fn has_gaps(self) -> bool {
-        // SAFETY: the caller ensures that the holder is valid.
-        let own = || unsafe { self.axes() }.map(|(length, stride)| if stride == 0 { 1 } else { length });
-        !self.pointer.axes.is_empty() && own().product::<usize>() < self.target.count
-    }
-
-    /// The bytes of a view's own elements, as offsets into its target.
-    ///
-    /// # Safety
-    /// The holder is valid.
-    pub(crate) unsafe fn for_each_stretch(self, visit: &mut impl FnMut(Range<usize>)) {
-        fn nest(axes: &[(usize, usize)], start: usize, bytes: usize, visit: &mut impl FnMut(Range<usize>)) {
-            match axes {
-                [] => visit(start..start + bytes),
-                [inner @ .., (length, step)] => {
-                    (0..*length).for_each(|n| nest(inner, start + n * step, bytes, visit))
-                }
-            }
-        }
-        let mut bytes = self.target.shape.size;
-        // SAFETY: the caller ensures that the holder is valid.
-        let mut axes =
-            Vec::from_iter(unsafe { self.axes() }.map(|(len, stride)| (len, stride.unsigned_abs() * bytes)));
-        axes.sort_by_key(|&(_, step)| step);
-        axes.retain(|&(length, step)| {
-            let is_contiguous = step == bytes;
-            bytes *= if is_contiguous { length } else { 1 };
-            !is_contiguous
-        });
-        nest(&axes, 0, bytes, visit);
+        };
+        (!self.pointer.axes.is_empty()).then(|| Strides(self.pointer.axes.iter().map(read).collect()))
     }
 
     /// What it allows, with an `Arc` taken for the owner or the sharer that it is.

@@ -6,11 +6,13 @@
 
 mod host_only;
 mod link;
+mod strides;
 mod walk;
 
 pub use host_only::HostOnly;
 pub(crate) use link::Link;
 pub(crate) use omp_abi::shape::{PointerKind, demand};
+pub(crate) use strides::Strides;
 pub(crate) use walk::{Node, Reach, Run, runs, walk};
 
 use omp_abi::shape::{Shape, Shapes};

@@ -67,7 +67,7 @@ pub(crate) unsafe fn walk(
         let first = nodes.len();
         let mut add = |link: Link| {
             // SAFETY: the link is of a valid value on the host.
-            let (kind, own, has_gaps) = unsafe { (link.kind(), link.residency(), link.has_gaps()) };
+            let (kind, own, strides) = unsafe { (link.kind(), link.residency(), link.strides()) };
             if own.is_some() && reach == Reach::Own {
                 return;
             }
@@ -80,7 +80,7 @@ pub(crate) unsafe fn walk(
                 access: if is_shared { Access::Read } else { access },
                 residency: own.or(residency),
                 is_lent: own.is_none() && (is_lent || kind != PointerKind::Owning),
-                has_gaps,
+                has_gaps: strides.is_some_and(|strides| strides.has_gaps(target)),
                 name: if link.pointer.name.is_empty() { name } else { &link.pointer.name },
                 children: 0..0,
                 twin: twin.filter(|&twin| twin != index),

@@ -2,6 +2,8 @@
 
 mod buf;
 mod host;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod presence;
 mod residency;
 mod slices;
@@ -14,6 +16,8 @@ pub(crate) use buf::Seal;
 pub use buf::{Buf, BufMut};
 #[doc(hidden)]
 pub use buf::{Lend, LendMut, Resident};
+#[cfg(feature = "ndarray")]
+pub use ndarray::{Keeper, Strided, StridedMut};
 pub(crate) use residency::Residency;
 #[doc(hidden)]
 pub use slices::Divisible;
@@ -171,6 +175,21 @@ impl<V: Default> Default for Mapped<V> {
     #[track_caller]
     fn default() -> Self {
         Mapped::new(V::default())
+    }
+}
+
+/// As the plain value, which it fetches.
+#[cfg(feature = "serde")]
+impl<V: ?Sized + Pointee + serde_core::Serialize, S: Storage> serde_core::Serialize for Mapped<V, S> {
+    fn serialize<W: serde_core::Serializer>(&self, serializer: W) -> Result<W::Ok, W::Error> {
+        V::serialize(self, serializer)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de, V: serde_core::Deserialize<'de>> serde_core::Deserialize<'de> for Mapped<V> {
+    fn deserialize<D: serde_core::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        V::deserialize(deserializer).map(Mapped::new)
     }
 }
 

@@ -178,7 +178,9 @@ impl Residency {
         access: Access,
         need: Need,
     ) -> Result<(), Failure> {
-        if self.is_ready(access) {
+        let is_ready =
+            if pieces.iter().any(HostSlice::is_deep) { Self::is_all_ready } else { Self::is_ready };
+        if is_ready(self, access) {
             return Ok(());
         }
         if self.is_foreign() {

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     device::{Allocation, Cause, Device, Failure, Stream},
     diagnostics::log,
-    layout::HostSlice,
+    layout::{HostSlice, Strides},
     mapped::Residency,
     mapping::{self, EntryKind, EntryRef, Label, Mapping},
     plugin::Address,
@@ -87,6 +87,14 @@ impl Use<'_> {
     }
 }
 
+/// A written view that has gaps. Its span comes back here, so that only its own elements reach their places.
+struct Landing {
+    strides: Strides,
+    element_bytes: usize,
+    /// Has room for the span.
+    bytes: Vec<u8>,
+}
+
 pub(super) struct Binding {
     pub(super) item: &'static Item,
     name: &'static str,
@@ -97,6 +105,7 @@ pub(super) struct Binding {
     pub(super) is_overwritable: bool,
     /// Whether it is the runtime's own, and not the user's.
     pub(super) is_bookkeeping: bool,
+    landing: Option<Box<Landing>>,
 }
 
 impl Binding {
@@ -110,6 +119,7 @@ impl Binding {
             place,
             is_overwritable: false,
             is_bookkeeping: false,
+            landing: None,
         }
     }
 
@@ -192,13 +202,24 @@ impl Binding {
     }
 
     /// Queues the copy back of a temporary.
-    pub(super) fn download(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
+    pub(super) fn download(&mut self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
         if self.role == Role::Read || self.entry_ref().is_some() {
             return Ok(());
         }
         let (start, cause) = (self.addresses.start, self.cause(at, self.item.download_reason()));
-        // SAFETY: the host's bytes are borrowed with `&mut` until the launch has waited.
-        unsafe { stream.download(start as *mut u8, self.translate(start), self.addresses.len(), cause) }
+        let host = self.landing.as_mut().map_or(start as *mut u8, |landing| landing.bytes.as_mut_ptr());
+        // SAFETY: the host's bytes are the binding's own, or borrowed with `&mut`, until the launch has waited.
+        unsafe { stream.download(host, self.translate(start), self.addresses.len(), cause) }
+    }
+
+    /// Gives a view with gaps its elements. The kernel and `download` have succeeded.
+    pub(super) fn deliver(&self) {
+        let Some(landing) = &self.landing else { return };
+        // SAFETY: the landing holds the span, and these bytes of the span are borrowed with `&mut`.
+        landing.strides.for_each_stretch(landing.element_bytes, &mut |stretch| unsafe {
+            let host = (self.addresses.start + stretch.start) as *mut u8;
+            host.copy_from_nonoverlapping(landing.bytes.as_ptr().add(stretch.start), stretch.len());
+        });
     }
 }
 
@@ -223,6 +244,28 @@ impl Launch<'_> {
         }
         // SAFETY: the caller keeps this flat block borrowed until the launch ends, and the residency is its own.
         unsafe { self.find(used) }?.map_or_else(|| self.place_temporary(used), Ok)
+    }
+
+    /// As `place_flat`, for the span of a view whose gaps others may be using. No entry can have those.
+    ///
+    /// # Safety
+    /// As for `place_flat`, but only the elements that `strides` pick are borrowed.
+    pub(super) unsafe fn place_with_gaps(
+        &mut self,
+        used: Use,
+        strides: Strides,
+    ) -> Result<Address, LaunchError> {
+        // SAFETY: with no residency, `find` touches none of the block.
+        if let Some(address) = unsafe { self.find(Use { residency: None, ..used }) }? {
+            return Ok(address);
+        }
+        let address = self.place_temporary(used)?;
+        if used.access == Access::Write {
+            let (element_bytes, bytes) = (used.block.shape.size, Vec::with_capacity(used.block.bytes()));
+            self.bindings.last_mut().expect("just placed").landing =
+                Some(Box::new(Landing { strides, element_bytes, bytes }));
+        }
+        Ok(address)
     }
 
     pub(super) fn place_temporary(&mut self, used: Use) -> Result<Address, LaunchError> {

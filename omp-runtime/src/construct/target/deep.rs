@@ -24,7 +24,6 @@ use std::{
     alloc::Layout,
     cell::Cell,
     mem::{self, MaybeUninit},
-    ops::Range,
     ptr,
 };
 
@@ -101,16 +100,18 @@ impl Launch<'_> {
             if !first.name.is_empty() {
                 log::info!(Info::Arguments, "    it captures {name}, {} bytes", block.bytes());
             }
-            let residency = first.residency().filter(|_| !first.has_gaps);
-            let used = Use { item, name, block, access: first.access, residency, is_lent: first.is_lent };
-            // Only the pack can give back some elements and not their neighbours.
-            let is_picked_out = first.has_gaps && first.access == Access::Write;
-            // SAFETY: the block is borrowed with the root, and the walk has found its residency.
-            let (location, start): (fn(_) -> _, _) = match unsafe { self.find(used) }? {
-                Some(address) => (Location::Outside, address),
-                None if block.bytes() > MAX_PACKED_LEAF && !is_picked_out => {
-                    (Location::Outside, self.place_temporary(used)?)
+            let (access, residency) = (first.access, first.residency());
+            let used = Use { item, name, block, access, residency, is_lent: first.is_lent };
+            // SAFETY: the block is borrowed with the root, but for any gaps, and the walk has found its residency.
+            let found = unsafe {
+                match first.link.strides().filter(|_| first.has_gaps) {
+                    Some(strides) => Some(self.place_with_gaps(used, strides)?),
+                    None => self.find(used)?,
                 }
+            };
+            let (location, start): (fn(_) -> _, _) = match found {
+                Some(address) => (Location::Outside, address),
+                None if block.bytes() > MAX_PACKED_LEAF => (Location::Outside, self.place_temporary(used)?),
                 None => {
                     *data_bytes += block.bytes();
                     (Location::Packed, pack(block))
@@ -186,7 +187,7 @@ impl Graph {
     }
 
     /// The nodes, each with the host's address for its copy, if the pack or the argument has one.
-    fn copies(&self) -> impl DoubleEndedIterator<Item = (&Node, Option<usize>)> {
+    fn copies(&self) -> impl Iterator<Item = (&Node, Option<usize>)> {
         let copy = |location: &Location| match *location {
             Location::Outside(_) => None,
             Location::Packed(offset) => Some(self.staged(offset)),
@@ -196,7 +197,7 @@ impl Graph {
         all.filter(|(node, _)| node.twin.is_none())
     }
 
-    fn written(&self) -> impl DoubleEndedIterator<Item = (&Node, Option<usize>)> {
+    fn written(&self) -> impl Iterator<Item = (&Node, Option<usize>)> {
         self.copies().filter(|(node, _)| node.access == Access::Write)
     }
 
@@ -295,25 +296,14 @@ impl Graph {
 
     /// Copies what the kernel wrote in the pack to the host, but for the pointers. `verify` has passed.
     pub(super) fn deliver(&self) {
-        // Children come first, while their holders still say which elements are theirs.
-        for (node, copy) in self.written().rev() {
-            let (host, Some(copy)) = (node.block().address, copy) else { continue };
-            // SAFETY: the node is borrowed with `&mut`, apart from any gaps. With the host's own pointers put back, the
-            // kernel's bytes are a valid value on the host.
+        for (node, copy) in self.written() {
+            let (block, Some(copy)) = (node.block(), copy) else { continue };
+            // SAFETY: the node is borrowed with `&mut`. With the host's own pointers put back, the kernel's bytes are a
+            // valid value on the host.
             unsafe {
-                self.links(node).for_each(|(link, target)| link.detach(copy + (link.holder - host), target));
-                let mut deliver = |bytes: Range<usize>| {
-                    ptr::copy_nonoverlapping(
-                        (copy + bytes.start) as *const u8,
-                        (host + bytes.start) as *mut u8,
-                        bytes.len(),
-                    )
-                };
-                if node.has_gaps {
-                    node.link.for_each_stretch(&mut deliver)
-                } else {
-                    deliver(0..node.block().bytes())
-                }
+                self.links(node)
+                    .for_each(|(link, target)| link.detach(copy + (link.holder - block.address), target));
+                ptr::copy_nonoverlapping(copy as *const u8, block.address as *mut u8, block.bytes());
             }
         }
     }

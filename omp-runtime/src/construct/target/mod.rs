@@ -14,6 +14,8 @@ mod returned;
 mod run;
 mod sources;
 mod speculate;
+#[cfg(feature = "ndarray")]
+mod strided;
 
 pub use preparation::Extents;
 pub use reductions::Slots;

@@ -325,7 +325,7 @@ impl Launch<'_> {
             self.reductions
                 .iter_mut()
                 .try_for_each(|reduction| reduction.download(stream, (device, grid), site))?;
-            self.bindings.iter().try_for_each(|binding| binding.download(stream, site))
+            self.bindings.iter_mut().try_for_each(|binding| binding.download(stream, site))
         };
         queue_all().map_err(|failure| failure.blaming(name))?;
         stream.queue().wait().map_err(|fault| device.failure(name, fault))?;
@@ -346,6 +346,7 @@ impl Launch<'_> {
         // SAFETY: the kernel and the copies have succeeded.
         self.reductions.iter_mut().for_each(|reduction| unsafe { reduction.fold(grid) });
         for binding in self.bindings.iter().filter(|binding| binding.role != Role::Read) {
+            binding.deliver();
             if let Place::Mapped(reference) = &binding.place
                 && (binding.item.always || reference.entry.kind == EntryKind::Lent)
             {

@@ -1,0 +1,90 @@
+//! Gives a kernel the elements of an ndarray, with the strides that they have on the host.
+
+use super::{Item, Launch, binding::Use};
+use crate::{
+    Error,
+    layout::{HostSlice, Strides, demand},
+    mapped::{Keeper, Strided, StridedMut},
+};
+use ndarray::{Axis, Dimension, RawArrayView, RawArrayViewMut, ShapeBuilder};
+use omp_device::ownership::Access;
+use std::ptr;
+
+impl<'a> Launch<'a> {
+    /// An array that the kernel reads.
+    pub fn strided<T: Strided + ?Sized>(
+        &mut self,
+        item: &'static Item,
+        array: &'a T,
+    ) -> RawArrayView<T::Elem, T::Dim> {
+        let (view, keeper) = array.__omp_strided();
+        // SAFETY: the array is borrowed for `'a`.
+        unsafe { self.place_strided(item, view, keeper, Access::Read) }.raw_view()
+    }
+
+    /// An array that the kernel writes.
+    pub fn strided_mut<T: StridedMut + ?Sized>(
+        &mut self,
+        item: &'static Item,
+        array: &'a mut T,
+    ) -> RawArrayViewMut<T::Elem, T::Dim> {
+        let (view, keeper) = array.__omp_strided_mut();
+        // SAFETY: the array is borrowed with `&mut` for `'a`.
+        unsafe { self.place_strided(item, view.raw_view(), keeper, Access::Write) }
+    }
+
+    /// The view, at the device's address.
+    ///
+    /// # Safety
+    /// Its elements are borrowed as `access` says until the launch ends, and `keeper` is theirs.
+    unsafe fn place_strided<A, D: Dimension>(
+        &mut self,
+        item: &'static Item,
+        view: RawArrayView<A, D>,
+        Keeper { residency, is_owner }: Keeper,
+        access: Access,
+    ) -> RawArrayViewMut<A, D> {
+        let strides = Strides(view.shape().iter().copied().zip(view.strides().iter().copied()).collect());
+        let span =
+            strides.span(HostSlice::of::<{ demand::MAPS }, A>(ptr::slice_from_raw_parts(view.as_ptr(), 1)));
+        let used = Use { residency, is_lent: !is_owner, ..Use::of(item, span, access) };
+        let has_gaps = strides.has_gaps(span) && !is_owner;
+        let address = if span.bytes() == 0 || (span.is_deep() && !has_gaps) {
+            // SAFETY: the caller keeps the elements borrowed, and all in the span are the array's.
+            Some(unsafe { self.place(item, span, residency, access) })
+        } else {
+            item.log(access, span.bytes());
+            // SAFETY: the caller keeps the elements borrowed, and these are their strides.
+            self.attempt(|launch| unsafe {
+                match (has_gaps, span.is_deep()) {
+                    (false, _) => launch.place_flat(used),
+                    (true, false) => launch.place_with_gaps(used, strides),
+                    (true, true) => Err(Error::invalid(format_args!(
+                        "{} is a view with gaps, of elements that hold pointers: use `to_owned`",
+                        item.label()
+                    ))
+                    .into()),
+                }
+            })
+        };
+
+        // ndarray takes no negative strides here, so the view is made from its lowest element and then turned.
+        let mut steps = view.raw_dim();
+        steps
+            .slice_mut()
+            .iter_mut()
+            .zip(view.strides())
+            .for_each(|(step, stride)| *step = stride.unsigned_abs());
+        // SAFETY: the span has these elements, at this address on the device. Nothing follows the pointer here.
+        let mut moved = unsafe {
+            RawArrayViewMut::from_shape_ptr(
+                view.raw_dim().strides(steps),
+                address.unwrap_or(span.address) as *mut A,
+            )
+        };
+        (0..view.ndim())
+            .filter(|&axis| view.strides()[axis] < 0)
+            .for_each(|axis| moved.invert_axis(Axis(axis)));
+        moved
+    }
+}

@@ -1,0 +1,156 @@
+//! ndarray's arrays and views, plain or `Mapped`.
+
+use super::{Mapped, Residency, Storage, StorageMut};
+use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dimension, Ix2, RawArrayView, RawArrayViewMut, RawData};
+
+/// What looks after an array's elements, if a `Mapped` does.
+#[derive(Default)]
+pub struct Keeper<'a> {
+    pub(crate) residency: Option<&'a Residency>,
+    /// Whether the array owns them, and so the gaps between them.
+    pub(crate) is_owner: bool,
+}
+
+/// An array or view of ndarray's, or a [`Mapped`] one.
+///
+/// # Safety
+/// Not for users to implement.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an array or view of ndarray's, or a `Mapped` one")]
+pub unsafe trait Strided {
+    /// What it holds.
+    type Elem;
+    /// Its number of axes.
+    type Dim: Dimension;
+    /// Its elements, which may be stale.
+    #[doc(hidden)]
+    fn __omp_strided(&self) -> (RawArrayView<Self::Elem, Self::Dim>, Keeper<'_>);
+}
+
+/// A [`Strided`] that can be written.
+///
+/// # Safety
+/// Not for users to implement.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an array or view of ndarray's that can be written")]
+pub unsafe trait StridedMut: Strided {
+    /// Its elements, which may be stale, and which it shares with no other array.
+    #[doc(hidden)]
+    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<Self::Elem, Self::Dim>, Keeper<'_>);
+}
+
+macro_rules! plain {
+    ($([$($generics:tt)*] [$($writable:tt)*] $array:ty;)*) => {$(
+        // SAFETY: the view is of its own elements.
+        unsafe impl<A, D: Dimension, $($generics)*> Strided for $array {
+            type Elem = A;
+            type Dim = D;
+            fn __omp_strided(&self) -> (RawArrayView<A, D>, Keeper<'_>) {
+                (self.raw_view(), Keeper::default())
+            }
+        }
+        // SAFETY: `view_mut` gives an array that shares its elements a copy of its own.
+        unsafe impl<A, D: Dimension, $($writable)*> StridedMut for $array {
+            fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<A, D>, Keeper<'_>) {
+                (self.view_mut().raw_view_mut(), Keeper::default())
+            }
+        }
+    )*};
+}
+plain! {
+    [R: Data<Elem = A>] [R: DataMut<Elem = A>] ArrayBase<R, D, A>;
+    [] [] ArrayRef<A, D>;
+}
+
+macro_rules! references {
+    ($($reference:ty),*) => {$(
+        // SAFETY: it has the elements of what it refers to.
+        unsafe impl<T: Strided + ?Sized> Strided for $reference {
+            type Elem = T::Elem;
+            type Dim = T::Dim;
+            fn __omp_strided(&self) -> (RawArrayView<T::Elem, T::Dim>, Keeper<'_>) {
+                T::__omp_strided(self)
+            }
+        }
+    )*};
+}
+references!(&T, &mut T);
+
+// SAFETY: the borrow is exclusive.
+unsafe impl<T: StridedMut + ?Sized> StridedMut for &mut T {
+    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<T::Elem, T::Dim>, Keeper<'_>) {
+        T::__omp_strided_mut(self)
+    }
+}
+
+// SAFETY: the view is of its value's elements, which its residency looks after.
+unsafe impl<A, R: Data<Elem = A>, D: Dimension, S: Storage> Strided for Mapped<ArrayBase<R, D, A>, S> {
+    type Elem = A;
+    type Dim = D;
+    fn __omp_strided(&self) -> (RawArrayView<A, D>, Keeper<'_>) {
+        (self.header().raw_view(), self.keeper())
+    }
+}
+
+// SAFETY: the storage allows writing, and of the arrays that can be written, those that map share nothing.
+unsafe impl<A, R: DataMut<Elem = A>, D: Dimension, S: StorageMut> StridedMut
+    for Mapped<ArrayBase<R, D, A>, S>
+{
+    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<A, D>, Keeper<'_>) {
+        // SAFETY: `&mut self` is exclusive. An array that copies its elements here does not map, so they are current.
+        (unsafe { self.data.as_mut() }.raw_view_mut(), self.keeper())
+    }
+}
+
+/// These are ndarray's methods, but fetch nothing.
+impl<A, R: RawData<Elem = A>, D: Dimension, S> Mapped<ArrayBase<R, D, A>, S> {
+    /// The array, of which only the pointers, lengths and strides may be used.
+    fn header(&self) -> &ArrayBase<R, D, A> {
+        // SAFETY: bytes that hold pointers are always current on the host.
+        unsafe { self.data.as_ref() }
+    }
+
+    fn keeper(&self) -> Keeper<'_> {
+        Keeper { residency: self.residency(), is_owner: std::mem::needs_drop::<R>() }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.header().len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.header().is_empty()
+    }
+
+    /// The length of each axis, as a tuple.
+    pub fn dim(&self) -> D::Pattern {
+        self.header().dim()
+    }
+
+    /// The length of each axis, as ndarray's constructors take them.
+    pub fn raw_dim(&self) -> D {
+        self.header().raw_dim()
+    }
+
+    /// The length of one axis.
+    pub fn len_of(&self, axis: ndarray::Axis) -> usize {
+        self.header().len_of(axis)
+    }
+
+    /// The length of each axis, as a slice.
+    pub fn shape(&self) -> &[usize] {
+        self.header().shape()
+    }
+}
+
+impl<A, R: RawData<Elem = A>, S> Mapped<ArrayBase<R, Ix2, A>, S> {
+    /// The length of the first axis. It fetches nothing.
+    pub fn nrows(&self) -> usize {
+        self.dim().0
+    }
+
+    /// The length of the second axis. It fetches nothing.
+    pub fn ncols(&self) -> usize {
+        self.dim().1
+    }
+}
