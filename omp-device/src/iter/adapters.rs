@@ -98,3 +98,24 @@ unsafe impl<'a, T: Copy + 'a, S: Space<Item = &'a T>> Space for Copied<S> {
     #[inline]
     fn counters(&self) {}
 }
+
+/// See [`Space::map`].
+pub struct Map<S, F>(pub(super) S, pub(super) F);
+
+// SAFETY: a `Fn` can make aliasing items of distinct ones only with `unsafe` code of its own.
+unsafe impl<S: Space, R, F: Fn(S::Item) -> R> Space for Map<S, F> {
+    type Item = R;
+    type Counters = ();
+    #[inline]
+    fn trips(&self) -> usize {
+        self.0.trips()
+    }
+    #[inline]
+    unsafe fn item(&self, k: usize) -> R {
+        // SAFETY: the caller keeps `k` below the trip count, which is the inner space's too, runs on the
+        // data's device, and asks only once for each item.
+        self.1(unsafe { self.0.item(k) })
+    }
+    #[inline]
+    fn counters(&self) {}
+}

@@ -8,7 +8,7 @@ mod slices;
 mod steps;
 pub mod tiles;
 
-pub use adapters::{Copied, Enumerate, Resampled, Zip};
+pub use adapters::{Copied, Enumerate, Map, Resampled, Zip};
 pub use slices::{Chunks, Items, Reference};
 pub use steps::Steps;
 
@@ -46,7 +46,7 @@ impl<A: Counters, B: Counters> Counters for (A, B) {
 ///
 /// # Safety
 /// Items with different numbers must not alias, unless they are shared references.
-pub unsafe trait Space: Copy {
+pub unsafe trait Space: Sized {
     /// What the loop's pattern binds.
     type Item;
     /// See [`Counters`].
@@ -87,13 +87,13 @@ pub unsafe trait Space: Copy {
     /// As [`Iterator::skip`].
     #[inline]
     fn skip(self, count: usize) -> Resampled<Self> {
-        Resampled { inner: self, first: count, step: 1, trips: self.trips().saturating_sub(count) }
+        Resampled { trips: self.trips().saturating_sub(count), inner: self, first: count, step: 1 }
     }
 
     /// As [`Iterator::take`].
     #[inline]
     fn take(self, count: usize) -> Resampled<Self> {
-        Resampled { inner: self, first: 0, step: 1, trips: self.trips().min(count) }
+        Resampled { trips: self.trips().min(count), inner: self, first: 0, step: 1 }
     }
 
     /// As [`Iterator::step_by`].
@@ -101,7 +101,13 @@ pub unsafe trait Space: Copy {
     #[track_caller]
     fn step_by(self, step: usize) -> Resampled<Self> {
         assert!(step != 0, "the step of a loop must not be zero");
-        Resampled { inner: self, first: 0, step, trips: self.trips().div_ceil(step) }
+        Resampled { trips: self.trips().div_ceil(step), inner: self, first: 0, step }
+    }
+
+    /// As [`Iterator::map`]. A loop's header cannot have it, but a chain of iterators can.
+    #[inline]
+    fn map<R, F: Fn(Self::Item) -> R>(self, map: F) -> Map<Self, F> {
+        Map(self, map)
     }
 
     /// As [`Iterator::copied`].

@@ -87,6 +87,8 @@ impl<R: Reference> Items<R> {
 
     #[inline(always)]
     fn first(&self) -> *mut R::Element {
+        // SAFETY: `new` was given a slice's start. Without this, an `Option` of an item would have to be tested.
+        unsafe { std::hint::assert_unchecked(!self.first.is_null()) };
         if R::IS_SHARED {
             crate::markers::read_only(self.first.cast(), self.witness);
         }
