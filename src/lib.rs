@@ -56,7 +56,7 @@ pub use omp_runtime::{
     Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, Properties, count,
     interop as cuda,
     layout::HostOnly,
-    mapped::{Buf, BufMut, Elements, Mapped, Sequence, Storage, StorageMut, View, ViewMut},
+    mapped::{Buf, BufMut, Elements, Holds, HoldsMut, Mapped, Sequence, Storage, StorageMut, View, ViewMut},
     num_devices, set_default_device, taskwait, try_taskwait,
 };
 

@@ -13,14 +13,17 @@ pub use omp_device::{
     generated::*,
     kernel::Directive,
     markers::{arch, fp_contract, fp_fast, unroll},
-    ownership::capture::{Behind, Direct},
+    ownership::{
+        Access,
+        capture::{Behind, Direct},
+    },
     primitives::launch_bounds,
 };
 pub use omp_runtime::{
     construct::{
         Clause, Item, Limits, Region, Timing,
         checks::{Inherited, plainly_indexed},
-        dispatch::{As, Dispatch, Slice, probe, purpose::*, resident},
+        dispatch::{As, Dispatch, Slice, Untouched, probe, purpose::*, resident},
         target::{Extents, Launch, Source, body, narrowed, speculate},
         target_data::{
             Exit, Id, MapClause, Parameter, Section, Start, announce, parameter, section, show_table,

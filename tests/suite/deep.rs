@@ -2,6 +2,7 @@
 
 mod arrays;
 mod closures;
+mod resident;
 
 use crate::{
     mapped::moving,

@@ -1,11 +1,11 @@
-//! `#[target] fn`: its slice parameters are widened to take `Mapped` data too.
+//! `#[target] fn`: its slice and struct parameters are widened to take `Mapped` data too.
 
 use super::{
     Expander, emit,
     region::{locals, map_clause},
 };
 use crate::{
-    analysis::collect::uses,
+    analysis::{collect::uses, methods::is_among},
     model::Mapping,
     syntax::{clauses::Direction, directive::Directive, place::Place, tree::Construct},
 };
@@ -63,10 +63,6 @@ impl VisitMut for NameLifetimes<'_> {
 
 /// Finds the slice parameters, and names the lifetimes in their elements.
 fn slices(signature: &mut Signature) -> Vec<Slice> {
-    // What the function returns could borrow from them.
-    if words(signature.output.to_token_stream()).iter().any(|word| ["&", "'", "impl"].contains(&&**word)) {
-        return Vec::new();
-    }
     let (mut slices, mut lifetimes) = (Vec::new(), Vec::new());
     for (position, input) in signature.inputs.iter().enumerate() {
         let FnArg::Typed(typed) = input else { continue };
@@ -92,6 +88,37 @@ fn slices(signature: &mut Signature) -> Vec<Slice> {
         .rev()
         .for_each(|lifetime| signature.generics.params.insert(0, parse_quote!(#lifetime)));
     slices
+}
+
+/// Widens each parameter `name: &T` or `name: &mut T` that `is_mapped` picks, and returns their names. The new type is a
+/// trait object, as `impl Trait` could not hold a `T` whose lifetime is left out.
+fn widen_structs(signature: &mut Signature, is_mapped: impl Fn(&Ident) -> bool) -> Vec<Ident> {
+    /// Types that have no size, are `Mapped` already, or gain nothing.
+    const LEFT_ALONE: &str = "str Path OsStr CStr ArrayRef ArrayRef1 ArrayRef2 ArrayRef3 ArrayRef4 ArrayRef5 ArrayRef6 \
+        ArrayRefD Mapped View ViewMut DeviceBuffer bool char f32 f64 u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize";
+    let generics = Vec::from_iter(signature.generics.type_params().map(|parameter| parameter.ident.clone()));
+    // A `Mapped` would itself be a fit for a generic parameter. Those of an `impl` may be any short name.
+    let is_generic = |path: &syn::Path| {
+        let first = &path.segments[0];
+        generics.contains(&first.ident) || (path.get_ident().is_some() && first.ident.to_string().len() == 1)
+    };
+    let mut names = Vec::new();
+    for input in &mut signature.inputs {
+        if let FnArg::Typed(typed) = input
+            && let (Pat::Ident(name @ syn::PatIdent { mutability: None, .. }), Type::Reference(reference)) =
+                (&*typed.pat, &mut *typed.ty)
+            && let Type::Path(ty @ syn::TypePath { qself: None, path }) = &*reference.elem
+            && !is_generic(path)
+            && !path.segments.last().is_some_and(|last| is_among(&last.ident, LEFT_ALONE))
+            && !words(ty.to_token_stream()).contains(&"impl".into())
+            && is_mapped(&name.ident)
+        {
+            let holds = if reference.mutability.is_some() { quote!(HoldsMut) } else { quote!(Holds) };
+            *reference.elem = parse_quote!(dyn ::omp::#holds<#ty>);
+            names.push(name.ident.clone());
+        }
+    }
+    names
 }
 
 /// Whether the body can move to an inner function, where its kernels are compiled once for all the types that the
@@ -125,7 +152,18 @@ impl<'m> Expander<'m> {
         owner: Owner,
     ) {
         self.is_in_construct = true;
-        let slices = if owner == Owner::Trait { Vec::new() } else { slices(signature) };
+        // What the function returns could borrow from its parameters.
+        let may_borrow = words(signature.output.to_token_stream())
+            .iter()
+            .any(|word| ["&", "'", "impl"].contains(&&**word));
+        let mut slices = Vec::new();
+        if owner != Owner::Trait && !may_borrow {
+            let found = self.region_uses(region);
+            let is_mapped =
+                |name: &Ident| found.iter().any(|used| used.kernel.is_some() && used.place.root == *name);
+            self.held = widen_structs(signature, is_mapped);
+            slices = self::slices(signature);
+        }
         let is_moved = !slices.is_empty() && can_move(signature, body, owner);
         let entry = self.enter_region(region);
         let kept = if self.model.launches(region) > 1 { &slices[..] } else { &[] };

@@ -5,6 +5,7 @@
 
 mod atomic;
 mod emit;
+mod fields;
 mod footprint;
 mod function;
 mod header;
@@ -122,6 +123,7 @@ fn run_stages(
         names: 0,
         has_moved: false,
         is_in_construct: false,
+        held: Vec::new(),
     };
     match target.zip(region) {
         Some((directive, region)) => expander.target_function(region, &directive, signature, body, owner),
@@ -143,6 +145,8 @@ struct Expander<'m> {
     /// Whether a `move` closure has been given a copy to write, so that the variable itself may need no `mut`.
     has_moved: bool,
     is_in_construct: bool,
+    /// The parameters of a `target` function that have been widened to take a `Mapped` struct.
+    held: Vec<Ident>,
 }
 
 impl Expander<'_> {

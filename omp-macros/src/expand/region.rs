@@ -1,7 +1,9 @@
 //! `target` and `target_data`: their clauses, and the variables that stay mapped while the host runs.
 
 use super::{
-    Expander, emit, local, nth_local,
+    Expander, emit,
+    fields::mention,
+    local, nth_local,
     rewrite::{Edit, StandIn},
 };
 use crate::{
@@ -34,7 +36,30 @@ pub(super) fn map_clause(region: &Construct, mapping: &Mapping) -> TokenStream {
 
 impl<'m> Expander<'m> {
     /// Evaluates a region's clauses, once.
-    pub(super) fn enter_region(&mut self, region: &Construct) -> TokenStream {
+    pub(super) fn enter_region(&mut self, region: &'m Construct) -> TokenStream {
+        let mut code = self.scoped(|this| {
+            let opened = this.open_fields(region, &this.clause_uses(region));
+            let evaluated = this.evaluate_clauses(region);
+            quote!(#opened #evaluated)
+        });
+        for map in &region.clauses.maps {
+            let place = &map.item.place;
+            code.extend(self.scoped(|this| {
+                let (opened, seen) = (this.open_fields(region, &[mention(place)]), this.place(place));
+                let check = match map.direction {
+                    Direction::Alloc => quote_spanned!(place.span()=> ::omp::__private::resident(&#seen);),
+                    _ => quote!(let _ = &#seen;),
+                };
+                quote!(if false { #opened #check })
+            }));
+        }
+        if matches!(region.kind, Kind::Combined(_)) {
+            code.extend(self.open_fields(region, &self.region_uses(region)));
+        }
+        code
+    }
+
+    fn evaluate_clauses(&mut self, region: &Construct) -> TokenStream {
         let clauses = &region.clauses;
         let device = clauses.device.as_ref().map_or(quote!(::omp::Device::try_current()), |device| {
             let value = self.expr(device);
@@ -58,13 +83,6 @@ impl<'m> Expander<'m> {
             let #limits = ::omp::__private::Limits { num_teams: #teams, thread_limit: #threads, ..::core::default::Default::default() };
         };
         for (n, map) in clauses.maps.iter().enumerate() {
-            let seen = self.place(&map.item.place);
-            code.extend(match map.direction {
-                Direction::Alloc => {
-                    quote_spanned!(map.item.place.span()=> ::omp::__private::resident(&#seen);)
-                }
-                _ => quote!(let _ = &#seen;),
-            });
             if let Some(range) = &map.item.section {
                 let section = nth_local("section", region.id, n);
                 let range = self.expr(range);
@@ -76,11 +94,13 @@ impl<'m> Expander<'m> {
 
     /// The statements of a `target` that has been entered. If it is a function, `output` is its return type.
     pub(super) fn target_body(&mut self, region: &'m Construct, output: Option<&ReturnType>) -> TokenStream {
-        match &self.model.plans[&region.id] {
+        let opened = self.open_fields(region, &self.region_uses(region));
+        let body = match &self.model.plans[&region.id] {
             Plan::Single(variables) => self.single(region, variables, output),
             Plan::Scope(kept) => self.between_kernels(region, kept),
             _ => unreachable!("a valid `target` has one of those plans"),
-        }
+        };
+        quote!(#opened #body)
     }
 
     /// The statements that start and end a variable's mapping, and what stands for the variable meanwhile.
@@ -128,8 +148,12 @@ impl<'m> Expander<'m> {
     pub(super) fn target_data(&mut self, region: &'m Construct, kept: &[Kept]) -> TokenStream {
         let entry = self.enter_region(region);
         let handle = local("region", region.id);
+        // The fields of a `Mapped` stay on the device anyway, and borrowing one here would fetch them all.
+        let tree = self.model.tree;
+        let kept =
+            kept.iter().filter(|kept| kept.place.fields.is_empty() || !tree.variable(&kept.place).is_mapped);
         let (starts, mut ends, stand_ins): (Vec<_>, Vec<_>, Vec<_>) =
-            kept.iter().map(|kept| self.keep(region, kept)).collect();
+            kept.map(|kept| self.keep(region, kept)).collect();
         ends.reverse();
         self.stand_ins.extend(stand_ins.into_iter().flatten());
         let statements = self.statements(&region.statements);

@@ -26,7 +26,7 @@ pub struct Kept<'t> {
 }
 
 /// What a `Mapped` lacks of a `Vec`.
-const VEC_METHODS: &str = "push pop clear insert remove truncate resize extend extend_from_slice retain drain \
+pub const VEC_METHODS: &str = "push pop clear insert remove truncate resize extend extend_from_slice retain drain \
     append clone into_iter as_slice as_mut_slice capacity";
 
 impl<'t> Kept<'t> {

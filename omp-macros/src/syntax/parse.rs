@@ -10,7 +10,7 @@ use super::{
     macro_call::MacroCall,
     place::Place,
     tree::{Construct, Context, Id, Node, Tree, id_of, tag},
-    variable::{Sort, Variable},
+    variable::{self, Sort, Variable},
 };
 use proc_macro2::Span;
 use syn::{
@@ -40,11 +40,9 @@ pub fn function(
                 );
             }
             FnArg::Typed(typed) => {
-                parser.bind(
-                    &mut typed.pat.clone(),
-                    Sort::of_type(&typed.ty, &signature.generics),
-                    IRREFUTABLE,
-                );
+                let mut pattern = typed.pat.clone();
+                parser.bind(&mut pattern, Sort::of_type(&typed.ty, &signature.generics), IRREFUTABLE);
+                parser.note_mapped(&pattern, Some(&typed.ty), None);
             }
         }
     }
@@ -83,7 +81,9 @@ impl Parser<'_> {
 
     fn declare(&mut self, name: &Ident, is_mut: bool, sort: Sort) -> Id {
         let id = self.next_id();
-        self.tree.variables.insert(id, Variable { is_mut, sort, scopes: self.context.scopes });
+        self.tree
+            .variables
+            .insert(id, Variable { is_mut, sort, scopes: self.context.scopes, is_mapped: false });
         self.scope.push((name.clone(), id));
         id
     }
@@ -159,6 +159,23 @@ impl Parser<'_> {
                 _ => Sort::Unknown,
             },
             _ => Sort::Unknown,
+        }
+    }
+
+    /// Notes which of `pattern`'s variables seem to be `Mapped`.
+    fn note_mapped(&mut self, pattern: &Pat, ty: Option<&syn::Type>, value: Option<&Expr>) {
+        match (pattern, value.map(bare)) {
+            (Pat::Type(typed), _) => self.note_mapped(&typed.pat, Some(&typed.ty), value),
+            (Pat::Tuple(patterns), Some(Expr::Tuple(values))) => patterns
+                .elems
+                .iter()
+                .zip(&values.elems)
+                .for_each(|(it, value)| self.note_mapped(it, None, Some(value))),
+            (Pat::Ident(name), value) => {
+                let variable = id_of(&name.attrs).and_then(|id| self.tree.variables.get_mut(&id));
+                variable.into_iter().for_each(|variable| variable.is_mapped = variable::is_mapped(ty, value));
+            }
+            _ => {}
         }
     }
 
@@ -488,6 +505,7 @@ impl VisitMut for Parser<'_> {
         let sort = local.init.as_ref().map_or(Sort::Unknown, |init| self.sort_of(&init.expr));
         self.bind(&mut local.pat, sort, local.init.as_ref().is_some_and(|init| init.diverge.is_some()));
         local.init.iter().for_each(|init| self.note_lenders(&local.pat, &init.expr));
+        self.note_mapped(&local.pat, None, local.init.as_ref().map(|init| &*init.expr));
     }
 
     /// Items see no locals. A constant's value may be part of an index.

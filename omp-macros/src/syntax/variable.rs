@@ -1,13 +1,30 @@
 //! What a variable's declaration says of it.
 
 use quote::ToTokens;
-use syn::{Generics, Type};
+use syn::{Expr, Generics, Path, Type, TypeGroup, TypeReference};
 
 pub struct Variable {
     pub is_mut: bool,
     pub sort: Sort,
     /// How many scopes are around its declaration.
     pub scopes: usize,
+    /// Whether it seems to be a `Mapped`, or a reference to one.
+    pub is_mapped: bool,
+}
+
+/// Whether a declaration's type, or else its value, names `Mapped`.
+pub fn is_mapped(ty: Option<&Type>, value: Option<&Expr>) -> bool {
+    let names_it = |path: &Path| path.segments.iter().any(|segment| segment.ident == "Mapped");
+    match (ty, value) {
+        (Some(Type::Reference(TypeReference { elem, .. }) | Type::Group(TypeGroup { elem, .. })), _) => {
+            is_mapped(Some(elem), None)
+        }
+        (Some(Type::Path(ty)), _) => names_it(&ty.path),
+        (None, Some(Expr::Call(call))) => {
+            matches!(&*call.func, Expr::Path(function) if names_it(&function.path))
+        }
+        _ => false,
+    }
 }
 
 /// What tokens say of a variable's type.

@@ -9,7 +9,7 @@ use super::{
     target::Launch,
     threads::{Capture, KernelSafe},
 };
-use crate::mapped::{Buf, BufMut, Mapped, Resident, Sequence};
+use crate::mapped::{Buf, BufMut, Holds, HoldsMut, IsField, Mapped, Resident, Sequence, UniqueField};
 use omp_device::{
     iter::{Copied, Space},
     number::Integer,
@@ -79,6 +79,12 @@ pub mod purpose {
         Named
         /// For [`ScopeWrite`]: several kernels use it. The host's statements must not notice that it is kept.
         Reused
+        /// Whether a variable whose fields a region names is a `Mapped`.
+        Open
+        /// Whether a value on the way to such a field has a `Deref`.
+        Through
+        /// What stands for such a field.
+        Field
         /// Whether a variable is a `&mut`, a `&` or neither.
         Reference
         /// How a `move` closure takes a variable that it only reads.
@@ -105,6 +111,12 @@ markers! {
     Memory
     /// It is seen as a slice of its elements.
     Slice
+    /// As `ByBits`, for a view that stands for a field.
+    HeldValue
+    /// As `Memory`, for a view that stands for a field or a parameter.
+    HeldMemory
+    /// A `Box`.
+    Boxed
     /// A `Vec` that a scope takes.
     Vector
     /// A `Mapped` sequence, which a scope need not borrow.
@@ -134,6 +146,10 @@ macro_rules! table {
 }
 
 table! {
+    [T, S: IsField, const N: usize] &&&&&&&Probe<Read, Mapped<[T; N], S>> => HeldMemory;
+    [T, S: IsField] &&&&&&Probe<Read, Mapped<T, S>> => HeldValue;
+    [T, S: IsField] &&&&&&Probe<Read, &Mapped<T, S>> => HeldMemory, Behind;
+    [T, S: IsField] &&&&&&Probe<Read, &mut Mapped<T, S>> => HeldMemory, Behind;
     // `Default` is how a bound can say "up to 32".
     [T: Copy, const N: usize] &&&&&&Probe<Read, [T; N]> => ByValue where [[(); N]: Default];
     [T, const N: usize] &&&&&Probe<Read, [T; N]> => ByBits where [[(); N]: Default];
@@ -154,6 +170,10 @@ table! {
     [C: Capture<Sent: KernelSafe<M>>, M] &Probe<Threads, C>, M => Vouched;
     [C] Probe<Threads, C> => Known;
 
+    [T] &&&&&Probe<Write, Mapped<Vec<T>, UniqueField<'_, Vec<T>>>> => Slice;
+    [T] &&&&&Probe<Write, &mut Mapped<Vec<T>, UniqueField<'_, Vec<T>>>> => Slice, Behind;
+    [T] &&&&Probe<Write, Mapped<T, UniqueField<'_, T>>> => HeldMemory;
+    [T] &&&&Probe<Write, &mut Mapped<T, UniqueField<'_, T>>> => HeldMemory, Behind;
     [T, const N: usize] &&&&Probe<Write, [T; N]> => Memory;
     [T, const N: usize] &&&&Probe<Write, &mut [T; N]> => Memory, Behind;
     [T, B: BufMut<T> + ?Sized] &&&Probe<Write, &mut B>, T => Slice, Behind;
@@ -172,6 +192,10 @@ table! {
     [T] &Probe<Freeze, T> => Memory;
     [T: ?Sized] Probe<Freeze, T> => Untouched;
 
+    // A field's view has no residency if its struct is plain.
+    [R, T] &&&&&&&&&Probe<ScopeWrite<R, Behind>, Mapped<Vec<T>, UniqueField<'_, Vec<T>>>> => Slice;
+    [R, T] &&&&&&&&&Probe<ScopeWrite<R, Behind>, &mut Mapped<Vec<T>, UniqueField<'_, Vec<T>>>> => Slice, Behind;
+    [R, T] &&&&&&&&&Probe<ScopeWrite<R, Behind>, Mapped<[T], UniqueField<'_, [T]>>> => Slice;
     // A reference that may be assigned stays the variable that it is, or becomes a `ScopeBorrow`, which cannot be swapped.
     [R, V: ?Sized, S] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Mapped<V, S>> => Untouched;
     [R, T: ?Sized] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &T> => Untouched;
@@ -194,6 +218,24 @@ table! {
     [F, T: Copy] &Probe<ScopeWrite<Named, F>, T> => Untouched;
     [F, T] Probe<ScopeWrite<Named, F>, T> => Memory;
     [F, T: ?Sized] Probe<ScopeWrite<Reused, F>, T> => Untouched;
+
+    [T, S] &Probe<Open, Mapped<T, S>> => Known;
+    [T, S] &Probe<Open, &Mapped<T, S>> => Known;
+    [T, S] &Probe<Open, &mut Mapped<T, S>> => Known;
+    [T: ?Sized] Probe<Open, T> => Unknown;
+
+    [T] &&Probe<Through, Box<T>> => Boxed;
+    [T: Deref] &Probe<Through, T> => Unknown;
+    [T] Probe<Through, T> => Known;
+
+    // The host computes with what is `Copy`, and finds elements and methods through a `Deref`, so those keep their types.
+    [T, const N: usize] &&&&Probe<Field, [T; N]> => Untouched where [[(); N]: Default];
+    [T, const N: usize] &&&Probe<Field, [T; N]> => Memory;
+    [T] &&&Probe<Field, Vec<T>> => Memory;
+    [T] &&&Probe<Field, Box<[T]>> => Boxed;
+    [T: Deref] &&Probe<Field, T> => Untouched;
+    [T: Copy] &Probe<Field, T> => Untouched;
+    [T] Probe<Field, T> => Memory;
 
     [T: ?Sized] &Probe<Reference, &mut T> => Memory, Behind;
     [T: ?Sized] &Probe<Reference, &T> => Shared;
@@ -223,6 +265,13 @@ table! {
     [T: ?Sized] &&Probe<Project, *mut T> => Shared;
     [T: Deref] &Probe<Project, T> => Unknown;
     [T: ?Sized] Probe<Project, T> => Known;
+}
+
+#[cfg(feature = "ndarray")]
+table! {
+    [A, D] &&&Probe<Field, ndarray::Array<A, D>> => Memory;
+    [F, A, D] &&&&&&Probe<ScopeWrite<Reused, F>, ndarray::Array<A, D>> => Memory;
+    [A, D] &&&&&&Probe<ScopeWrite<Reused, Behind>, &mut ndarray::Array<A, D>> => Memory, Behind;
 }
 
 impl<K: 'static, F: Form> As<K, F> {
@@ -279,6 +328,43 @@ impl As<ByBits> {
     }
 }
 
+impl As<HeldValue> {
+    /// Captures a field that is only read.
+    #[inline]
+    pub fn read<'a, T, S: IsField>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        view: &'a Mapped<T, S>,
+    ) -> ValueOrOriginal<'a, T> {
+        launch.held_value(item, view.__omp_held())
+    }
+}
+
+impl<F: Form> As<HeldMemory, F> {
+    /// Captures a variable that is only read.
+    #[inline]
+    pub fn read<'a, T, S: IsField>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        view: &'a Mapped<T, S>,
+    ) -> Borrowed<'a, T, F> {
+        launch.borrowed(item, view.__omp_held())
+    }
+
+    /// Captures a variable that one thread at a time writes.
+    #[inline]
+    pub fn write<'a, T>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        view: &'a mut Mapped<T, UniqueField<'_, T>>,
+    ) -> Exclusive<'a, T, F> {
+        launch.exclusive(item, view.__omp_held_mut())
+    }
+}
+
 impl As<Known> {
     /// The items of `for x in source`.
     #[inline]
@@ -303,7 +389,7 @@ impl<F: Form> As<Memory, F> {
         item: &'static Item,
         value: &'a T,
     ) -> Borrowed<'a, T, Direct> {
-        launch.borrowed(item, value)
+        launch.borrowed(item, value.__omp_held())
     }
 
     /// Captures a variable that one thread at a time writes.
@@ -314,7 +400,7 @@ impl<F: Form> As<Memory, F> {
         item: &'static Item,
         value: &'a mut T,
     ) -> Exclusive<'a, T, F> {
-        launch.exclusive(item, value)
+        launch.exclusive(item, value.__omp_held_mut())
     }
 
     /// A `move` closure borrows what it would have moved: nothing else can use that afterwards.

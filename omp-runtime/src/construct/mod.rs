@@ -3,6 +3,7 @@
 pub mod checks;
 mod clauses;
 pub mod dispatch;
+pub mod fields;
 pub mod target;
 pub mod target_data;
 pub mod threads;

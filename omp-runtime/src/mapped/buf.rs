@@ -1,13 +1,19 @@
 //! Anything that holds a slice, wherever its data is.
 
 use super::{Mapped, Sequence, Storage, StorageMut, View, ViewMut};
-use std::{rc::Rc, sync::Arc};
+use std::{
+    borrow::Cow,
+    cell::{Ref, RefMut},
+    mem::ManuallyDrop,
+    rc::Rc,
+    sync::{Arc, LazyLock, MutexGuard, RwLockReadGuard, RwLockWriteGuard},
+};
 
 /// No other crate can name it, and so none can implement [`Buf`].
 pub struct Seal;
 
-/// A slice, array, `Vec` or [`Mapped`] of `T`. A `#[target] fn` takes any of them for a `&[T]`, and so can your own
-/// helper, with no copy: `fn norm(x: &(impl Buf<f64> + ?Sized))`.
+/// A slice, array, `Vec` or [`Mapped`] of `T`, or one of std's pointers or guards to such. A `#[target] fn` takes any of
+/// them for a `&[T]`, and so can your own helper, with no copy: `fn norm(x: &(impl Buf<f64> + ?Sized))`.
 ///
 /// Your own types cannot implement it: a kernel would see one as a plain slice, and bypass its `Index`.
 #[diagnostic::on_unimplemented(
@@ -68,7 +74,27 @@ macro_rules! pointers {
         })*
     };
 }
-pointers!(&B, &mut B, Box<B>, Rc<B>, Arc<B>; mut &mut B, Box<B>);
+pointers! {
+    &B, &mut B, Box<B>, Rc<B>, Arc<B>, ManuallyDrop<B>, Ref<'_, B>, RefMut<'_, B>, MutexGuard<'_, B>,
+    RwLockReadGuard<'_, B>, RwLockWriteGuard<'_, B>;
+    mut &mut B, Box<B>, ManuallyDrop<B>, RefMut<'_, B>, MutexGuard<'_, B>, RwLockWriteGuard<'_, B>
+}
+
+impl<T, B: Buf<T> + ToOwned + ?Sized> Buf<T> for Cow<'_, B> {
+    fn __omp_seal(&self, _: Seal) {}
+    #[inline]
+    fn view(&self) -> View<'_, T> {
+        B::view(self)
+    }
+}
+
+impl<T, B: Buf<T>, F: FnOnce() -> B> Buf<T> for LazyLock<B, F> {
+    fn __omp_seal(&self, _: Seal) {}
+    #[inline]
+    fn view(&self) -> View<'_, T> {
+        B::view(self)
+    }
+}
 
 impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Buf<T> for Mapped<V, S> {
     fn __omp_seal(&self, _: Seal) {}

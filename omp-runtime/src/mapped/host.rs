@@ -41,7 +41,7 @@ impl<V: ?Sized, S: Storage> Mapped<V, S> {
     /// As `prepare`, for all of the value.
     #[inline]
     #[track_caller]
-    fn prepared(&self, access: Access) -> *mut V
+    pub(crate) fn prepared(&self, access: Access) -> *mut V
     where
         V: Pointee,
     {

@@ -1,6 +1,7 @@
 //! Data that stays on the device.
 
 mod buf;
+mod hold;
 mod host;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -16,13 +17,16 @@ pub(crate) use buf::Seal;
 pub use buf::{Buf, BufMut};
 #[doc(hidden)]
 pub use buf::{Lend, LendMut, Resident};
+pub use hold::{Holds, HoldsMut};
 #[cfg(feature = "ndarray")]
 pub use ndarray::{Keeper, Strided, StridedMut};
 pub(crate) use residency::Residency;
 #[doc(hidden)]
 pub use slices::Divisible;
 #[doc(hidden)]
-pub use storage::{Borrow, Owner, ScopeBorrow, SharedBorrow, UniqueBorrow};
+pub use storage::{
+    Borrow, IsField, Owner, ScopeBorrow, SharedBorrow, SharedField, UniqueBorrow, UniqueField,
+};
 pub use storage::{Sequence, Storage, StorageMut};
 pub use transfers::Elements;
 

@@ -1,7 +1,7 @@
 //! Views of a `Mapped` slice. Making one touches no data.
 
 use super::{Mapped, Owner, Sequence, Storage, StorageMut, View, ViewMut};
-use crate::layout::HostSlice;
+use crate::layout::{HostSlice, demand};
 use omp_device::{ownership::Position, primitives};
 use std::ops::Range;
 
@@ -25,16 +25,22 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
         super::addresses(self.elements())
     }
 
-    /// Gives an owner's buffer its entry, before views of its parts could ask for entries of their own.
+    /// Gives a whole buffer its entry, before views of its parts could ask for entries of their own.
     #[inline]
     pub(super) fn cover(&self) {
-        if S::IS_OWNER
+        if (S::IS_OWNER || S::IS_FIELD)
             && !primitives::is_gpu()
             && let Some(residency) = self.residency()
             && residency.whole().is_none()
         {
-            self.note_elements();
-            residency.cover(HostSlice::flat(self.elements()));
+            if S::IS_OWNER {
+                self.note_elements();
+                return residency.cover(HostSlice::flat(self.elements()));
+            }
+            let buffer = HostSlice::of::<{ demand::NOTHING }, T>(self.elements());
+            if !buffer.is_deep() {
+                residency.entry(buffer, false);
+            }
         }
     }
 

@@ -22,6 +22,9 @@ pub unsafe trait Storage {
     /// Whether the value is all that its residency looks after.
     #[doc(hidden)]
     const IS_OWNER: bool = false;
+    /// Whether it is an [`IsField`].
+    #[doc(hidden)]
+    const IS_FIELD: bool = false;
     /// Says that the value is a sequence, whose elements have a destructor or not.
     #[doc(hidden)]
     #[inline]
@@ -45,6 +48,19 @@ pub struct UniqueBorrow<'a, T: ?Sized>(PhantomData<&'a mut T>);
 /// swapped: the variables that they stand for would not be.
 pub struct ScopeBorrow<'a, T: ?Sized, const ID: usize>(PhantomData<&'a mut T>);
 
+/// A value, or a field of one, that a region has borrowed with `&`. Its kernels see the value's own type. The compiler
+/// knows it by its name.
+pub struct SharedField<'a, T: ?Sized>(PhantomData<&'a T>);
+
+/// As [`SharedField`], with `&mut`.
+pub struct UniqueField<'a, T: ?Sized>(PhantomData<&'a mut T>);
+
+/// Either of those.
+pub trait IsField: Storage {}
+
+impl<T: ?Sized> IsField for SharedField<'_, T> {}
+impl<T: ?Sized> IsField for UniqueField<'_, T> {}
+
 /// Storage that is only a borrow.
 pub trait Borrow: Storage {
     /// Its one value.
@@ -52,10 +68,11 @@ pub trait Borrow: Storage {
 }
 
 macro_rules! borrows {
-    ($([$($generics:tt)*] $borrow:ty: $access:ident;)*) => {$(
+    ($([$($generics:tt)*] $borrow:ty: $access:ident, $is_field:literal;)*) => {$(
         // SAFETY: the borrow keeps the data alive, and allows what `ACCESS` says.
         unsafe impl<T: ?Sized, $($generics)*> Storage for $borrow {
             const ACCESS: Access = Access::$access;
+            const IS_FIELD: bool = $is_field;
         }
         impl<T: ?Sized, $($generics)*> Borrow for $borrow {
             const NEW: Self = Self(PhantomData);
@@ -63,11 +80,15 @@ macro_rules! borrows {
     )*};
 }
 borrows! {
-    [] SharedBorrow<'_, T>: Read;
-    [] UniqueBorrow<'_, T>: Write;
-    [const ID: usize] ScopeBorrow<'_, T, ID>: Write;
+    [] SharedBorrow<'_, T>: Read, false;
+    [] UniqueBorrow<'_, T>: Write, false;
+    [const ID: usize] ScopeBorrow<'_, T, ID>: Write, false;
+    [] SharedField<'_, T>: Read, true;
+    [] UniqueField<'_, T>: Write, true;
 }
 
+// SAFETY: the region's borrow is exclusive.
+unsafe impl<T: ?Sized> StorageMut for UniqueField<'_, T> {}
 // SAFETY: the borrow is exclusive.
 unsafe impl<T: ?Sized> StorageMut for UniqueBorrow<'_, T> {}
 // SAFETY: the scope's borrow is exclusive.

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Error,
     layout::{HostSlice, Pointee, demand},
-    mapped::{Mapped, Storage, View, ViewMut},
+    mapped::{Holds, Mapped, SharedField, Storage, UniqueField, View, ViewMut},
 };
 use bytemuck::Pod;
 use omp_device::{
@@ -92,14 +92,32 @@ impl<'a> Launch<'a> {
     /// Any value that the kernel reads from its argument.
     #[inline]
     pub fn value_or_original<T>(&mut self, item: &'static Item, value: &'a T) -> ValueOrOriginal<'a, T> {
-        let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(ptr::from_ref(value).cast_mut()));
+        self.held_value(item, value.__omp_held())
+    }
+
+    /// As `value_or_original`, for a value that may lie in a `Mapped`.
+    #[inline]
+    pub fn held_value<T>(
+        &mut self,
+        item: &'static Item,
+        view: Mapped<T, SharedField<'a, T>>,
+    ) -> ValueOrOriginal<'a, T> {
+        let (value, residency) = (view.raw().0, view.residency());
+        let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(value));
+        if let Some(residency) = residency.filter(|_| !block.is_deep()) {
+            let need = (self.site, Some("it goes into a kernel's argument"));
+            // SAFETY: the view is a borrow for `'a`.
+            self.attempt(|_| Ok(unsafe { residency.use_on_host(&[block], Access::Read, need) }?));
+        }
         // SAFETY: any bytes are a `MaybeUninit`, and the copy is never dropped.
-        let mut bits = unsafe { ptr::from_ref(value).cast::<MaybeUninit<T>>().read() };
+        let mut bits = unsafe { value.cast::<MaybeUninit<T>>().read() };
         if block.is_deep() {
             item.log(Access::Read, size_of::<T>());
             let argument = Some(bits.as_mut_ptr().expose_provenance());
             // SAFETY: the value is borrowed for `'a`, and `bits` is its copy.
-            self.attempt(|launch| unsafe { launch.place_graph(item, block, None, Access::Read, argument) });
+            self.attempt(|launch| unsafe {
+                launch.place_graph(item, block, residency, Access::Read, argument)
+            });
         } else {
             item.log_as("firstprivate", size_of::<T>());
         }
@@ -107,8 +125,8 @@ impl<'a> Launch<'a> {
             self.use_in_place();
         }
         // SAFETY: its pointers now lead to the device's copies, or the device can follow them as they are, or the kernel
-        // will not run.
-        ValueOrOriginal(unsafe { Value::new(bits) }, block.is_opaque.then_some(value))
+        // will not run. An opaque value has no views, and so is current.
+        unsafe { ValueOrOriginal(Value::new(bits), block.is_opaque.then(|| &*value)) }
     }
 
     /// A variable in `is_device_ptr`. Nothing tracks what it points to, so the region must be over when it returns.
@@ -117,10 +135,25 @@ impl<'a> Launch<'a> {
         DevicePointer(pointer)
     }
 
-    /// A value that is too large for the argument.
-    pub fn borrowed<T>(&mut self, item: &'static Item, value: &'a T) -> Borrowed<'a, T, Direct> {
+    /// The device's address of a value.
+    fn one<T, S: Storage + 'a>(&mut self, item: &'static Item, view: Mapped<T, S>) -> *mut T {
+        let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(view.raw().0));
+        // Only the whole value can say what an opaque one points to.
+        if block.is_opaque {
+            view.prepared(S::ACCESS);
+        }
+        // SAFETY: the view is a borrow for `'a`, of that kind.
+        unsafe { self.place(item, block, view.residency(), S::ACCESS) as *mut T }
+    }
+
+    /// A value that the kernel reads from memory.
+    pub fn borrowed<T, F: Form>(
+        &mut self,
+        item: &'static Item,
+        view: Mapped<T, SharedField<'a, T>>,
+    ) -> Borrowed<'a, T, F> {
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Borrowed::new(self.whole(item, View::from(std::slice::from_ref(value))).cast()) }
+        unsafe { Borrowed::new(self.one(item, view)) }
     }
 
     /// A slice that the kernel reads.
@@ -130,9 +163,13 @@ impl<'a> Launch<'a> {
     }
 
     /// A value that one thread at a time writes.
-    pub fn exclusive<T, F: Form>(&mut self, item: &'static Item, value: &'a mut T) -> Exclusive<'a, T, F> {
+    pub fn exclusive<T, F: Form>(
+        &mut self,
+        item: &'static Item,
+        view: Mapped<T, UniqueField<'a, T>>,
+    ) -> Exclusive<'a, T, F> {
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Exclusive::new(self.whole(item, ViewMut::from(std::slice::from_mut(value))).cast()) }
+        unsafe { Exclusive::new(self.one(item, view)) }
     }
 
     /// A slice that one thread at a time writes.
