@@ -1,4 +1,4 @@
-//! The one kernel of this package's tests. It is generic, so each test instantiates it downstream.
+//! The kernels of this package's tests. They are generic, so each test instantiates them downstream.
 
 use omp::prelude::*;
 
@@ -28,4 +28,13 @@ pub fn try_apply<I: Pod + Sync, O: Pod + Send + Sync>(
 #[track_caller]
 pub fn apply<I: Pod + Sync, O: Pod + Send + Sync>(f: impl Fn(I) -> O + Copy + Sync, inputs: &[I]) -> Vec<O> {
     try_apply(f, inputs).unwrap()
+}
+
+/// Calls `f` on each element, on the default device.
+#[omp::target]
+pub fn for_each<T: Send>(elements: &mut [T], f: impl Fn(&mut T) + Sync) {
+    #[teams_distribute_parallel_for]
+    for element in elements {
+        f(element);
+    }
 }

@@ -10,6 +10,7 @@ mod panics;
 mod printing;
 #[cfg(target_arch = "x86_64")]
 mod sse;
+mod types;
 
 use omp_device::primitives::is_gpu;
 use rust_on_device::apply;
