@@ -98,10 +98,21 @@ impl<'a> Describer<'a> {
             (Some("omp_runtime"), Some("Mapped")) => self.mapped(ty)?,
             (Some("omp_runtime"), Some("HostOnly")) => self.host_only(ty),
             (Some("ndarray"), Some("ArrayBase")) => return self.ndarray(ty),
-            _ if matches!(ty.kind(), Kind::Enum) => return self.variants(ty),
-            _ => return self.fields(ty).map_err(|refusal| refusal.within(ty, &path)),
+            (Some("ndarray"), Some("Lanes" | "LanesMut")) => self.lanes(ty)?,
+            // Its other types, such as `Windows`, hold a view that covers less than they reach.
+            (Some("ndarray"), Some(name)) if name != "Zip" && !self.sum(ty)?.iter().all(is_owned) => {
+                return Err(Refusal::new(Cause::Ndarray, ty));
+            }
+            _ => return self.sum(ty),
         };
         Ok(vec![Part::Pointer(pointer)])
+    }
+
+    fn sum(&mut self, ty: &Type) -> Result<Vec<Part>, Refusal> {
+        match ty.kind() {
+            Kind::Enum => self.variants(ty),
+            _ => self.fields(ty).map_err(|refusal| refusal.within(ty, &ty.path())),
+        }
     }
 
     fn fields(&mut self, ty: &Type) -> Result<Vec<Part>, Refusal> {
@@ -233,6 +244,26 @@ impl<'a> Describer<'a> {
         let axis = |at| Axis { length: lengths.offset + at, stride: strides.offset + at };
         let axes = (0..lengths.size()).step_by(WORD).map(axis).collect();
         Ok(vec![Part::Pointer(Pointer { axes, ..Pointer::new(first.offset, kind, target) })])
+    }
+
+    /// An array's rows or columns: a view of their first elements, and one more axis.
+    fn lanes(&mut self, ty: &Type) -> Result<Pointer, Refusal> {
+        let Some(Part::Pointer(mut view)) = self.ndarray(&expected(ty.at("base"), ty)?)?.pop() else {
+            return expected(None, ty);
+        };
+        view.axes.push(Axis { length: word(ty, "inner_len")?, stride: word(ty, "inner_stride")? });
+        Ok(view)
+    }
+}
+
+/// Whether all the pointers in a part own their targets.
+fn is_owned(part: &Part) -> bool {
+    match part {
+        Part::Pointer(pointer) => pointer.kind == PointerKind::Owning,
+        Part::Array(array) => array.parts.iter().all(is_owned),
+        Part::Enum(choice) => {
+            choice.variants.iter().flat_map(|it| &it.parts).chain(&choice.otherwise).all(is_owned)
+        }
     }
 }
 

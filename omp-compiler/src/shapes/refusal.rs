@@ -15,7 +15,7 @@ pub enum Cause {
     Union,
     /// A pointer to a struct that ends in a slice.
     Unsized,
-    /// An array of ndarray's that is neither owned nor a simple view.
+    /// A type of ndarray's whose elements cannot be told from its fields.
     Ndarray,
     /// A region's value or a reduction's holds pointers.
     NotFlat,
@@ -89,8 +89,8 @@ impl Cause {
                 "pass the slice or `str` in it, such as the result of `as_bytes` or `to_str`",
             ),
             Cause::Ndarray => (
-                "is neither an owned array, nor a view with a fixed number of axes and elements free of pointers",
-                "pass `a.view()`, after `into_dimensionality` if it is dynamic; or `a.to_owned()`",
+                "is neither an owned array, nor a view or its lanes with a fixed number of axes and elements free of pointers",
+                "pass `a.view()`, after `into_dimensionality` if it is dynamic, or `a.to_owned()`; take windows and chunks in the kernel",
             ),
             Cause::NotFlat => (
                 "holds pointers, which would lead into the device's memory",

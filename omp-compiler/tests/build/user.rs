@@ -64,7 +64,13 @@ fn assert_errors(project: &Project, snapshot: &str) -> String {
 
 #[test]
 fn what_cannot_map_is_an_error_with_the_way_to_it() {
-    assert_errors(&using_omp("unmappable", include_str!("fixture/unmappable.rs")), "unmappable.stderr");
+    let project = using_omp("unmappable", include_str!("fixture/unmappable.rs"));
+    project.edit(
+        "Cargo.toml",
+        "[dependencies]",
+        "[dependencies]\nndarray = { version = \"0.17\", default-features = false }",
+    );
+    assert_errors(&project, "unmappable.stderr");
 }
 
 /// The snapshot quotes std's internals, so a new toolchain may change it.

@@ -50,3 +50,12 @@ fn a_mapped_array_stays_on_the_device() {
     });
     assert_eq!(moving(0, 12, || a.column(3).to_vec()), [4, 104, 204]);
 }
+
+#[test]
+fn lanes_reach_along_their_own_axis_too() {
+    let (whole, mut sums) = (numbered(5, 6), [0; 3]);
+    let part = whole.slice(s![..3, ..;-2]);
+    let rows = part.rows();
+    apply(&mut sums, |i, sum| *sum = rows.clone().into_iter().nth(i).unwrap().fold(0, |sum, x| sum + x));
+    assert_eq!(sums, [9, 309, 609]);
+}
