@@ -69,6 +69,10 @@ impl Link {
         Link { holder: 0, pointer: &ROOT, target }
     }
 
+    pub(crate) fn is_root(self) -> bool {
+        self.holder == 0
+    }
+
     /// # Safety
     /// A valid value at `holder` has this pointer.
     #[inline]
@@ -103,6 +107,7 @@ impl Link {
     ///
     /// # Safety
     /// The target is on the host, and valid.
+    #[inline]
     pub(super) unsafe fn kind(self) -> PointerKind {
         use std::sync::atomic::{AtomicUsize, Ordering};
         if self.pointer.kind != PointerKind::Counted {
@@ -118,6 +123,7 @@ impl Link {
     ///
     /// # Safety
     /// The holder is valid.
+    #[inline]
     pub(super) unsafe fn residency(self) -> Option<NonNull<()>> {
         // SAFETY: the offset is that of a word of the holder, which the caller keeps valid.
         NonNull::new(unsafe { word(self.holder + self.pointer.residency?) } as *mut ())
@@ -127,6 +133,7 @@ impl Link {
     ///
     /// # Safety
     /// `copy` is writable, and holds the holder's bytes.
+    #[inline]
     pub(crate) unsafe fn attach(self, copy: usize, target: usize) {
         // SAFETY: the offsets are those of words of the holder, and so of its copy.
         unsafe {
@@ -144,6 +151,7 @@ impl Link {
     ///
     /// # Safety
     /// The holder is valid, and `copy` is writable and has this pointer, which leads to `target`.
+    #[inline]
     pub(crate) unsafe fn detach(self, copy: usize, target: usize) {
         // SAFETY: the offsets are those of words of both the holder and its copy.
         unsafe {
@@ -156,6 +164,7 @@ impl Link {
 
     /// # Safety
     /// `copy` is writable, and has this pointer.
+    #[inline]
     unsafe fn shift(self, copy: usize, distance: usize) {
         for at in [Some(self.pointer.offset), self.pointer.interior].into_iter().flatten() {
             // SAFETY: the offset is that of a word of the copy, which the caller lets this write.

@@ -13,7 +13,7 @@ pub use host_only::HostOnly;
 pub(crate) use link::Link;
 pub(crate) use omp_abi::shape::{PointerKind, demand};
 pub(crate) use strides::Strides;
-pub(crate) use walk::{Node, Reach, Run, runs, walk};
+pub(crate) use walk::{Node, Reach, walk};
 
 use omp_abi::shape::{Shape, Shapes};
 use omp_device::markers;

@@ -8,9 +8,12 @@ use std::{
     ptr::{self, NonNull},
 };
 
-/// The target of one pointer.
+/// The target of one pointer; or of several in a row whose pointer-free targets adjoin, such as the rows of one array.
 pub(crate) struct Node {
+    /// The first pointer, with all their elements for its target.
     pub(crate) link: Link,
+    /// How many pointers it is for.
+    pub(crate) pointers: usize,
     /// What the way to it allows.
     pub(crate) access: Access,
     /// That of the last `Mapped` on the way.
@@ -30,6 +33,36 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn block(&self) -> HostSlice {
         self.link.target
+    }
+
+    /// Whether it is pointer-free data that no other node stands for.
+    pub(crate) fn is_buffer(&self) -> bool {
+        !self.block().is_deep() && self.block().bytes() != 0 && self.twin.is_none()
+    }
+
+    /// Takes in the target of the next pointer, if that starts in its own or where its own ends.
+    #[inline]
+    fn absorb(&mut self, next: &Node) -> bool {
+        let (block, other) = (self.block(), next.block());
+        let offset = other.address.wrapping_sub(block.address);
+        // What owns its bytes can free them alone, so it stays apart.
+        let is_reference = |node: &Node| {
+            matches!(node.link.pointer.kind, PointerKind::Shared | PointerKind::Unique) && !node.has_gaps
+        };
+        let can_join = offset <= block.bytes()
+            && ptr::eq(other.shape, block.shape)
+            && self.is_buffer()
+            && (offset == block.bytes() || offset.is_multiple_of(block.shape.size))
+            && (self.access, self.residency, self.is_lent) == (next.access, next.residency, next.is_lent)
+            && ptr::eq(self.name, next.name)
+            && is_reference(self)
+            && is_reference(next);
+        if can_join {
+            let before = if offset == block.bytes() { block.count } else { offset / block.shape.size };
+            self.link.target.count = block.count.max(before + other.count);
+            self.pointers += 1;
+        }
+        can_join
     }
 }
 
@@ -54,6 +87,7 @@ pub(crate) unsafe fn walk(
     let link = Link::root(root);
     nodes.push(Node {
         link,
+        pointers: 1,
         access,
         residency,
         is_lent: false,
@@ -71,20 +105,26 @@ pub(crate) unsafe fn walk(
             if own.is_some() && reach == Reach::Own {
                 return;
             }
-            let (target, index) = (link.target, nodes.len());
-            let key = (target.address, target.count, ptr::from_ref(target.shape));
-            let is_shared = kind == PointerKind::Shared;
-            let twin = (is_shared && target.bytes() != 0).then(|| *shared.entry(key).or_insert(index));
-            nodes.push(Node {
+            let (target, index, is_shared) = (link.target, nodes.len(), kind == PointerKind::Shared);
+            let mut node = Node {
                 link,
+                pointers: 1,
                 access: if is_shared { Access::Read } else { access },
                 residency: own.or(residency),
                 is_lent: own.is_none() && (is_lent || kind != PointerKind::Owning),
                 has_gaps: strides.is_some_and(|strides| strides.has_gaps(target)),
                 name: if link.pointer.name.is_empty() { name } else { &link.pointer.name },
                 children: 0..0,
-                twin: twin.filter(|&twin| twin != index),
-            });
+                twin: None,
+            };
+            if nodes[first..].last_mut().is_some_and(|last| last.absorb(&node)) {
+                return;
+            }
+            if is_shared && target.bytes() != 0 {
+                let key = (target.address, target.count, ptr::from_ref(target.shape));
+                node.twin = Some(*shared.entry(key).or_insert(index)).filter(|&twin| twin != index);
+            }
+            nodes.push(node);
         };
         if twin.is_none() {
             // SAFETY: the block is reachable from `root`, and so is borrowed with it.
@@ -93,42 +133,4 @@ pub(crate) unsafe fn walk(
         nodes[next].children = first..nodes.len();
         next += 1;
     }
-}
-
-/// Neighbouring nodes without pointers that can be treated as one, such as the rows of one array.
-pub(crate) struct Run<'a> {
-    pub(crate) indices: Range<usize>,
-    /// All share what this says, apart from its link.
-    pub(crate) first: &'a Node,
-    /// All their elements. It has bytes.
-    pub(crate) block: HostSlice,
-}
-
-/// The pointer-free data among `nodes`.
-pub(crate) fn runs(nodes: &[Node]) -> impl Iterator<Item = Run<'_>> {
-    let is_data = |node: &Node| !node.block().is_deep() && node.twin.is_none();
-    // What owns its bytes can free them alone, so it stays apart.
-    let can_join = |node: &Node| {
-        matches!(node.link.pointer.kind, PointerKind::Shared | PointerKind::Unique) && !node.has_gaps
-    };
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let start =
-            next + nodes[next..].iter().position(|node| is_data(node) && node.block().bytes() != 0)?;
-        let (first, mut block) = (&nodes[start], nodes[start].block());
-        next = start + 1;
-        while let Some(node) = nodes.get(next)
-            && node.block().address == block.addresses().end
-            && ptr::eq(node.block().shape, block.shape)
-            && (node.access, node.residency, node.is_lent, node.name)
-                == (first.access, first.residency, first.is_lent, first.name)
-            && is_data(node)
-            && can_join(node)
-            && can_join(first)
-        {
-            block.count += node.block().count;
-            next += 1;
-        }
-        Some(Run { indices: start..next, first, block })
-    })
 }

@@ -3,7 +3,7 @@
 use super::Buf;
 use crate::{
     device::{Device, Failure},
-    layout::{HostSlice, Reach, demand, runs, walk},
+    layout::{HostSlice, Reach, demand, walk},
     mapping::EntryRef,
 };
 use omp_device::ownership::Access;
@@ -15,7 +15,7 @@ impl Device {
         let (root, mut nodes) = (HostSlice::of::<{ demand::MAPS }, T>(data.view().raw().0), Vec::new());
         // SAFETY: `data` is borrowed until this returns.
         unsafe { walk((root, None), Access::Read, Reach::All, &mut nodes) };
-        let mut leaves = runs(&nodes).map(|run| run.block.addresses());
+        let mut leaves = nodes.iter().filter(|node| node.is_buffer()).map(|node| node.block().addresses());
         self.is_host()
             || leaves
                 .all(|leaf| self.table().containing(&leaf).iter().any(|entry| entry.is_valid(self, &leaf)))

@@ -5,7 +5,7 @@
 
 use crate::{
     device::{Device, Failure},
-    layout::{HostSlice, Node, PointerKind, Reach, Run, runs, walk},
+    layout::{HostSlice, Node, PointerKind, Reach, walk},
     lock,
     mapping::{Entry, EntryKind, EntryOrigin, EntryRef, Label, Need, Registration},
     plugin::Fault,
@@ -261,8 +261,8 @@ impl Residency {
             nodes.clear();
             // SAFETY: the caller has borrowed the piece.
             unsafe { walk((piece, self.erased()), Access::Write, Reach::Own, &mut nodes) };
-            for Run { first, block, .. } in runs(&nodes).filter(|run| !run.first.has_gaps) {
-                visit(block, slice::from_ref(&block.addresses()), Some(first))?;
+            for node in nodes.iter().filter(|node| node.is_buffer() && !node.has_gaps) {
+                visit(node.block(), slice::from_ref(&node.block().addresses()), Some(node))?;
             }
         }
         Ok(())

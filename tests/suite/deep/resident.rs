@@ -289,3 +289,98 @@ fn borrowed_rows_are_one_copy_and_are_never_stale() {
     all[0] = 5;
     assert_eq!((&all[..6], total(&all)), (&[5, 3, 0, 0, 0, 11][..], 3013));
 }
+
+#[derive(Clone, Copy)]
+struct Tally {
+    sum: i32,
+    hits: u32,
+    last: Option<usize>,
+    bins: [u32; 64],
+}
+
+const BLANK: Tally = Tally { sum: 0, hits: 0, last: None, bins: [0; 64] };
+
+#[derive(Map)]
+enum Rule<T> {
+    Add(T),
+    Lookup(Vec<T>),
+}
+
+#[offload]
+impl Tally {
+    #[target(fallible, nowait)]
+    fn absorb(&mut self, other: &Self) {
+        *self = Tally { sum: self.sum + other.sum, ..*other };
+    }
+}
+
+#[target]
+#[expect(clippy::ptr_arg, reason = "such parameters are widened too")]
+fn tally<T: Pod + Into<i32>>(
+    tally: &mut Tally,
+    x: &mut Vec<i32>,
+    rule: &Rule<T>,
+    name: &String,
+    by: &Option<i32>,
+) {
+    #[teams_distribute_parallel_for(reduction(+: tally.sum))]
+    for i in 0..x.len() {
+        x[i] += match rule {
+            Rule::Add(value) => (*value).into() + by.unwrap_or(0),
+            Rule::Lookup(table) => table[i % name.len()].into(),
+        };
+        tally.sum += x[i];
+        #[atomic]
+        tally.hits += 1;
+        #[atomic]
+        tally.bins[i % 64] += 1;
+        #[critical(tally.last)]
+        {
+            tally.last = tally.last.max(Some(i));
+        }
+    }
+    x.push(tally.sum);
+}
+
+#[target]
+fn reset(tally: &mut Tally) -> i32 {
+    let new = Tally { sum: 1, ..*tally };
+    std::mem::replace(tally, new).sum
+}
+
+#[test]
+fn every_kind_of_use_reaches_a_mapped_parameter() {
+    let (mut mapped, mut x) = (Mapped::new(BLANK), Mapped::new(vec![1; N]));
+    tally(
+        &mut mapped,
+        &mut x,
+        &Mapped::new(Rule::Lookup(vec![1_u8, 3])),
+        &Mapped::new(String::from("ab")),
+        &None,
+    );
+    assert_eq!(reset(&mut mapped), 300);
+    tally(&mut mapped, &mut x, &Rule::Add(1_i16), &String::new(), &Some(1));
+    let mut both = Tally { sum: 5, ..BLANK };
+    both.absorb(&mapped).unwrap();
+    assert_eq!((both.sum, both.hits, both.last, both.bins[36]), (5 + 1 + 600 + 202, 201, Some(N), 3));
+    assert_eq!((x.len(), x[N], x[N + 1]), (N + 2, 302, 803));
+}
+
+#[test]
+#[offload]
+fn a_kernel_may_write_an_arc_just_if_it_is_alone() {
+    let first = Arc::new(1);
+    let mut both = Mapped::new([first.clone(), Arc::new(1)]);
+    let raise = |both: &mut [Arc<i32>]| both.iter_mut().filter_map(Arc::get_mut).for_each(|it| *it += 1);
+    #[target]
+    {
+        raise(&mut both[..]);
+    }
+    drop(first);
+    let second = both[1].clone();
+    #[target]
+    {
+        raise(&mut both[..]);
+    }
+    assert_eq!((both.into_inner().map(|it| (*it, Arc::strong_count(&it))), *second), ([(2, 1), (2, 2)], 2));
+}

@@ -13,12 +13,12 @@ use crate::{
     Error, ErrorKind,
     device::{Cause, Failure, Stream},
     diagnostics::log::{self, Info},
-    layout::{HostSlice, Link, Node, Reach, Run, runs, walk},
+    layout::{HostSlice, Link, Node, PointerKind, Reach, walk},
     mapped::Residency,
     mapping::{Label, Mapping},
     plugin::Address,
 };
-use omp_abi::Site;
+use omp_abi::{Site, shape::Pointer};
 use omp_device::ownership::Access;
 use std::{
     alloc::Layout,
@@ -33,6 +33,9 @@ const MAX_PACKED_LEAF: usize = 64 << 10;
 /// The most host memory that a thread keeps from one graph for its next.
 const MAX_SPARE_BYTES: usize = 32 << 20;
 
+/// A pointer as a kernel has it: where its holder lies in its block, which of the holder's it is, and its address and length.
+type Given = (usize, *const Pointer, Address, usize);
+
 /// A graph's host memory.
 #[derive(Default)]
 struct Memory {
@@ -40,6 +43,8 @@ struct Memory {
     nodes: Vec<Node>,
     /// One for each node.
     locations: Vec<Location>,
+    /// What the kernel is given of the pointers in the nodes that it may write.
+    given: Vec<Given>,
     /// Has room for the pack.
     staging: Vec<MaybeUninit<u8>>,
 }
@@ -85,61 +90,27 @@ impl Launch<'_> {
         let device = self.region.device;
         let memory = SPARE.try_with(Cell::take).unwrap_or_default();
         let mut graph = Graph { item, memory, pack: None, layout: Layout::new::<()>(), data_bytes: 0 };
-        let Graph { memory: Memory { nodes, locations, staging }, layout, data_bytes, .. } = &mut graph;
+        let Graph { memory: Memory { nodes, locations, staging, .. }, layout, data_bytes, .. } = &mut graph;
         // SAFETY: the caller has borrowed the root.
         unsafe { walk((root, residency.and_then(Residency::erased)), access, Reach::All, nodes) };
-        locations.extend(nodes.iter().map(|node| Location::Outside(node.block().address)));
         let mut pack = |block: HostSlice| {
             let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
             *layout = grown;
-            offset
+            Location::Packed(offset)
         };
-
-        for Run { indices, first, block } in runs(nodes) {
-            let name = if first.name.is_empty() { item.name } else { first.name };
-            if !first.name.is_empty() {
-                log::info!(Info::Arguments, "    it captures {name}, {} bytes", block.bytes());
-            }
-            let (access, residency) = (first.access, first.residency());
-            let used = Use { item, name, block, access, residency, is_lent: first.is_lent };
-            // SAFETY: the block is borrowed with the root, but for any gaps, and the walk has found its residency.
-            let found = unsafe {
-                match first.link.strides().filter(|_| first.has_gaps) {
-                    Some(strides) => Some(self.place_with_gaps(used, strides)?),
-                    None => self.find(used)?,
+        for node in nodes.iter() {
+            let (block, is_root) = (node.block(), locations.is_empty());
+            // SAFETY: the node is borrowed with the root.
+            locations.push(match unsafe { (node.twin, self.place_node(item, node, access)?) } {
+                (Some(twin), _) => locations[twin],
+                (_, Some(address)) => Location::Outside(address),
+                _ if let Some(argument) = argument.filter(|_| is_root) => Location::Argument(argument),
+                _ => {
+                    *data_bytes += if block.is_deep() { 0 } else { block.bytes() };
+                    pack(block)
                 }
-            };
-            let (location, start): (fn(_) -> _, _) = match found {
-                Some(address) => (Location::Outside, address),
-                None if block.bytes() > MAX_PACKED_LEAF => (Location::Outside, self.place_temporary(used)?),
-                None => {
-                    *data_bytes += block.bytes();
-                    (Location::Packed, pack(block))
-                }
-            };
-            indices.for_each(|n| locations[n] = location(start + (nodes[n].block().address - block.address)));
+            });
         }
-        for (n, node) in nodes.iter().enumerate() {
-            let block = node.block();
-            if let Some(twin) = node.twin {
-                locations[n] = locations[twin];
-            } else if !block.is_deep() || block.bytes() == 0 {
-                continue;
-            } else if !device.is_host() {
-                locations[n] = argument
-                    .filter(|_| n == 0)
-                    .map_or_else(|| Location::Packed(pack(block)), Location::Argument);
-            } else if let Some(residency) =
-                node.residency().filter(|_| n == 0 || node.link.pointer.residency.is_some())
-            {
-                // A kernel on the host may dereference the `Mapped` itself, on many threads.
-                // SAFETY: the block is borrowed with the root, and the walk has found its residency.
-                unsafe {
-                    residency.use_on_host(&[block], node.access, (self.site, Some("a region uses it")))
-                }?;
-            }
-        }
-
         if item.present && *data_bytes != 0 {
             return Err(item.absent(device).into());
         }
@@ -153,14 +124,68 @@ impl Launch<'_> {
         self.graphs.push(graph);
         Ok(address)
     }
+
+    /// Where the kernel finds a node, unless that is to be in the pack. `root_access` is the variable's.
+    ///
+    /// # Safety
+    /// The node's block is borrowed until the launch ends, but for any gaps.
+    unsafe fn place_node(
+        &mut self,
+        item: &'static Item,
+        node: &Node,
+        root_access: Access,
+    ) -> Result<Option<Address>, LaunchError> {
+        let (block, access, residency) = (node.block(), node.access, node.residency());
+        let use_on_host = |block, access| {
+            // SAFETY: the caller has borrowed the node, and the walk has found its residency.
+            residency.map_or(Ok(()), |it| unsafe {
+                it.use_on_host(&[block], access, (self.site, Some("a region uses it")))
+            })
+        };
+        if block.bytes() == 0 || node.twin.is_some() {
+            return Ok(Some(block.address));
+        }
+        if block.is_deep() {
+            let is_host = self.region.device.is_host();
+            // A kernel on the host may dereference the `Mapped` itself, on many threads.
+            if is_host && (node.link.is_root() || node.link.pointer.residency.is_some()) {
+                use_on_host(block, access)?;
+            }
+            return Ok(is_host.then_some(block.address));
+        }
+        // `Arc::get_mut` goes by the counts, which the host can change through `&`. So they are sent again.
+        if node.link.pointer.kind == PointerKind::Counted && root_access == Access::Write {
+            let counts = ptr::slice_from_raw_parts(block.address as *const u8, block.shape.header);
+            use_on_host(HostSlice::flat(counts), Access::Write)?;
+        }
+
+        if !node.name.is_empty() {
+            log::info!(Info::Arguments, "    it captures {}, {} bytes", node.name, block.bytes());
+        }
+        let name = if node.name.is_empty() { item.name } else { node.name };
+        let used = Use { item, name, block, access, residency, is_lent: node.is_lent };
+        // SAFETY: the caller has borrowed the block but for any gaps, and the walk has found its residency.
+        unsafe {
+            if let Some(strides) = node.link.strides().filter(|_| node.has_gaps) {
+                return self.place_with_gaps(used, strides).map(Some);
+            }
+            match self.find(used)? {
+                None if block.bytes() > MAX_PACKED_LEAF => self.place_temporary(used).map(Some),
+                found => Ok(found),
+            }
+        }
+    }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        let Memory { nodes, locations, staging } = &mut self.memory;
-        if nodes.capacity() * size_of::<(Node, Location)>() + staging.capacity() <= MAX_SPARE_BYTES {
+        let Memory { nodes, locations, given, staging } = &mut self.memory;
+        let records =
+            nodes.capacity() * size_of::<(Node, Location)>() + given.capacity() * size_of::<Given>();
+        if records + staging.capacity() <= MAX_SPARE_BYTES {
             nodes.clear();
             locations.clear();
+            given.clear();
             _ = SPARE.try_with(|slot| slot.set(mem::take(&mut self.memory)));
         }
     }
@@ -181,9 +206,22 @@ impl Graph {
         self.memory.staging.as_ptr().expose_provenance().next_multiple_of(self.layout.align()) + offset
     }
 
-    /// The pointers in `node`, each with the address that the kernel is given for it.
-    fn links(&self, node: &Node) -> impl Iterator<Item = (Link, Address)> {
-        node.children.clone().map(|child| (self.memory.nodes[child].link, self.address(child)))
+    /// Calls `visit` with each pointer in `node`, how far into the node its holder lies, and where the kernel finds its target.
+    ///
+    /// # Safety
+    /// The node is borrowed, and its pointers on the host are still those that the walk found.
+    unsafe fn for_each_link(&self, node: &Node, mut visit: impl FnMut(Link, usize, Address)) {
+        let children = node.children.clone().map(|n| (&self.memory.nodes[n], self.address(n)));
+        let mut distances = children.flat_map(|(child, address)| {
+            std::iter::repeat_n(address.wrapping_sub(child.block().address), child.pointers)
+        });
+        // SAFETY: the caller keeps the node borrowed.
+        unsafe {
+            node.block().for_each_link(&mut |link| {
+                let distance = distances.next().expect("the walk has found this pointer");
+                visit(link, link.holder - node.block().address, link.target.address.wrapping_add(distance));
+            })
+        }
     }
 
     /// The nodes, each with the host's address for its copy, if the pack or the argument has one.
@@ -201,20 +239,30 @@ impl Graph {
         self.copies().filter(|(node, _)| node.access == Access::Write)
     }
 
-    /// Fills the staging, and gives every copied pointer its device address.
+    /// Fills the staging, gives every copied pointer its device address, and notes those that the kernel could change.
     ///
     /// # Safety
     /// Every node is still borrowed, and a root that is in the argument may be written there.
     unsafe fn attach(&mut self) {
-        for (node, copy) in self.copies() {
-            let (block, Some(copy)) = (node.block(), copy) else { continue };
+        let mut given = mem::take(&mut self.memory.given);
+        for (node, copy) in
+            self.copies().filter(|(node, copy)| copy.is_some() || node.access == Access::Write)
+        {
+            let block = node.block();
             // SAFETY: the node is borrowed, and its copy has room for it. Each holder lies in the node.
             unsafe {
-                ptr::copy_nonoverlapping(block.address as *const u8, copy as *mut u8, block.bytes());
-                self.links(node)
-                    .for_each(|(link, target)| link.attach(copy + (link.holder - block.address), target));
+                copy.inspect(|&copy| {
+                    ptr::copy_nonoverlapping(block.address as *const u8, copy as *mut u8, block.bytes())
+                });
+                self.for_each_link(node, |link, offset, target| {
+                    copy.inspect(|copy| link.attach(copy + offset, target));
+                    if node.access == Access::Write {
+                        given.push((offset, link.pointer, target, link.target.count));
+                    }
+                });
             }
         }
+        self.memory.given = given;
     }
 
     /// The nodes in its pack.
@@ -262,16 +310,15 @@ impl Graph {
 
     /// Checks that the kernel, which is over, left every pointer and length as it was.
     pub(super) fn verify(&self, kernel: impl std::fmt::Display) -> Result<(), Error> {
-        let describe = |link: Link, block: usize, target: Address| {
-            let offset = link.holder - block + link.pointer.offset;
-            (offset, link.pointer.kind, link.pointer.target, target, link.target.count)
-        };
+        let mut given = self.memory.given.iter().copied();
         let has_changed = |&(node, copy): &(&Node, Option<usize>)| {
-            let (block, mut is_same) = (node.block(), true);
-            let result = HostSlice { address: copy.unwrap_or(block.address), ..block };
-            let mut before = self.links(node).map(|(link, target)| describe(link, block.address, target));
-            let mut compare =
-                |link| is_same &= before.next() == Some(describe(link, result.address, link.target.address));
+            let result = HostSlice { address: copy.unwrap_or(node.block().address), ..node.block() };
+            let count = self.memory.nodes[node.children.clone()].iter().map(|child| child.pointers).sum();
+            let (mut before, mut is_same) = (given.by_ref().take(count), true);
+            let mut compare = |Link { holder, pointer, target }| {
+                is_same &=
+                    before.next() == Some((holder - result.address, pointer, target.address, target.count));
+            };
             // SAFETY: the kernel left valid values, and the node's parent is unchanged.
             unsafe { result.for_each_link(&mut compare) };
             !is_same || before.next().is_some()
@@ -301,8 +348,7 @@ impl Graph {
             // SAFETY: the node is borrowed with `&mut`. With the host's own pointers put back, the kernel's bytes are a
             // valid value on the host.
             unsafe {
-                self.links(node)
-                    .for_each(|(link, target)| link.detach(copy + (link.holder - block.address), target));
+                self.for_each_link(node, |link, offset, target| link.detach(copy + offset, target));
                 ptr::copy_nonoverlapping(copy as *const u8, block.address as *mut u8, block.bytes());
             }
         }

@@ -4,7 +4,7 @@ use super::{MapClause, Start};
 use crate::{
     Error,
     construct::{Clause, Region},
-    layout::{HostSlice, Reach, Run, runs, walk},
+    layout::{HostSlice, Node, Reach, walk},
     mapped::Residency,
     mapping::{EntryKind, EntryRef},
 };
@@ -44,17 +44,17 @@ impl ScopeRefs {
         let (own, mut nodes) = (residency.map(|(residency, _)| residency.cast()), Vec::new());
         // SAFETY: the caller keeps `root` borrowed.
         unsafe { walk((root, own), access, Reach::All, &mut nodes) };
-        for run in runs(&nodes).filter(|run| !run.first.has_gaps) {
+        for node in nodes.iter().filter(|node| node.is_buffer() && !node.has_gaps) {
             let origin =
-                residency.filter(|_| run.first.residency == own).map_or(Origin::Found, |(_, origin)| origin);
-            refs.enter(clause, run, origin)?;
+                residency.filter(|_| node.residency == own).map_or(Origin::Found, |(_, origin)| origin);
+            refs.enter(clause, node, origin)?;
         }
         Ok(refs)
     }
 
-    /// `origin` is that of the run's residency, if it has one.
-    fn enter(&mut self, clause: &MapClause, run: Run, origin: Origin) -> Result<(), Error> {
-        let (leaf, residency) = (run.block, run.first.residency().map(|residency| (residency, origin)));
+    /// `origin` is that of the node's residency, if it has one.
+    fn enter(&mut self, clause: &MapClause, node: &Node, origin: Origin) -> Result<(), Error> {
+        let (leaf, residency) = (node.block(), node.residency().map(|residency| (residency, origin)));
         let (MapClause { region: Region { device, site, .. }, item, start, .. }, addresses) =
             (*clause, leaf.addresses());
         let found = if residency.is_none() { device.find_plain(leaf).transpose()? } else { None };
@@ -64,7 +64,7 @@ impl ScopeRefs {
                 let frozen = || Residency::of(leaf, clause.entry_origin(EntryKind::Frozen));
                 let (residency, origin) =
                     residency.unwrap_or_else(|| (self.frozen.push_mut(frozen()), Origin::Made));
-                let Some(entry) = residency.entry(leaf, run.first.is_lent) else { return Ok(()) };
+                let Some(entry) = residency.entry(leaf, node.is_lent) else { return Ok(()) };
                 if start == Start::Lazy {
                     entry.register_on(device);
                     return Ok(());

@@ -147,7 +147,6 @@ impl Plugin for Sim {
         (peer as &dyn Any).downcast_ref().map(|peer| lock(&self.peers).push(peer)).is_some()
     }
 
-    /// Its kernels are host code, so only a build that also compiles them for a GPU has checked them.
     fn queue(&'static self) -> Result<Box<dyn Queue>, Fault> {
         self.check_alive()?;
         Ok(Box::new(queue::SimQueue::new(self)))
