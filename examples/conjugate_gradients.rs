@@ -3,7 +3,7 @@
 use omp::prelude::*;
 
 /// Compressed sparse rows.
-#[derive(Clone, Map)]
+#[derive(Clone)]
 struct Csr {
     row_starts: Vec<u32>,
     columns: Vec<u32>,

@@ -4,7 +4,7 @@ use omp::prelude::*;
 
 const TIME_STEP: f32 = 0.01;
 
-#[derive(Clone, Copy, Debug, Map, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Body {
     position: [f32; 3],
     velocity: [f32; 3],

@@ -3,7 +3,7 @@
 use omp::prelude::*;
 
 /// `C` is `m x n`, `A` is `m x k` and `B` is `k x n`. All are row-major, with rows `lda`, `ldb` and `ldc` apart.
-#[derive(Clone, Copy, Debug, Map)]
+#[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub m: usize,
     pub n: usize,
