@@ -32,6 +32,15 @@ impl<'a> Instruction<'a> {
         self.opcode.rsplit('.').next().unwrap_or_default()
     }
 
+    /// For a `min` or `max` that also clamps at zero: an instruction that does that to `register`.
+    fn clamp(&self, register: &str, bits: &str) -> String {
+        if self.opcode.contains(".relu") {
+            format!(" max.s{bits} {register}, {register}, 0;")
+        } else {
+            String::new()
+        }
+    }
+
     fn operands(&self) -> Vec<&'a str> {
         self.operands.split(", ").collect()
     }
@@ -73,8 +82,8 @@ fn magnitude<'a>(it: &Instruction<'a>, negations: &mut HashSet<[&'a str; 2]>) ->
     let bits = it.ty().strip_prefix('s')?;
     match (it.name(), &it.operands()[..]) {
         ("neg", &[to, from]) => _ = negations.insert([to, from]),
-        ("max", &[_, a, b]) if negations.contains(&[a, b]) || negations.contains(&[b, a]) => {
-            return Some(format!("min.u{bits} {};", it.operands));
+        ("max", &[to, a, b]) if negations.contains(&[a, b]) || negations.contains(&[b, a]) => {
+            return Some(format!("min.u{bits} {};{}", it.operands, it.clamp(to, bits)));
         }
         _ => {}
     }
@@ -161,11 +170,11 @@ fn unpack(it: &Instruction<'_>) -> String {
     for (index, source) in operands.iter().enumerate().skip(1) {
         text += &format!("mov.b32 pair, {source}; mov.b32 {{low{index}, high{index}}}, pair; ");
     }
-    let opcode = it.opcode.trim_end_matches("x2");
-    format!(
-        "{text}{opcode} low0, low1, low2; {opcode} high0, high1, high2; mov.b32 {}, {{low0, high0}};",
-        operands[0]
-    )
+    let opcode = it.opcode.trim_end_matches("x2").replace(".relu", "");
+    for half in ["low", "high"] {
+        text += &format!("{opcode} {half}0, {half}1, {half}2;{} ", it.clamp(&format!("{half}0"), "16"));
+    }
+    format!("{text}mov.b32 {}, {{low0, high0}};", operands[0])
 }
 
 /// The registers whose very bits may be seen: all but those that only feed float arithmetic.
@@ -236,6 +245,14 @@ mod tests {
             "\tneg.s32 \t%r2, %r1;\n\tmax.s32 \t%r3, %r1, %r2;\n\tmax.s32 \t%r5, %r4, %r2;\n",
         );
         assert_holds!(ptx, "min.u32 %r3, %r1, %r2;", "max.s32 \t%r5");
+    }
+
+    #[test]
+    fn a_clamp_at_zero_is_kept() {
+        let ptx = super::avoid_faults(
+            "\tneg.s32 \t%r2, %r1;\n\tmax.relu.s32 \t%r3, %r1, %r2;\n\tmin.relu.s16x2 \t%r5, %r4, %r2;\n",
+        );
+        assert_holds!(ptx, "max.s32 %r3, %r3, 0;", "min.s16 low0, low1, low2; max.s16 low0, low0, 0;", not "relu");
     }
 
     #[test]
