@@ -128,6 +128,7 @@ numbered! {
     SDiv = "sdiv i32 %i, %i",
     URem = "urem i32 %i, %i",
     SRem = "srem i32 %i, %i",
+    FDiv = "fdiv float %x, %x",
     FRem = "frem float %x, %x",
     Shl = "shl i32 %i, %i",
     And = "and i32 %i, %i",

@@ -1,7 +1,9 @@
 //! NVIDIA's GPUs, whose driver compiles our PTX when the program runs.
 
 mod packing;
+mod panic_paths;
 mod ptxas;
+mod refinement;
 
 use super::{Target, nvptx_machine};
 use crate::{
@@ -34,6 +36,8 @@ impl Target for Nvptx {
             Variant::Packed => packing::run(module, description.kernel(module)),
             _ => team_memory::place(module, team_memory::MAX_STATIC_BYTES),
         };
+        refinement::run(module, description.kernel(module));
+        panic_paths::run(module, description.kernel(module));
         keep_selects(module);
         team
     }

@@ -1,6 +1,6 @@
 //! Forms that LLVM's NVPTX back end or ptxas gets wrong unless we steer round them. They show only on a GPU.
 
-use omp::prelude::*;
+use omp::{Device, DeviceKind, prelude::*};
 use rust_on_device::apply;
 
 #[test]
@@ -27,6 +27,7 @@ fn the_least_integer_wraps() {
     assert_eq!(apply(i16::saturating_neg, &[i16::MIN]), [i16::MAX]);
     assert_eq!(apply(|x: i16| f32::from(x.unsigned_abs()), &[i16::MIN]), [32768.0]);
     assert_eq!(apply(|x: i32| x.unsigned_abs() as f32, &[i32::MIN]), [2147483648.0]);
+    assert_eq!(apply(|x: i32| x.wrapping_abs().max(0), &[i32::MIN, -3]), [0, 3]);
 }
 
 #[test]
@@ -37,6 +38,57 @@ fn zeros_and_nans_keep_their_signs() {
     assert_eq!(bits(apply(|x: f32| -x, &[nan])), 0xffc0_1234);
     assert_eq!(bits(apply(f32::abs, &[-nan])), 0x7fc0_1234);
     assert_eq!(bits(apply(|x: f32| x.copysign(-1.0), &[nan])), 0xffc0_1234);
+}
+
+#[test]
+fn a_loops_quotients_and_roots_are_exact() {
+    #[target]
+    fn digests(pairs: &[[f32; 2]], run: usize, out: &mut [u32]) {
+        #[teams_distribute_parallel_for]
+        for (pairs, out) in pairs.chunks(run).zip(out.iter_mut()) {
+            *out = digest(pairs);
+        }
+    }
+    fn digest(pairs: &[[f32; 2]]) -> u32 {
+        let bits = |x: f32| if x.is_nan() { 0 } else { x.to_bits() };
+        pairs
+            .iter()
+            .fold(0, |all, &[a, b]| all.wrapping_mul(31).wrapping_add(bits(a / b) ^ bits(a.sqrt()) << 1))
+    }
+    // Each run has operands of about one size, so that some are all ordinary, and some straddle a limit.
+    let (run, random) = (40, &mut fastrand::Rng::with_seed(1));
+    let mut pairs = Vec::new();
+    for _ in 0..if Device::current().kind() == DeviceKind::Cuda { 1 << 18 } else { 64 } {
+        let sizes = [random.u32(..256), random.u32(..512)];
+        let mut number = |size: u32| {
+            let fraction =
+                [random.u32(..1 << 24), (1 << 23) - random.u32(..4)][usize::from(random.u8(..8) == 0)];
+            f32::from_bits((size << 23).wrapping_add(fraction))
+        };
+        pairs.extend((0..run).map(|_| sizes.map(&mut number)));
+    }
+    let mut out = vec![0; pairs.len() / run];
+    digests(&pairs, run, &mut out);
+    assert_eq!(pairs.chunks(run).zip(out).position(|(pairs, got)| digest(pairs) != got), None);
+}
+
+#[test]
+fn a_panic_leaves_the_rest_of_its_warp_unharmed() {
+    #[target(fallible)]
+    fn mix(x: &[u16], y: &[[u8; 3]], out: &mut [u16], [n, m, k]: [usize; 3]) {
+        #[teams_distribute_parallel_for(collapse(2), num_teams(2))]
+        for i in 0..n {
+            for j in 0..m {
+                for p in i % 3..k {
+                    let (u, [_, low, high]) = (x[i * (k + 1) + p + 1], y[p * m + j]);
+                    let product = u.wrapping_mul(u16::from_le_bytes([low, high]));
+                    out[i * m + j] = out[i * m + j].wrapping_mul(3).wrapping_add(product);
+                }
+            }
+        }
+    }
+    let error = mix(&[1; 29], &[[1; 3]; 400], &mut [0; 54], [2, 27, 14]).unwrap_err();
+    assert!(error.to_string().contains("the len is 29 but the index is 29"), "{error}");
 }
 
 #[test]
