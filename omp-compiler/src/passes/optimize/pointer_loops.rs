@@ -10,11 +10,12 @@ use crate::{
 use omp_abi::symbol;
 
 pub fn run(module: &Module<'_>) {
-    // Only a loop that has checks to lose, or that may be jammed, gains by it.
+    // Only a loop that has checks to lose, or that only reads and so may get vector loads or be jammed, gains by it.
     let is_jammed = !module.calls_to(symbol!(block_member)).is_empty();
     for function in module.definitions() {
         for body in Flow::of(function).innermost() {
-            if !is_jammed && body.blocks.iter().all(|&block| check(body, block).is_none()) {
+            let stores = body.blocks.iter().flat_map(|it| it.instructions()).any(|it| it.is(Opcode::Store));
+            if !is_jammed && stores && body.blocks.iter().all(|&block| check(body, block).is_none()) {
                 continue;
             }
             body.header.phis().into_iter().for_each(|phi| _ = count_bytes(module, body, phi));

@@ -17,12 +17,14 @@ const MAX_LONG: u64 = 16;
 const MAX_LONG_INSTRUCTIONS: u64 = 640;
 
 impl Candidate<'_> {
-    /// Longest first. A generic kernel's teams are small, so each thread has many iterations.
+    /// Longest first. A generic kernel's teams are small, so each thread has many iterations. So it has in a
+    /// reduction, whose loop stores nothing.
     fn batch_sizes(&self, mode: Mode) -> Vec<u32> {
         let fitting = MAX_LONG_INSTRUCTIONS / self.instructions.len() as u64;
         let long =
             1 << (loads_first::MAX_BYTES / self.loaded_bytes()).min(fitting).clamp(1, MAX_LONG).ilog2();
-        if mode == Mode::Generic && long > SHORT { vec![long, SHORT] } else { vec![SHORT] }
+        let has_many = mode == Mode::Generic || !self.instructions.iter().any(|it| it.is(Opcode::Store));
+        if has_many && long > SHORT { vec![long, SHORT] } else { vec![SHORT] }
     }
 
     /// Whether it updates memory in place, and reads nothing that is known not to change. No load could then start early.
@@ -37,7 +39,8 @@ impl Candidate<'_> {
         let end =
             self.ends.iter().find(|end| end.from == self.latch && self.is_light(MAX_LIGHT_INSTRUCTIONS))?;
         (mode == Mode::Spmd || !self.loads_wait_for_stores()).then_some(())?;
-        let before = Builder::before(module, self.preheader.terminator());
+        let (before, earlier) =
+            (Builder::before(module, self.preheader.terminator()), self.preheader.instructions());
         let mut proof = Proof::new(module, &before, self.body);
         let (counter, step) = proof.over_whole_range(end.test)?;
         let unproved = Vec::from_iter(self.checks.iter().copied().filter(|&check| !proof.passes(check)));
@@ -72,7 +75,24 @@ impl Candidate<'_> {
         }
         module.set_loop_option(&[rest.block(self.latch)], "llvm.loop.unroll.disable", None);
         self.enter(module.context.int(1).constant(1), chains[0].choice);
+        if mode == Mode::Spmd {
+            self.bypass(self.preheader.instructions()[earlier.len() - 1], counter, end.test.right);
+        }
         Some(())
+    }
+
+    /// If no thread has enough iterations for a batch, all go straight to the loop as it was. They skip the preheader's code
+    /// from `set_up` on, which in a small launch would take longer than the work.
+    fn bypass(&self, set_up: Value, counter: Value, limit: Value) {
+        let (entry, head) = (self.state_from(self.preheader), self.module.split_before(set_up));
+        head.terminator().erase();
+        let (builder, step) =
+            (Builder::at_end(self.module, head), self.body.step_of(counter).expect("it counts"));
+        let span = builder.binary(Opcode::Mul, step, step.ty().constant((SHORT - 1).into()));
+        let has_batch = builder.compare(Predicate::Ult, span, limit);
+        builder.branch(builder.freeze(has_batch), self.preheader, self.body.header);
+        entry.into_iter().for_each(|(phi, first)| phi.add_incoming(first, head));
+        self.module.set_loop_option(&[self.latch], "llvm.loop.unroll.disable", None);
     }
 
     /// Has each iteration of a chain add to the addresses of the one before, and not multiply its own out.

@@ -78,11 +78,11 @@ impl Chain {
         }
     }
 
-    /// Turns LLVM's own strength reduction off, where ours has been. It would keep a pointer in registers for every load
-    /// of every iteration. `choice` must be complete.
+    /// Turns LLVM's own strength reduction off, in a gather or where ours has been. It would keep a pointer in registers
+    /// for every load of every iteration. `choice` must be complete.
     pub fn hide_counters(&self, of: &Candidate<'_>) {
         for phi in of.body.header.phis().into_iter().filter(|&phi| of.body.step_of(phi).is_some()) {
-            if !self.steps.is_empty() && phi.ty() == of.module.context.int(64) {
+            if phi.ty() == of.module.context.int(64) {
                 let (counter, first) =
                     (self.state[&phi], self.choice.instructions()[self.choice.phis().len()]);
                 let builder = Builder::before(of.module, first);

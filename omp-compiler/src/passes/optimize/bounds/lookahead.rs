@@ -7,7 +7,7 @@
 use super::{Candidate, chain::Chain};
 use crate::{
     analysis::induction::Check,
-    llvm::{Builder, Opcode, Value},
+    llvm::{Builder, Opcode, Predicate, Value},
 };
 use std::collections::{HashMap, HashSet};
 
@@ -68,7 +68,6 @@ impl Candidate<'_> {
         chain: &Chain,
         checks: &[Check],
     ) -> Builder<'m> {
-        let truth = self.module.context.int(1).constant(1);
         let decide = |builder: &Builder<'_>, condition| {
             let passed = self.latch.terminator().function().append_block();
             builder.branch(condition, passed, chain.skip);
@@ -96,12 +95,11 @@ impl Candidate<'_> {
                 }
                 let condition =
                     copies[iteration].get(&check.condition()).copied().unwrap_or(check.condition());
-                // It may be poison in an iteration that an earlier check would have stopped.
-                let passes = builder.freeze(if check.stays_if {
-                    condition
-                } else {
-                    builder.binary(Opcode::Sub, truth, condition)
+                let passes = self.narrowly(&builder, condition, check.stays_if).unwrap_or_else(|| {
+                    builder.compare(Predicate::Eq, condition, condition.ty().constant(check.stays_if.into()))
                 });
+                // It may be poison in an iteration that an earlier check would have stopped.
+                let passes = builder.freeze(passes);
                 pending = Some(pending.map_or(passes, |all| builder.binary(Opcode::And, all, passes)));
             }
         }
@@ -109,5 +107,20 @@ impl Candidate<'_> {
             Some(condition) => decide(&builder, condition),
             None => builder,
         }
+    }
+
+    /// If `condition` being `truth` says that an `i32` index is below a length: the same test in 32 bits, where it takes a
+    /// quarter of the instructions. A negative index fails it whatever the length.
+    fn narrowly(&self, builder: &Builder<'_>, condition: Value, truth: bool) -> Option<Value> {
+        let predicate = if truth { condition.predicate()? } else { condition.predicate()?.inverse() };
+        let (index, len) = match (predicate, &condition.operands()[..]) {
+            (Predicate::Ult, &[index, len]) | (Predicate::Ugt, &[len, index]) => (index, len),
+            _ => return None,
+        };
+        let narrow = index.is(Opcode::SExt).then(|| index.operand(0))?;
+        (narrow.ty() == self.module.context.int(32)).then_some(())?;
+        let most =
+            builder.call(&format!("llvm.umin.{}", len.ty()), len.ty(), &[len, len.ty().constant(1 << 31)]);
+        Some(builder.compare(Predicate::Ult, narrow, builder.cast(Opcode::Trunc, most, narrow.ty())))
     }
 }

@@ -105,6 +105,10 @@ fn a_check_for_inequality_is_dropped_just_where_it_cannot_fail() {
 fn trace(program: &Module<'static>, arguments: [u64; 5]) -> Vec<u64> {
     let text = program.to_string().replace("llvm.loop.unroll.disable", "llvm.loop.unroll.full");
     let module = testing::parse(&text);
+    module
+        .calls_to("llvm.arithmetic.fence.f64")
+        .into_iter()
+        .for_each(|fence| fence.replace(fence.operand(0)));
     let function = module.function("run").unwrap();
     for (index, argument) in (0..).zip(arguments) {
         function.parameter(index).replace_uses(function.parameter(index).ty().constant(argument));
@@ -277,7 +281,7 @@ fn a_gather_stops_at_a_bad_index_wherever_it_is_in_a_chain() {
          }}"
     ));
     run(&module, module.function("run").unwrap(), Mode::Generic);
-    assert_eq!(module.to_string().matches("store volatile").count(), 2 + 8 + 4);
+    assert_eq!(module.to_string().matches("store volatile").count(), 2 + 16 + 8 + 4);
     for place in [0, 3, 7, 8, 11, 12, 13, 14] {
         let expected = Vec::from_iter((0..place).chain((place < 14).then_some(10 + place)));
         assert_eq!(trace(&module, [0, 14, 10 + place, 0, 0]), expected);

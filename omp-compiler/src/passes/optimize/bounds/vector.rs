@@ -66,8 +66,12 @@ impl Candidate<'_> {
     /// vector's are all as well aligned as their slice, whatever their type promises.
     fn fields(&self, load: Value) -> Option<Stream> {
         let address = load.operand(0);
-        let [first, _] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
-        let element_bytes = self.module.size_of(address.indexed_type());
+        let [first, index] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
+        // An iterator's loop counts bytes.
+        let step =
+            self.body.step_of(index).filter(|_| index.incoming_from(self.preheader).as_u64() == Some(0));
+        let unit = self.module.size_of(address.indexed_type());
+        let element_bytes = unit.wrapping_mul(step.and_then(Value::as_u64).unwrap_or(1));
         let vector_bytes = 1 << element_bytes.trailing_zeros().min(VECTOR_BYTES.ilog2());
         let reads_another =
             address.users().iter().any(|it| it.is(Opcode::Gep) && self.body.contains(it.block()));

@@ -6,9 +6,9 @@ use crate::{
     llvm::{Block, Builder, Opcode, Predicate, Value},
 };
 
-/// The longest body of which a chain has four copies, and the most bytes that one of eight may load.
+/// The longest body of which a chain has four copies, and the most bytes that one of sixteen may load.
 const MAX_CHAINED_INSTRUCTIONS: usize = 200;
-const MAX_LONG_CHAIN_BYTES: u64 = 160;
+const MAX_LONG_CHAIN_BYTES: u64 = 320;
 /// The most instructions that all the iterations of a fused loop may have, if it is to be unrolled fully.
 const MAX_STRAIGHT_INSTRUCTIONS: u64 = 8000;
 
@@ -25,7 +25,7 @@ pub(super) enum Unrolling {
 impl Candidate<'_> {
     pub(super) fn version(&self, unrolling: Unrolling) -> Option<()> {
         let flow = self.flow;
-        (unrolling == Unrolling::Fused || !self.checks.is_empty()).then_some(())?;
+        (unrolling != Unrolling::Always || !self.checks.is_empty()).then_some(())?;
         let builder = Builder::before(self.module, self.preheader.terminator());
         let mut proof = Proof::new(self.module, &builder, self.body);
         let mut ends = self.ends.iter().filter(|end| flow.dominates(end.from, self.latch));
@@ -54,7 +54,7 @@ impl Candidate<'_> {
             }
             Unrolling::IfItSavesLoads if self.gathers(&unproved) && can_chain(MAX_LIGHT_INSTRUCTIONS) => {
                 let sizes: &[_] =
-                    if 8 * self.loaded_bytes() <= MAX_LONG_CHAIN_BYTES { &[8, 4] } else { &[4] };
+                    if 16 * self.loaded_bytes() <= MAX_LONG_CHAIN_BYTES { &[16, 8, 4] } else { &[4] };
                 self.chain(&builder, end, leaves_at, sizes, &unproved)
             }
             _ => {
@@ -112,7 +112,9 @@ impl Candidate<'_> {
             left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(size.into())), chain.last);
             let fits = builder.compare(Predicate::Uge, left, word.constant((size - 1).into()));
             chain.start_if(self, &builder, fits, unproved, next);
-            chain.hide_counters(self);
+            if !chain.steps.is_empty() || self.gathers(unproved) {
+                chain.hide_counters(self);
+            }
             self.module.set_loop_option(&[chain.last], "llvm.loop.unroll.disable", None);
             (following, from) = (left, chain.skip);
         }
