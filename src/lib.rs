@@ -36,7 +36,6 @@ compile_error!(
 #[path = "private.rs"]
 pub mod __private;
 mod directives;
-pub mod scan;
 
 pub use bytemuck::Pod;
 pub use directives::*;
@@ -54,10 +53,10 @@ pub use omp_device::{
 };
 pub use omp_runtime::{
     Counters, Device, DeviceBuffer, DeviceKind, Error, ErrorKind, IntoDevice, Mapping, Properties, count,
-    interop as cuda,
+    interop as cuda, iter,
     layout::HostOnly,
     mapped::{Buf, BufMut, Elements, Holds, HoldsMut, Mapped, Sequence, Storage, StorageMut, View, ViewMut},
-    num_devices, set_default_device, taskwait, try_taskwait,
+    num_devices, scan, set_default_device, taskwait, try_taskwait,
 };
 
 /// The controls of a simulated device: see [`Device::simulator`].
@@ -71,11 +70,11 @@ pub mod nvidia {
     pub use omp_runtime::tensor_map;
 }
 
-/// The directives, [`Mapped`], [`Map`], [`Pod`] and the query routines.
+/// The directives, [`Mapped`], [`Map`], [`Pod`], the query routines and the [iterators](crate::iter).
 pub mod prelude {
     pub use crate::{
         AsAtomic, Atomic, Buf, BufMut, Map, Mapped, Pod, Scatter, Shared, TilesMut, barrier, directives::*,
-        is_initial_device, num_teams, num_threads, taskwait, team_num, thread_num,
+        is_initial_device, iter::traits::*, num_teams, num_threads, taskwait, team_num, thread_num,
     };
 }
 
@@ -95,6 +94,7 @@ pub mod manual {
         compiler: "../docs/compiler.md"
         data: "../docs/data.md"
         debugging: "../docs/debugging.md"
+        from_rayon: "../docs/from-rayon.md"
         gemm: "../docs/gemm.md"
         guide: "../docs/guide.md"
         other_gpus: "../docs/other-gpus.md"

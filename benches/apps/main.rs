@@ -12,7 +12,7 @@ mod indirect;
 mod kernels;
 mod sparse;
 
-use common::{Table, median};
+use common::{Table, median, random};
 use omp::{Device, DeviceKind};
 use rayon::prelude::*;
 use std::process::ExitCode;
@@ -22,15 +22,7 @@ fn size(on_gpu: usize, elsewhere: usize) -> usize {
     if Device::current().kind() == DeviceKind::Cuda { on_gpu } else { elsewhere }
 }
 
-/// Element `index` of the peers' random stream `seed`, uniform in [-1, 1).
-fn random(seed: u64, index: usize) -> f64 {
-    let mut z = (index as u64).wrapping_add((seed << 40) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    z = (z ^ (z >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    z = (z ^ (z >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    (z as i64 >> 11) as f64 / (1_u64 << 52) as f64
-}
-
-/// The same element, as a number below `limit`.
+/// An element of the peers' random stream `seed`, as a number below `limit`.
 fn random_below(limit: usize, seed: u64, index: usize) -> usize {
     ((random(seed, index) + 1.0) / 2.0 * limit as f64) as usize
 }

@@ -11,17 +11,35 @@ use std::{
 
 /// The median seconds that `work` takes, which must have finished when it returns. It takes `samples` after
 /// the warm-ups, or at least three if they have used up a second.
+#[allow(dead_code, reason = "not every benchmark uses it")]
 pub fn median(warm_ups: usize, samples: usize, mut work: impl FnMut()) -> f64 {
-    (0..warm_ups).for_each(|_| work());
+    median_of(warm_ups, samples, || seconds(&mut work))
+}
+
+/// As `median`, for work that times a part of itself.
+pub fn median_of(warm_ups: usize, samples: usize, mut sample: impl FnMut() -> f64) -> f64 {
+    (0..warm_ups).for_each(|_| _ = sample());
     let (mut times, mut spent) = (Vec::with_capacity(samples), 0.0);
     while times.len() < samples && (times.len() < 3 || spent < 1.0) {
-        let start = Instant::now();
-        work();
-        times.push(start.elapsed().as_secs_f64());
-        spent += times[times.len() - 1];
+        spent += *times.push_mut(sample());
     }
     times.sort_by(f64::total_cmp);
     (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2.0
+}
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+/// Element `index` of the peers' random stream `seed`, uniform in [-1, 1).
+#[allow(dead_code, reason = "not every benchmark uses it")]
+pub fn random(seed: u64, index: usize) -> f64 {
+    let mut z = (index as u64).wrapping_add((seed << 40) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    z = (z ^ (z >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    z = (z ^ (z >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    (z as i64 >> 11) as f64 / (1_u64 << 52) as f64
 }
 
 /// Rows that are also held against another row of the CUDA peer, and that row's column heading.

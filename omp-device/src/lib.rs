@@ -15,11 +15,14 @@
 //! | `ownership` | Which iteration may use which element; its README explains it |
 //! | `iter` | Iteration spaces: what a loop's header becomes |
 //! | `sync` | `atomic`, `critical` and `reduction` |
+//! | `algorithm` | The kernels of iterators, scans and sorts |
 //! | `generated` | What the code of a parallel loop names |
 //!
 //! Long functions that must fold into their callers are `inline(always)` only without debug assertions: in
 //! unoptimised code nothing folds, and the copies would triple the user's build time.
 
+#[doc(hidden)]
+pub mod algorithm;
 #[doc(hidden)]
 pub mod exec;
 #[doc(hidden)]

@@ -11,14 +11,18 @@
 //! | `mapping` | Knows where each byte is current, and which `nowait` regions use it |
 //! | [`mapped`] | Gives users that knowledge as a type |
 //! | `construct` | What directives expand to |
+//! | `algorithm` | Launches the kernels of iterators, scans and sorts |
+//! | [`iter`] | Gives users those as rayon's methods |
 //! | [`interop`] | Works beside other CUDA code |
 
+mod algorithm;
 #[doc(hidden)]
 pub mod construct;
 mod device;
 mod diagnostics;
 mod error;
 pub mod interop;
+pub mod iter;
 pub mod layout;
 pub mod mapped;
 mod mapping;
@@ -26,6 +30,7 @@ mod mapping;
 pub mod plugin;
 mod settings;
 
+pub use algorithm::scan;
 pub use device::{Device, DeviceBuffer, DeviceKind, IntoDevice, num_devices, set_default_device};
 pub use diagnostics::counters::{Counters, count};
 #[doc(hidden)]

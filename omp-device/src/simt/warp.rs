@@ -123,12 +123,17 @@ fn shuffle_bits<T>(value: MaybeUninit<T>, from: usize, padding: Padding) -> Mayb
     words.0
 }
 
+/// The bits of lane `from`'s `value`, whatever its type. Every thread of the warp calls it.
+#[inline]
+pub(crate) fn shuffle_any<T>(value: MaybeUninit<T>, from: usize) -> MaybeUninit<T> {
+    shuffle_bits(value, from, if number::is_primitive::<T>() { Padding::None } else { Padding::Possible })
+}
+
 /// The `value` of lane `from`, which must exist. Every thread of the warp calls it. `all_have_one` spares a shuffle.
 #[inline]
 pub(crate) fn shuffle_option<T: Copy>(value: Option<T>, from: u32, all_have_one: bool) -> Option<T> {
     let is_some = all_have_one || primitives::shuffle(value.is_some().into(), from, Location::caller()) != 0;
-    let padding = if number::is_primitive::<T>() { Padding::None } else { Padding::Possible };
-    let bits = shuffle_bits(value.map_or(MaybeUninit::zeroed(), MaybeUninit::new), from as usize, padding);
+    let bits = shuffle_any(value.map_or(MaybeUninit::zeroed(), MaybeUninit::new), from as usize);
     // SAFETY: the other lane had a value.
     is_some.then(|| unsafe { bits.assume_init() })
 }

@@ -25,7 +25,6 @@ pub(crate) fn is_described() -> bool {
 }
 
 /// Whether a `T` can hold a pointer, if that is known. The build fails if it does not map.
-#[allow(dead_code)]
 pub(crate) fn holds_pointers<T>() -> Option<bool> {
     let none = HostSlice::of::<{ demand::MAPS }, T>(&[]);
     (!none.is_opaque).then(|| none.is_deep())

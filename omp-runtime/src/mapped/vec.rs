@@ -30,7 +30,6 @@ impl<T> Mapped<Vec<T>> {
     /// # Safety
     /// They are valid, and hold no pointers. `memory` is aligned for them and on `device`, which is not the host.
     #[track_caller]
-    #[allow(dead_code)]
     pub(crate) unsafe fn adopt(device: Device, memory: Allocation, len: usize) -> Self {
         let mapped = Mapped::uninit(len);
         mapped.entry().inspect(|entry| entry.adopt(device, memory));

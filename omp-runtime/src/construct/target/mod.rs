@@ -12,6 +12,7 @@ mod preparation;
 mod reductions;
 mod returned;
 mod run;
+pub(crate) mod sequence;
 mod sources;
 mod speculate;
 #[cfg(feature = "ndarray")]

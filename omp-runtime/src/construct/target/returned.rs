@@ -28,7 +28,6 @@ impl Launch<'_> {
     ///
     /// # Safety
     /// The launch has been committed. `values` are writable, and are what its kernel made.
-    #[allow(dead_code)]
     pub(crate) unsafe fn bring_home<T>(&self, item: &Item, values: *mut [T]) -> Result<(), LaunchError> {
         let values = HostSlice::of::<{ demand::MAPS }, T>(values);
         if !values.is_deep() || self.region.device.is_host() || !layout::is_described() {

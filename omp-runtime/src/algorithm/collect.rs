@@ -1,0 +1,327 @@
+//! What consumes a chain and makes vectors of its items.
+
+use super::{Chain, Closure, start};
+use crate::{
+    Error,
+    construct::target::sequence::{Operation, Sequence, Teams},
+    device::Allocation,
+    layout::holds_pointers,
+    mapped::Mapped,
+};
+use omp_device::{
+    algorithm::{compact, histogram, look_back::Tiles},
+    exec::workshare::over_all_threads,
+    iter::{Space, Steps},
+};
+use std::{
+    array, ptr, slice,
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
+
+/// A filter's output needs room for all that it might keep. So a longer input is taken in batches of this size.
+const BATCH_BYTES: usize = 1 << 30;
+
+/// The most elements that one thread of `reduce_by_key` folds in a pass.
+const PIECE: usize = 64;
+
+/// A vector that kernels fill. It must outlive their sequence's last wait.
+pub struct Output<T> {
+    /// On the host device it is this, whose length stays 0.
+    host: Vec<T>,
+    device: Option<Allocation>,
+    capacity: usize,
+    len: usize,
+}
+
+impl<T> Output<T> {
+    fn new() -> Self {
+        Output { host: Vec::new(), device: None, capacity: 0, len: 0 }
+    }
+
+    fn start(&mut self) -> *mut T {
+        self.device.as_ref().map_or(self.host.as_mut_ptr(), |memory| memory.address as *mut T)
+    }
+
+    /// No kernel may be using it.
+    fn set_capacity(&mut self, sequence: &mut Sequence, capacity: usize) -> Result<(), Error> {
+        let mut new = Output { capacity, len: self.len, ..Output::new() };
+        if sequence.device().is_host() {
+            let failure = |error| {
+                Error::invalid(format_args!("{} has no room for its result: {error}", sequence.label()))
+            };
+            new.host.try_reserve_exact(capacity).map_err(failure)?;
+        } else {
+            let memory =
+                Allocation::new(sequence.device(), sequence.layout::<T>(capacity)?, sequence.label());
+            new.device = Some(memory.map_err(|failure| sequence.explain(failure))?);
+        }
+        if self.len != 0 {
+            // SAFETY: both have room for the elements, and last until the wait.
+            unsafe { sequence.copy(new.start(), self.start(), self.len) }?;
+            sequence.wait()?;
+        }
+        *self = new;
+        Ok(())
+    }
+
+    /// Where up to `more` elements may follow the first `len`, which have been written.
+    fn room(&mut self, sequence: &mut Sequence, len: usize, more: usize) -> Result<*mut T, Error> {
+        self.len = len;
+        if len + more > self.capacity {
+            self.set_capacity(sequence, more.max(len / 2).saturating_add(len))?;
+        }
+        Ok(self.start().wrapping_add(len))
+    }
+}
+
+/// What [`collect`](crate::iter::TargetIterator::collect) and its like can make: a `Vec`, or a `Mapped<Vec<T>>`, whose
+/// elements stay on the device.
+pub trait FromTargetIterator<T>: Sized {
+    /// # Safety
+    /// The sequence's kernels write the output's elements, if they succeed.
+    #[doc(hidden)]
+    #[track_caller]
+    unsafe fn __omp_take(sequence: &mut Sequence, output: &mut Output<T>) -> Result<Self, Error>;
+}
+
+impl<T> FromTargetIterator<T> for Vec<T> {
+    unsafe fn __omp_take(sequence: &mut Sequence, output: &mut Output<T>) -> Result<Self, Error> {
+        let (from, len) = (output.start(), output.len);
+        // SAFETY: the caller ensures that the kernels write so many elements, and these are moved out only once.
+        unsafe {
+            if output.device.is_some() {
+                output.host.reserve_exact(len);
+                sequence.finish_with(ptr::slice_from_raw_parts_mut(output.host.as_mut_ptr(), len), from)?;
+            } else {
+                sequence.finish()?;
+            }
+            output.host.set_len(len);
+        }
+        output.host.shrink_to(2 * len);
+        Ok(std::mem::take(&mut output.host))
+    }
+}
+
+impl<T> FromTargetIterator<T> for Mapped<Vec<T>> {
+    unsafe fn __omp_take(sequence: &mut Sequence, output: &mut Output<T>) -> Result<Self, Error> {
+        if output.device.is_none() || output.len * size_of::<T>() == 0 || holds_pointers::<T>() == Some(true)
+        {
+            // SAFETY: the caller ensures that the kernels write the elements.
+            return Ok(Mapped::new(unsafe { Vec::__omp_take(sequence, output) }?));
+        }
+        sequence.finish()?;
+        if output.len < output.capacity / 4 {
+            output.set_capacity(sequence, output.len)?;
+        }
+        let memory = output.device.take().expect("as just tested");
+        // SAFETY: the kernels have written the elements, which hold no pointers.
+        Ok(unsafe { Mapped::adopt(sequence.device(), memory, output.len) })
+    }
+}
+
+/// Puts the items in order, each on the side that it names, and returns how many each side has.
+///
+/// `room` is told how many there are so far, and how many more may come. It gives the device code that puts one of those.
+///
+/// # Safety
+/// The space is the device's, and its sides are below `SIDES`. If `IS_DENSE`, every iteration gives an item for side 0.
+unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
+    sequence: &mut Sequence,
+    space: &impl Space<Item = Option<(usize, T)>>,
+    mut room: impl FnMut(&mut Sequence, [usize; SIDES], usize) -> Result<P, Error>,
+) -> Result<[usize; SIDES], Error> {
+    let (mut lens, trips) = ([0; SIDES], space.trips());
+    if const { C::IS_DENSE && SIDES == 1 } {
+        let put = room(sequence, lens, trips)?;
+        // SAFETY: the caller vouches for the space, and the loop gives each of its iterations to one thread.
+        unsafe {
+            sequence.run(Teams::Loop(trips), (space, put), |(space, put)| {
+                over_all_threads([space.trips()], |[k]| _ = space.item(k).map(|(_, item)| put(0, k, item)))
+            })
+        }?;
+        return Ok([trips; SIDES]);
+    }
+    // SAFETY: the caller vouches for the space.
+    unsafe { compact(sequence, space, room, &mut lens) }.map(|()| lens)
+}
+
+/// As `fill`, for any space.
+///
+/// # Safety
+/// As there.
+unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
+    sequence: &mut Sequence,
+    space: &impl Space<Item = Option<(usize, T)>>,
+    mut room: impl FnMut(&mut Sequence, [usize; SIDES], usize) -> Result<P, Error>,
+    lens: &mut [usize; SIDES],
+) -> Result<(), Error> {
+    let batch = BATCH_BYTES / size_of::<T>().max(1);
+    for first in (0..space.trips()).step_by(batch) {
+        let trips = batch.min(space.trips() - first);
+        let (put, teams) = (room(sequence, *lens, trips)?, compact::tiles::<T>(trips));
+        let words = sequence.zeros::<AtomicU64>(SIDES + Tiles::<[usize; SIDES]>::words(teams))?;
+        // SAFETY: the caller vouches for the space, and the batch is part of it. The words are new zeros.
+        let counts = unsafe {
+            let shared = (Tiles::new(words.wrapping_add(SIDES)), words.cast::<[usize; SIDES]>());
+            let own = (Steps::from(first..first + trips), shared, put);
+            sequence.run(Teams::Exactly(teams), (space, own), |(space, (batch, shared, put))| {
+                compact::run(&batch.map(|k| space.item(k)), *shared, put)
+            })?;
+            sequence.read(shared.1)
+        }?;
+        *lens = array::from_fn(|side| lens[side] + counts[side]);
+    }
+    Ok(())
+}
+
+/// A `room` for `fill`, with one output for each side.
+fn sides<T, const SIDES: usize>(
+    sequence: &mut Sequence,
+    outputs: &mut [Output<T>; SIDES],
+    (lens, more): ([usize; SIDES], usize),
+) -> Result<impl Fn(usize, usize, T) + Copy + use<T, SIDES>, Error> {
+    let mut starts = [ptr::null_mut(); SIDES];
+    for side in 0..SIDES {
+        starts[side] = outputs[side].room(sequence, lens[side], more)?;
+    }
+    // SAFETY: `fill` gives each item a place of its own, below `more`.
+    Ok(move |side: usize, place: usize, item: T| unsafe { starts[side].add(place).write(item) })
+}
+
+#[track_caller]
+pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(
+    operation: Operation,
+    mut chain: I,
+) -> Result<C, Error> {
+    let mut outputs = [Output::new()];
+    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let space = space.map(|item| item.map(|item| (0, item)));
+    // SAFETY: the space is the chain's, and the kernels write as many elements as `fill` says.
+    unsafe {
+        [outputs[0].len] = fill::<_, 1, _, I>(&mut sequence, &space, |it, lens, more| {
+            sides(it, &mut outputs, (lens, more))
+        })?;
+        C::__omp_take(&mut sequence, &mut outputs[0])
+    }
+}
+
+/// An item goes to the first collection if it comes with `true`.
+#[track_caller]
+pub(crate) fn partition<T, A: FromTargetIterator<T>, B: FromTargetIterator<T>>(
+    operation: Operation,
+    mut chain: impl Chain<Item = (bool, T)>,
+) -> Result<(A, B), Error> {
+    let (mut outputs, mut lens) = ([Output::new(), Output::new()], [0; 2]);
+    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let space = space.map(|item| item.map(|(is_first, item)| (usize::from(!is_first), item)));
+    // SAFETY: the space is the chain's, and the kernels write as many elements as `compact` says.
+    unsafe {
+        compact(&mut sequence, &space, |it, lens, more| sides(it, &mut outputs, (lens, more)), &mut lens)?;
+        [outputs[0].len, outputs[1].len] = lens;
+        Ok((A::__omp_take(&mut sequence, &mut outputs[0])?, B::__omp_take(&mut sequence, &mut outputs[1])?))
+    }
+}
+
+#[track_caller]
+pub(crate) fn unzip<
+    I: Chain<Item = (A, B)>,
+    A,
+    B,
+    FromA: FromTargetIterator<A>,
+    FromB: FromTargetIterator<B>,
+>(
+    operation: Operation,
+    mut chain: I,
+) -> Result<(FromA, FromB), Error> {
+    let (mut left, mut right) = (Output::<A>::new(), Output::<B>::new());
+    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let space = space.map(|item| item.map(|item| (0, item)));
+    // SAFETY: the space is the chain's. `fill` gives each item a place of its own, for which both outputs have room.
+    unsafe {
+        let [len] = fill::<_, 1, _, I>(&mut sequence, &space, |sequence, [len], more| {
+            let starts = (left.room(sequence, len, more)?, right.room(sequence, len, more)?);
+            Ok(move |_, place, (a, b): (A, B)| {
+                starts.0.add(place).write(a);
+                starts.1.add(place).write(b);
+            })
+        })?;
+        (left.len, right.len) = (len, len);
+        Ok((FromA::__omp_take(&mut sequence, &mut left)?, FromB::__omp_take(&mut sequence, &mut right)?))
+    }
+}
+
+/// Each pass folds the part of a run that lies in one piece of the pairs. Once no run fills a piece, a last pass takes
+/// whole runs. So no thread has much to do, however long a run is.
+#[track_caller]
+pub(crate) fn reduce_by_key<I, K, V, C>(
+    operation: Operation,
+    mut chain: I,
+    operator: impl Fn(V, V) -> V + Sync,
+) -> Result<C, Error>
+where
+    I: Chain<Item = (K, V)>,
+    K: Copy + PartialEq,
+    V: Copy,
+    C: FromTargetIterator<(K, V)>,
+{
+    let (mut pairs, mut shorter) = ([Output::new()], [Output::new()]);
+    let (mut sequence, (space, operator)) =
+        start(operation, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
+    let space = space.map(|item| item.map(|item| (0, item)));
+    // SAFETY: the first space is the chain's. Each later one reads only the pairs that the pass before has written.
+    unsafe {
+        let [mut len] =
+            fill::<_, 1, _, I>(&mut sequence, &space, |it, lens, more| sides(it, &mut pairs, (lens, more)))?;
+        let mut within = PIECE - 1;
+        loop {
+            let (first, filled) = (pairs[0].start(), sequence.zeros::<AtomicUsize>(1)?);
+            let operator = ptr::read(&operator);
+            let runs = Steps::from(0..len).map(move |k| {
+                let pairs: &[(K, V)] = slice::from_raw_parts(first, len);
+                let continues = |&k: &usize| k & within != 0 && pairs[k].0 == pairs[k - 1].0;
+                (!continues(&k)).then(|| {
+                    let rest = (k + 1..len).take_while(continues);
+                    let (end, total) =
+                        rest.fold((k, pairs[k].1), |(_, sum), k| (k, operator.get()(sum, pairs[k].1)));
+                    if end - k == within {
+                        (*filled).store(1, Relaxed);
+                    }
+                    (0, (pairs[k].0, total))
+                })
+            });
+            let mut lens = [0];
+            compact(&mut sequence, &runs, |it, lens, more| sides(it, &mut shorter, (lens, more)), &mut lens)?;
+            [len] = lens;
+            std::mem::swap(&mut pairs, &mut shorter);
+            if within == usize::MAX {
+                pairs[0].len = len;
+                return C::__omp_take(&mut sequence, &mut pairs[0]);
+            } else if sequence.read(filled.cast::<usize>())? == 0 {
+                within = usize::MAX;
+            }
+        }
+    }
+}
+
+#[track_caller]
+pub(crate) fn histogram<C: FromTargetIterator<usize>>(
+    operation: Operation,
+    mut chain: impl Chain<Item = usize>,
+    bins: usize,
+) -> Result<C, Error> {
+    let mut output = Output::<usize>::new();
+    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let counts = ptr::slice_from_raw_parts(output.room(&mut sequence, 0, bins)?.cast::<AtomicUsize>(), bins);
+    // SAFETY: the space is the chain's, its bins are checked, and the counts are the output's, which starts as zeros.
+    unsafe {
+        sequence.zero(output.start(), bins)?;
+        sequence.run(Teams::Resident(space.trips()), (&space, counts), |(space, counts)| {
+            let check = |&bin: &usize| {
+                assert!(bin < counts.len(), "a histogram of {} bins has no bin {bin}", counts.len())
+            };
+            histogram::run(&Steps::from(0..space.trips()).map(|k| space.item(k).inspect(check)), &**counts)
+        })?;
+        output.len = bins;
+        C::__omp_take(&mut sequence, &mut output)
+    }
+}

@@ -1,0 +1,54 @@
+//! What consumes a chain and keeps few of its items or none.
+
+use super::{Chain, Closure, start};
+use crate::{
+    Error,
+    construct::target::sequence::{Operation, Teams},
+};
+use omp_device::{
+    algorithm::fold::{self, Order, Progress},
+    exec::workshare::over_all_threads,
+    iter::Space,
+};
+
+/// Makes every item, for what its closures do.
+pub(crate) fn exhaust(operation: Operation, mut chain: impl Chain<Item = ()>) -> Result<(), Error> {
+    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    if space.trips() != 0 {
+        // SAFETY: the space is the device's, and the loop gives each of its iterations to one thread.
+        unsafe {
+            sequence.run(Teams::Loop(space.trips()), (&space, ()), |(space, ())| {
+                over_all_threads([space.trips()], |[k]| _ = space.item(k))
+            })
+        }?;
+    }
+    sequence.finish()
+}
+
+/// `order` captures nothing, so that the kernel has code for only the one that it gives.
+pub(crate) fn fold<T>(
+    operation: Operation,
+    mut chain: impl Chain<Item = T>,
+    order: impl Fn() -> Order + Copy,
+    operator: impl Fn(Order, T, T) -> T + Sync,
+) -> Result<Option<T>, Error> {
+    let (mut sequence, bound) =
+        start(operation, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
+    let trips = bound.0.trips();
+    if trips == 0 {
+        return sequence.finish().map(|()| None);
+    }
+    let progress = sequence.zeros::<Progress>(1)?;
+    let slots = sequence.scratch::<Option<T>>(sequence.most_resident())?;
+    // SAFETY: all is the device's, the progress is zero, and there is a slot for each resident team.
+    unsafe {
+        sequence.run(
+            Teams::Resident(trips),
+            (&bound, (order, progress, slots)),
+            |(bound, (order, progress, slots))| {
+                fold::run(&bound.0, (order(), bound.1.get()), &**progress, *slots)
+            },
+        )?;
+        sequence.finish_with_one(slots)
+    }
+}

@@ -1,0 +1,329 @@
+//! Several kernels that share one launch's variables, with scratch memory and no wait between them.
+//!
+//! The library's iterators, scans and sorts are built on it. All that it logs is under its caller's name and line.
+
+use super::{
+    Launch,
+    binding::{Role, Temporary},
+};
+use crate::{
+    Error,
+    construct::{Clause, Item, Limits, Region, Timing},
+    device::{Cause, Device, Failure, Stream},
+    diagnostics::names::{KernelName, Label},
+    lock,
+    plugin::{Fault, Grid, Work, gpu::program},
+};
+use omp_abi::{Header, Mode, Site, Trips};
+use omp_device::{
+    algorithm::THREADS,
+    kernel::{Argument, Directive, Kernel},
+};
+use std::{
+    alloc::Layout,
+    collections::HashMap,
+    mem::{ManuallyDrop, MaybeUninit},
+    ptr,
+    sync::{LazyLock, Mutex},
+};
+
+/// A call of the library: its name, and the user's line.
+#[derive(Clone, Copy)]
+pub struct Operation(pub(crate) Label);
+
+impl Operation {
+    #[track_caller]
+    pub(crate) fn new(name: &'static str) -> Operation {
+        Operation(Label { name, site: Site::caller() })
+    }
+
+    pub(crate) fn launch<'a>(self, device: Result<Device, Error>) -> Result<Launch<'a>, Error> {
+        Ok(Launch::new(Region::enter(self.0.site, Some(device), Timing::Wait)?, self.0.site))
+    }
+}
+
+impl Launch<'_> {
+    /// Stands for a variable that no directive names. Each name and line is stored once.
+    pub(crate) fn item(&self, name: &'static str) -> &'static Item {
+        static ITEMS: LazyLock<Mutex<HashMap<(&str, Site), &Item>>> = LazyLock::new(Mutex::default);
+        let item = Item { name, site: self.site, clause: Clause::Implicit, always: false, present: false };
+        lock(&ITEMS).entry((name, self.site)).or_insert_with(|| Box::leak(Box::new(item)))
+    }
+}
+
+/// The teams that a kernel needs.
+#[derive(Clone, Copy)]
+pub(crate) enum Teams {
+    /// Any, for a loop of so many iterations over all threads.
+    Loop(usize),
+    /// Teams of [`THREADS`] for so many iterations, but no more than run at once, or than [`Sequence::most_resident`].
+    Resident(usize),
+    /// So many teams of [`THREADS`].
+    Exactly(usize),
+}
+
+/// See the module. If it is dropped unfinished, it counts as a region that has failed.
+pub struct Sequence<'a> {
+    launch: Launch<'a>,
+    operation: Operation,
+    /// Until it has finished.
+    stream: Option<Stream>,
+    scratch: Vec<Temporary>,
+    /// Whether a failure leaves the device's copies of the variables whole, and newer than the host's.
+    pub(crate) keeps_writes: bool,
+}
+
+struct Library;
+
+impl Directive for Library {
+    const SITE: Site = Site::caller();
+    const MODE: Mode = Mode::Spmd;
+}
+
+impl<'a> Sequence<'a> {
+    /// Sends the variables.
+    pub(crate) fn start(operation: Operation, mut launch: Launch<'a>) -> Result<Self, Error> {
+        let stream = launch.attempt(|launch| {
+            let mut stream = launch.await_dependences()?;
+            launch.upload_variables(&mut stream).inspect_err(|_| _ = stream.queue().wait())?;
+            Ok(stream)
+        });
+        match launch.error.take() {
+            Some(error) => Err(error),
+            None => Ok(Sequence { launch, operation, stream, scratch: Vec::new(), keeps_writes: false }),
+        }
+    }
+
+    pub(crate) fn device(&self) -> Device {
+        self.launch.region.device
+    }
+
+    pub(crate) fn label(&self) -> Label {
+        self.operation.0
+    }
+
+    fn name(&self) -> KernelName {
+        KernelName::foreign(self.label().name, self.label().site)
+    }
+
+    pub(crate) fn most_resident(&self) -> usize {
+        self.device().properties().processors as usize * if self.device().is_host() { 32 } else { 8 }
+    }
+
+    pub(crate) fn explain(&self, failure: Failure) -> Error {
+        self.launch.explain(failure.blaming(self.name()).into())
+    }
+
+    /// Queues something. Once the sequence has finished, it also waits for that.
+    fn queue<R>(&mut self, work: impl FnOnce(&mut Stream) -> Result<R, Failure>) -> Result<R, Error> {
+        let (device, name) = (self.device(), self.name());
+        let outcome = match &mut self.stream {
+            Some(stream) => work(stream),
+            None => Stream::new(device).and_then(|mut stream| {
+                let result = work(&mut stream)?;
+                stream.queue().wait().map_err(|fault| device.failure(name, fault))?;
+                Ok(result)
+            }),
+        };
+        outcome.map_err(|failure| self.explain(failure))
+    }
+
+    /// The layout of `len` values, or an error that names the operation.
+    pub(crate) fn layout<T>(&self, len: usize) -> Result<Layout, Error> {
+        let layout =
+            Layout::array::<T>(len).and_then(|it| Layout::from_size_align(it.size().max(1), it.align()));
+        layout
+            .map_err(|_| Error::invalid(format_args!("{} needs more memory than there can be", self.label())))
+    }
+
+    /// Uninitialised device memory, which lasts as long as the sequence.
+    pub(crate) fn scratch<T>(&mut self, len: usize) -> Result<*mut T, Error> {
+        let memory = Temporary::new(self.device(), self.label(), 0, self.layout::<T>(len)?);
+        let memory = memory.map_err(|failure| self.explain(failure))?;
+        Ok(self.scratch.push_mut(memory).memory.address as *mut T)
+    }
+
+    /// As `scratch`, but filled with zeros.
+    pub(crate) fn zeros<T>(&mut self, len: usize) -> Result<*mut T, Error> {
+        let start = self.scratch(len)?;
+        // SAFETY: the memory is that large, and lasts as long as the sequence.
+        unsafe { self.zero(start, len) }.map(|()| start)
+    }
+
+    /// # Safety
+    /// The range is on the device until the sequence has waited.
+    pub(crate) unsafe fn zero<T>(&mut self, to: *mut T, len: usize) -> Result<(), Error> {
+        let (bytes, cause) = (len * size_of::<T>(), self.cause(0));
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the range.
+        self.queue(|stream| unsafe { stream.zero(to as usize, bytes, cause) })
+    }
+
+    fn cause(&self, bookkeeping: usize) -> Cause {
+        Cause { bookkeeping, ..Cause::new(self.label(), self.label().site, None) }
+    }
+
+    /// # Safety
+    /// Both ranges are on the device until the sequence has waited, and do not overlap.
+    pub(crate) unsafe fn copy<T>(&mut self, to: *mut T, from: *const T, len: usize) -> Result<(), Error> {
+        let (from, bytes, cause) = ((self.device(), from as usize), len * size_of::<T>(), self.cause(0));
+        // SAFETY: the caller vouches for the ranges.
+        self.queue(
+            |stream| {
+                if bytes == 0 { Ok(()) } else { unsafe { stream.copy(to as usize, from, bytes, cause) } }
+            },
+        )
+    }
+
+    /// Queues a copy of some results, or of something that is only the runtime's own.
+    ///
+    /// # Safety
+    /// Both ranges are valid, and the host's unused, until the sequence has waited or has had an error.
+    unsafe fn download<T>(&mut self, to: *mut [T], from: *const T, is_own: bool) -> Result<(), Error> {
+        let (bytes, device, name) = (to.len() * size_of::<T>(), self.device(), self.name());
+        let cause = self.cause(if is_own { bytes } else { 0 });
+        // SAFETY: the caller vouches for the ranges.
+        self.queue(|stream| unsafe {
+            match bytes {
+                0 => Ok(()),
+                // The host device counts no copies.
+                _ if device.is_host() => stream
+                    .queue()
+                    .download(to.cast(), from as usize, bytes)
+                    .map_err(|it| device.failure(name, it)),
+                _ => stream.download(to.cast(), from as usize, bytes, cause),
+            }
+        })
+    }
+
+    /// Waits for the kernels so far.
+    pub(crate) fn wait(&mut self) -> Result<(), Error> {
+        let (device, name) = (self.device(), self.name());
+        self.queue(|stream| stream.queue().wait().map_err(|fault| device.failure(name, fault)))
+    }
+
+    /// Waits for the kernels so far, and reads what they have left.
+    ///
+    /// # Safety
+    /// If they succeed, `from` is a `T` on the device.
+    pub(crate) unsafe fn read<T: bytemuck::Pod>(&mut self, from: *const T) -> Result<T, Error> {
+        let mut value = [T::zeroed()];
+        // SAFETY: the caller vouches for `from`, and `value` lasts until the wait.
+        unsafe { self.download(&raw mut value, from, true) }?;
+        self.wait().map(|()| value[0])
+    }
+
+    /// Waits for the kernels, and brings the variables back.
+    pub(crate) fn finish(&mut self) -> Result<(), Error> {
+        let (name, grid) = (self.name(), Grid { teams: 1, threads: 1 });
+        let mut ending = self.stream.take().map(|stream| (stream, (name, grid, None)));
+        self.launch.finish(&mut |launch| match ending.take() {
+            Some((stream, ending)) => launch.wait_and_download(stream, Ok(()), ending),
+            None => Ok(()),
+        })
+    }
+
+    /// Finishes, and moves results to the host. Their references then lead to the host's data.
+    ///
+    /// # Safety
+    /// If the kernels succeed, `from` has as many values as `to` has room for, which nothing else will use.
+    pub(crate) unsafe fn finish_with<T>(&mut self, to: *mut [T], from: *const T) -> Result<(), Error> {
+        // SAFETY: the caller vouches for both ranges, and `finish` waits.
+        unsafe { self.download(to, from, false) }?;
+        self.finish()?;
+        let item = self.launch.item(self.label().name);
+        // SAFETY: they are values that this launch's kernels made.
+        unsafe { self.launch.bring_home(item, to) }.map_err(|error| self.launch.explain(error))
+    }
+
+    /// As `finish_with`, for one value.
+    ///
+    /// # Safety
+    /// As there.
+    pub(crate) unsafe fn finish_with_one<T>(&mut self, from: *const T) -> Result<T, Error> {
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the caller vouches for `from`, and after success the value has come.
+        unsafe {
+            self.finish_with(ptr::slice_from_raw_parts_mut(value.as_mut_ptr(), 1), from)
+                .map(|()| value.assume_init())
+        }
+    }
+
+    /// Queues a kernel, whose every thread calls `body` with the device's copies of `shared` and `own`. It captures nothing.
+    ///
+    /// # Safety
+    /// Their pointers are the device's, and `body` is sound to run with them on such teams. A copy of `shared` may be used in
+    /// its place.
+    #[inline]
+    pub(crate) unsafe fn run<S, O: Copy>(
+        &mut self,
+        teams: Teams,
+        (shared, own): (&S, O),
+        body: impl Fn(&(ManuallyDrop<S>, O)) + Copy,
+    ) -> Result<(), Error> {
+        program::mark_region::<S>();
+        let kernel = Kernel::of::<Library, (ManuallyDrop<S>, O), _>(body);
+        // SAFETY: the copy is never dropped, and the caller allows it.
+        let captures = (ManuallyDrop::new(unsafe { ptr::read(shared) }), own);
+        // SAFETY: each argument is in the form that `IS_INDIRECT` calls for, and the caller vouches for the captures.
+        unsafe {
+            if !Argument::<(ManuallyDrop<S>, O)>::IS_INDIRECT {
+                let mut argument = Argument { header: Header::default(), captures };
+                return self.run_erased(kernel, teams, (&raw mut argument).cast());
+            }
+            let (copy, bytes) = (self.scratch::<(ManuallyDrop<S>, O)>(1)?, size_of_val(&captures));
+            let cause = self.cause(bytes);
+            self.queue(|stream| stream.upload(copy as usize, (&raw const captures).cast(), bytes, cause))?;
+            let mut argument = Argument { header: Header::default(), captures: copy };
+            self.run_erased(kernel, teams, (&raw mut argument).cast())
+        }
+    }
+
+    /// # Safety
+    /// `argument` is the kernel's, which is sound to run with it on such teams.
+    unsafe fn run_erased(
+        &mut self,
+        kernel: Kernel,
+        teams: Teams,
+        argument: *mut Header,
+    ) -> Result<(), Error> {
+        let (device, name, Label { name: type_name, site }) = (self.device(), self.name(), self.label());
+        let kernel = Kernel { type_name, site, ..kernel };
+        let trips = |total| Trips { total, columns: total, rows: None };
+        let threads = Some(if device.is_host() { 1 } else { THREADS as i64 });
+        let fixed = Limits { num_threads: threads, bound: threads, ..Limits::default() };
+        let (work, limits) = match teams {
+            Teams::Loop(total) => (Work::Loop(trips(total)), Limits::default()),
+            Teams::Resident(total) => (Work::ResidentLoop(trips(total)), fixed),
+            Teams::Exactly(teams) => (Work::Block, Limits { num_teams: Some(teams as i64), ..fixed }),
+        };
+        let request = limits.request(work, 0, device, site)?;
+        let failure = |fault: Fault| device.failure(name, fault);
+        let mut grid = self.queue(|stream| limits.plan(stream.queue(), &kernel, request).map_err(failure))?;
+        if let Teams::Resident(_) = teams {
+            grid.teams = grid.teams.min(self.most_resident() as u32);
+        }
+        let span = self.launch.note_launch(name, grid, format_args!("{} mode", kernel.mode));
+        // SAFETY: the caller vouches for the argument, and the sequence keeps its memory until it has waited.
+        self.queue(|stream| unsafe {
+            stream.queue().launch(&kernel, work, grid, argument).map_err(failure)
+        })?;
+        span.map_or(Ok(()), |span| self.wait().map(|()| span.end()))
+    }
+}
+
+impl Drop for Sequence<'_> {
+    fn drop(&mut self) {
+        let Some(mut stream) = self.stream.take() else { return };
+        _ = stream.queue().wait();
+        for binding in self.launch.bindings.iter().filter(|binding| binding.role != Role::Read) {
+            match binding.entry_ref() {
+                Some(reference) if self.keeps_writes => reference.wrote(&binding.addresses),
+                Some(reference) => reference.write_failed(&binding.addresses),
+                None => {}
+            }
+        }
+    }
+}
