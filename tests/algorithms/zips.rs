@@ -18,7 +18,6 @@ fn a_zip_visits_each_element_once_and_no_gap() {
 }
 
 #[test]
-#[ignore = "lanes do not map"]
 fn a_zip_may_give_rows() {
     let x = Array::from_shape_fn((50, 9), |(i, j)| (i * j) as u32);
     let mut sums = Array::from_elem(50, 0_u32);

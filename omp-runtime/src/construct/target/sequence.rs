@@ -169,12 +169,11 @@ impl<'a> Sequence<'a> {
     /// Both ranges are on the device until the sequence has waited, and do not overlap.
     pub(crate) unsafe fn copy<T>(&mut self, to: *mut T, from: *const T, len: usize) -> Result<(), Error> {
         let (from, bytes, cause) = ((self.device(), from as usize), len * size_of::<T>(), self.cause(0));
+        if bytes == 0 {
+            return Ok(());
+        }
         // SAFETY: the caller vouches for the ranges.
-        self.queue(
-            |stream| {
-                if bytes == 0 { Ok(()) } else { unsafe { stream.copy(to as usize, from, bytes, cause) } }
-            },
-        )
+        self.queue(|stream| unsafe { stream.copy(to as usize, from, bytes, cause) })
     }
 
     /// Queues a copy of some results, or of something that is only the runtime's own.
