@@ -22,7 +22,7 @@ pub use omp_device::{
 pub use omp_runtime::{
     construct::{
         Clause, Item, Limits, Region, Timing,
-        checks::{Inherited, plainly_indexed},
+        checks::{Inherited, Verdict, question::*},
         dispatch::{As, Dispatch, Slice, Untouched, probe, purpose::*, resident},
         target::{Extents, Launch, Source, body, narrowed, speculate},
         target_data::{
@@ -37,9 +37,12 @@ pub use omp_runtime::{
 
 /// The traits whose methods generated code calls.
 pub mod traits {
-    pub use omp_device::ownership::{Writable as _, capture::Unique as _};
+    pub use omp_device::ownership::{Writable as _, capture::Unique as _, marks::LocalArray as _};
     pub use omp_runtime::{
-        construct::{checks::Indexed as _, target::IntoSource as _},
+        construct::{
+            checks::{Indexed as _, Reborrow as _, Refused as _},
+            target::{Indexable as _, IntoSource as _},
+        },
         mapped::{Lend as _, LendMut as _},
     };
 }

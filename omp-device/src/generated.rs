@@ -1,14 +1,14 @@
 //! What the macros' code for a parallel loop names, through `omp::__private`.
 
 pub use crate::{
-    iter::{Space, Steps, repeatable, tiles::Tiled},
+    iter::{Space, Steps, tiles::Tiled},
     number::{Integer, checked},
     ownership::{
         Extent,
         affine::{Affine, Guess, Single},
         fields::{HasFields, Lookup, Portion, Type, require_plain},
         footprint::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
-        marks::{HasLocalMarks, Marks, TeamMarks},
+        marks::{Marks, TeamMarks},
         offsets::{Offsets, Table, require_checked_offsets},
         owned::{Owned, Serial, hint},
         raw::{Nested, Within},

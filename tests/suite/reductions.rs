@@ -289,3 +289,23 @@ fn scans_keep_their_operands_in_order() {
         );
     }
 }
+
+#[test]
+#[offload]
+fn a_closure_in_the_clause_stands_for_what_it_does() {
+    let (mut sum, mut most, mut last) = (0.5, 0_u32, 0);
+    #[target_teams_distribute_parallel_for(
+        reduction(with(|a, b| a + b, 0.0): sum),
+        reduction(with(|a: u32, b| a.max(b), 0): most),
+        reduction(with(|a, b| later(a, b), 0): last)
+    )]
+    for i in 0..100 {
+        sum += f64::from(i);
+        most = most.max(i % 17);
+        last = later(last, i % 3);
+    }
+    fn later(a: u32, b: u32) -> u32 {
+        if b == 0 { a } else { b }
+    }
+    assert_eq!((sum, most, last), (4950.5, 16, 2));
+}

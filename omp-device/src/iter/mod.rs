@@ -116,17 +116,3 @@ pub unsafe trait Space: Sized {
         Copied(self)
     }
 }
-
-/// Under `collapse`, each item goes to many iterations.
-#[diagnostic::on_unimplemented(
-    message = "a collapsed loop cannot iterate over `{Self}`, since many iterations would get the same one",
-    note = "collapse loops over ranges, and index what they write"
-)]
-pub trait Repeatable {}
-impl<T: Copy> Repeatable for T {}
-
-/// Checks that `space` may be collapsed with others.
-#[inline]
-pub fn repeatable<S: Space<Item: Repeatable>>(space: S) -> S {
-    space
-}

@@ -238,33 +238,27 @@ impl<T, F, const N: usize> Exclusive<'_, [T; N], F> {
 #[repr(C)]
 pub struct LocalMarks<const N: usize>(AtomicU64, [AtomicU64; N]);
 
-/// What can have [`LocalMarks`].
-#[diagnostic::on_unimplemented(
-    message = "this `parallel_for` has no memory in which to check `disjoint` for a `{Self}`",
-    label = "only a kernel can allocate that, for what it takes from the host in this same function",
-    note = "move the loop into the kernel's function, or remove its directive, so that one thread runs it"
-)]
-pub trait HasLocalMarks {
+/// What can have [`LocalMarks`]. The odd names cannot collide with a user's methods.
+pub trait LocalArray {
     /// [`LocalMarks`] of its length.
     type Marks;
     /// What it holds.
     type Element;
     /// Unused marks.
-    fn room(&self) -> Self::Marks;
+    fn __omp_room(&self) -> Self::Marks;
     /// Its marks, which are in `room`.
-    fn marks<'a>(&self, room: &'a mut Self::Marks) -> TeamMarks<'a, Self::Element>;
+    fn __omp_marks<'a>(&self, room: &'a mut Self::Marks) -> TeamMarks<'a, Self::Element>;
 }
 
-#[diagnostic::do_not_recommend]
-impl<T, const N: usize> HasLocalMarks for [T; N] {
+impl<T, const N: usize> LocalArray for [T; N] {
     type Marks = LocalMarks<N>;
     type Element = T;
     #[inline]
-    fn room(&self) -> LocalMarks<N> {
+    fn __omp_room(&self) -> LocalMarks<N> {
         LocalMarks(AtomicU64::new(0), [const { AtomicU64::new(0) }; N])
     }
     #[inline]
-    fn marks<'a>(&self, room: &'a mut LocalMarks<N>) -> TeamMarks<'a, T> {
+    fn __omp_marks<'a>(&self, room: &'a mut LocalMarks<N>) -> TeamMarks<'a, T> {
         let words = std::ptr::from_mut(room).cast();
         TeamMarks { words, first: self.as_ptr(), len: N, level: level(), borrow: PhantomData }
     }

@@ -170,6 +170,10 @@ mod sealed {
 }
 
 /// An index or a range of indices into a slice. It is sealed, as unsafe code trusts its checks.
+#[diagnostic::on_unimplemented(
+    message = "a slice that a parallel loop writes cannot be indexed by `{Self}`",
+    label = "it takes a `usize` or a range"
+)]
 pub trait Position: Clone + sealed::Sealed {
     /// `T` or `[T]`.
     type Output<T>: ?Sized;

@@ -57,8 +57,8 @@ macro_rules! as_bits {
 
 /// A type whose values are just their bits, so that they can pass through an atomic integer.
 #[diagnostic::on_unimplemented(
-    message = "`atomic` cannot work on `{Self}`",
-    note = "it takes integers, floats, `bool` and other `bytemuck::NoUninit` types of up to 64 bits; use `#[critical]` for more"
+    message = "a `{Self}` cannot be atomic",
+    note = "integers, floats, `bool` and other `bytemuck::NoUninit` types of up to 64 bits can"
 )]
 pub trait Word: Copy {}
 impl<T: bytemuck::NoUninit> Word for T {}
@@ -99,6 +99,11 @@ impl<'a, T> AtomicPlace<'a, T> {
     #[inline]
     pub fn private(place: &'a mut T) -> Self {
         AtomicPlace { place, sharing: Sharing::Private, borrow: PhantomData }
+    }
+
+    /// Gives a check the type of its value.
+    pub fn never(&self) -> T {
+        unreachable!("checks are not evaluated")
     }
 
     /// One of its fields.

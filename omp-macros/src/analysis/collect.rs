@@ -172,7 +172,7 @@ impl<'a> UseCollector<'a> {
         if let Some(named) = self.around.guarded.iter().find(|named| named.contains(&place)) {
             (place.fields, form) = (named.fields.clone(), Form::Critical);
         }
-        self.uses.found.push(Use { place, form, effect, kernel: self.around.kernel });
+        self.uses.found.push(Use { place, form, effect, method: None, kernel: self.around.kernel });
     }
 
     fn record_bare(&mut self, place: Place) {
@@ -274,7 +274,9 @@ impl<'a> UseCollector<'a> {
             method if method == "as_atomic" => Form::Atomics(method.clone()),
             method => Form::Method(method.clone()),
         };
+        let first = self.uses.found.len();
         self.place(&call.receiver, form, effect_of(&call.method, is_statement));
+        self.uses.found.get_mut(first).map(|used| used.method.get_or_insert_with(|| call.method.clone()));
         call.args.iter().for_each(|argument| self.visit_expr(argument));
     }
 

@@ -3,8 +3,14 @@
 use super::uses::Effect;
 use syn::Ident;
 
-pub const MEASURES: &str = "len is_empty shape origin";
+pub const MEASURES: &str = "len is_empty shape origin dim raw_dim nrows ncols ndim";
+/// Those of ndarray's that a header can iterate over, besides `iter` and `iter_mut`.
+pub const ARRAY_METHODS: &str = "outer_iter outer_iter_mut axis_iter axis_iter_mut rows rows_mut columns columns_mut \
+    lanes lanes_mut";
 pub const SCATTERS: &str = "scatter gather as_mut_ptr";
+/// Those that change a length.
+pub const RESIZERS: &str =
+    "push push_back push_str pop insert remove truncate resize extend extend_from_slice append";
 const WRITERS: &str = "fill fill_with swap reverse rotate_left rotate_right copy_from_slice clone_from_slice \
     copy_within copy_from clone_from swap_with_slice push pop clear insert remove truncate resize extend retain scatter \
     as_atomic";

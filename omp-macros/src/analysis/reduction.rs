@@ -76,14 +76,18 @@ impl Finder<'_> {
             Operator::Symbol("*") => name == "mul" || name == "wrapping_mul",
             Operator::Symbol(_) => false,
             Operator::Extreme(extreme) => name == extreme,
-            Operator::With { function, .. } => last_name(function) == Some(name),
+            with => match with.function() {
+                Some(Combine::Function(function)) => last_name(&function) == Some(name),
+                Some(Combine::Method(method)) => method == *name,
+                _ => false,
+            },
         }
     }
 
     /// On `bool`, `|` does for `||`, and `&` for `&&`.
     fn is_symbol(&self, written: &BinOp, suffix: &str) -> bool {
-        let Operator::Symbol(symbol) = self.clause.operator else { return false };
-        [symbol, &symbol[..1]]
+        let Some(symbol) = self.clause.operator.symbol() else { return false };
+        [&symbol, symbol.strip_suffix(['&', '|']).filter(|it| !it.is_empty()).unwrap_or(&symbol)]
             .iter()
             .any(|symbol| written.to_token_stream().to_string() == format!("{symbol}{suffix}"))
     }

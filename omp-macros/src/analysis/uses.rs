@@ -179,6 +179,8 @@ pub struct Use {
     pub place: Place,
     pub form: Form,
     pub effect: Effect,
+    /// The method that is called on it, or on the part of it that is used.
+    pub method: Option<Ident>,
     /// The teams construct that it is in, if that is within the code.
     pub kernel: Option<Id>,
 }

@@ -1,7 +1,9 @@
 //! `atomic` statements and `critical` blocks.
 
 use super::{
-    Expander, emit, local, nth_local,
+    Expander,
+    checks::{Check, escaped},
+    emit, local, nth_local,
     rewrite::{Access, Edit, StandIn},
 };
 use crate::{
@@ -9,7 +11,7 @@ use crate::{
     syntax::{
         Combine,
         atomic::{Atomic, Moment, OLD, Operation, Target},
-        span_of,
+        span_of, text,
         tree::{Construct, Id},
     },
 };
@@ -77,6 +79,20 @@ impl<'m> Expander<'m> {
         let is_shared = !self.edits_of(id).is_empty();
         let target =
             if is_shared { self.shared_target(&atomic.target) } else { self.private_target(&atomic.target) };
+        let message = format!(
+            "`atomic` cannot work on `{}`, which is a `{{T}}`",
+            escaped(&text(&atomic.target.written))
+        );
+        let advice = format!(
+            "it takes integers, floats, `bool` and other `bytemuck::NoUninit` types of up to 64 bits; for more, put the \
+             statement in a `#[critical({})]` block",
+            atomic.target.place
+        );
+        let value = quote!(__omp_place.never());
+        let check =
+            Check::new(quote!(Exchanging), [&value; 2], span_of(&atomic.target.written), [message, advice]);
+        let passed = check.pass(quote!(__omp_place));
+        let target = quote!({ let __omp_place = #target; #passed });
         let order = format_ident!("{}", atomic.order);
         let old = format_ident!("{OLD}");
         let span = span_of(&atomic.target.written);

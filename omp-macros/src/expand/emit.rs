@@ -58,37 +58,6 @@ pub fn dispatch(purpose: TokenStream, variable: &dyn ToTokens) -> TokenStream {
     }))
 }
 
-/// Compiles only if `container[..]` indexes a slice, and not a type with an `Index` of its own.
-pub fn check_index(container: &dyn ToTokens, span: Span) -> TokenStream {
-    let check =
-        with_traits(quote_spanned!(span=> ::omp::__private::plainly_indexed(#container.__omp_indexed())));
-    quote!(if false { #check })
-}
-
-/// Compiles only if `method` of `container` is a slice's. With no method, it must be a container itself.
-pub fn check_method(container: &dyn ToTokens, method: Option<&Ident>, span: Span) -> TokenStream {
-    let arguments = match method.map(Ident::to_string).as_deref() {
-        Some("tiles_mut") => quote!(1, [1, 1]),
-        Some("len" | "is_empty" | "iter" | "iter_mut" | "as_atomic") | None => quote!(),
-        Some(_) => quote!(1),
-    };
-    let call = match method {
-        None => quote_spanned!(span=> ()),
-        // A variable that is a `&mut` need not be `mut` itself.
-        Some(method) if method.to_string().ends_with("_mut") || method == "as_atomic" => {
-            quote_spanned!(span=> #container.__omp_unique().#method(#arguments))
-        }
-        Some(method) => quote_spanned!(span=> #container.#method(#arguments)),
-    };
-    let strategy = dispatch(quote!(Container), container);
-    let check = quote_spanned!(span=> #strategy.inherits(#call));
-    quote!(if false {
-        #[allow(unused_imports)]
-        use ::omp::__private::{Inherited as _, traits::*};
-        #check
-    })
-}
-
 /// A `&'static Item` for a variable.
 pub fn item(name: &str, span: Span, clause: Option<&Map>) -> TokenStream {
     let direction = match clause.map(|map| map.direction) {

@@ -35,7 +35,7 @@ struct Part {
 
 /// A use of `place` that only names it.
 pub(super) fn mention(place: &Place) -> Use {
-    Use { place: place.clone(), form: Form::Borrowed, effect: Effect::Read, kernel: None }
+    Use { place: place.clone(), form: Form::Borrowed, effect: Effect::Read, method: None, kernel: None }
 }
 
 impl<'m> Expander<'m> {

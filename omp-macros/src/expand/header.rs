@@ -1,15 +1,22 @@
 //! A parallel loop's header, rewritten over the runtime's iteration spaces.
 
-use super::{Expander, emit, local, nth_local};
-use crate::syntax::{
-    bare,
-    header::{Borrow, Source, Space},
-    span_of,
-    tree::Construct,
+use super::{
+    Expander,
+    checks::{Check, escaped},
+    emit, local, nth_local,
+};
+use crate::{
+    analysis::methods::{ARRAY_METHODS, is_among},
+    syntax::{
+        bare,
+        header::{Borrow, Source, Space},
+        span_of, text,
+        tree::Construct,
+    },
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{Expr, Ident, spanned::Spanned};
+use syn::{Expr, Ident};
 
 /// The code of a construct's headers.
 pub(super) struct Headers {
@@ -78,35 +85,61 @@ impl<'m> Builder<'_, 'm> {
         expanded.iter().map(|value| self.evaluate(value)).collect()
     }
 
+    /// What names `expr` each time that it is needed.
+    fn named(&mut self, expr: &Expr) -> TokenStream {
+        let expanded = self.expander.expr(expr);
+        if is_place(expr) { quote!(#expanded) } else { self.evaluate(&expanded) }
+    }
+
+    /// Evaluates a call that may be one of ndarray's. The runtime then stands in for the array, so that it is not fetched.
+    fn array_method(&mut self, call: &syn::ExprMethodCall) -> TokenStream {
+        let syn::ExprMethodCall { receiver, method, turbofish, args, .. } = call;
+        let array = self.named(receiver);
+        let arguments = self.evaluate_all(args);
+        let strategy = emit::dispatch(quote!(Receiver), &array);
+        let borrowed = match method.to_string().ends_with("_mut") {
+            true => emit::with_traits(quote!(#array.__omp_unique())),
+            false => emit::with_traits(quote!(#array.__omp_shared())),
+        };
+        self.evaluate(&quote!(#strategy.receiver(#borrowed).#method #turbofish(#(#arguments),*)))
+    }
+
     fn source(&mut self, number: usize) -> Ident {
         let source @ Source { borrow, span, .. } = &self.construct.nest.axes[self.axis].sources[number];
-        let expanded = self.expander.expr(&source.expr);
-        let named = if is_place(&source.expr) { quote!(#expanded) } else { self.evaluate(&expanded) };
+        let named = match bare(&source.expr) {
+            Expr::MethodCall(call) if *borrow == Borrow::AsItIs && is_among(&call.method, ARRAY_METHODS) => {
+                self.array_method(call)
+            }
+            _ => self.named(&source.expr),
+        };
         let range = self.evaluate_all(&source.range).pop();
-        let (check, mut view) = match (borrow, &range) {
-            (Borrow::AsItIs, None) => (None, quote_spanned!(*span=> #named.__omp_source())),
-            (_, range) => (
-                Some(match range {
-                    Some(_) => emit::check_index(&named, *span),
-                    None => emit::check_method(&named, source.method.as_ref(), *span),
-                }),
-                match borrow {
-                    Borrow::Mutable => quote_spanned!(*span=> #named.__omp_view_mut()),
-                    _ => quote_spanned!(*span=> #named.__omp_view()),
-                },
-            ),
+        let name = text(&source.expr);
+        let check = match (&range, &source.method) {
+            (Some(_), _) => Check::index(&named, &name, *span),
+            (None, Some(method)) => Check::method(&named, method, &name, *span),
+            (None, None) => Check::container(&named, &name, *span),
+        };
+        let is_as_it_is = *borrow == Borrow::AsItIs && range.is_none();
+        let mut view = if is_as_it_is {
+            self.values.extend(check.statement());
+            quote_spanned!(*span=> #named.__omp_source())
+        } else if *borrow == Borrow::Mutable {
+            let container = check.pass(quote_spanned!(*span=> #named.__omp_unique()));
+            quote_spanned!(*span=> #container.__omp_view_mut())
+        } else {
+            let container = check.pass(quote_spanned!(*span=> #named.__omp_shared()));
+            quote_spanned!(*span=> #container.__omp_view())
         };
         if let Some(range) = range {
             view = quote_spanned!(*span=> ::omp::__private::narrowed(#view, #range));
         }
         let local = source_local(self.construct, self.axis, number);
         let (before, mut space) = (self.open)(self.expander, (source, &local), &named, view);
-        if check.is_none() {
+        if is_as_it_is {
             let strategy = emit::dispatch(quote!(Container), &named);
             space = quote_spanned!(*span=> #strategy.items(#space));
         }
         let space = emit::with_traits(space);
-        self.values.extend(check);
         self.sources.extend(quote!(#before let #local = #space;));
         local
     }
@@ -156,7 +189,20 @@ impl<'m> Expander<'m> {
             let mut space = builder.space(&each.space);
             let Builder { values, sources, .. } = builder;
             if axes.len() > 1 {
-                space = quote_spanned!(self.pattern(&each.pattern).0.span()=> ::omp::__private::repeatable(#space));
+                let name = escaped(&text(&each.header));
+                let message = format!(
+                    "a collapsed loop cannot iterate over `{name}`: many iterations would get the same `{{T}}`"
+                );
+                let advice = "collapse loops over ranges, and index what they write";
+                let item = quote!(unsafe { ::omp::__private::Space::item(&__omp_space, 0) });
+                let check = Check::new(
+                    quote!(Repeating),
+                    [&item; 2],
+                    span_of(&each.header),
+                    [message, advice.into()],
+                );
+                let check = check.statement();
+                space = quote!({ let __omp_space = #space; #check __omp_space });
             }
             let local = nth_local("space", construct.id, axis);
             steps.push(quote!(#values #sources let #local = #space;));

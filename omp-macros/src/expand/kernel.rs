@@ -1,7 +1,9 @@
 //! Kernels: the argument, the launch and the closure that is the kernel's body.
 
 use super::{
-    Expander, emit,
+    Expander,
+    checks::Check,
+    emit,
     footprint::FootprintCode,
     header::{Headers, source_local, trips},
     invariants::Invariants,
@@ -183,7 +185,7 @@ impl<'m> Expander<'m> {
             }
             Some(section) => {
                 access = Access::Reborrowed;
-                launch.host.extend(emit::check_method(&seen, None, span));
+                launch.host.extend(Check::container(&seen, &place.to_string(), span).statement());
                 quote_spanned!(span=> #handle.section(#item, #seen.__omp_view(), #section))
             }
             None => {
@@ -206,7 +208,7 @@ impl<'m> Expander<'m> {
         let item = mapping.item();
         let handle = &launch.handle;
         let value = if let Some(section) = mapping.section() {
-            launch.host.extend(emit::check_method(&seen, None, span));
+            launch.host.extend(Check::container(&seen, &place.to_string(), span).statement());
             quote_spanned!(span=> #handle.exclusive_section(#item, #seen.__omp_view_mut(), #section))
         } else if uses.iter().any(|used| used.may_rebind(place)) {
             let strategy = emit::dispatch(quote!(Rebind), &seen);
@@ -235,22 +237,25 @@ impl<'m> Expander<'m> {
         let described = mapping.item();
         let handle = launch.handle.clone();
         let view = match variable.is_single_atomic() {
-            true => quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).into()),
-            false => quote_spanned!(span=> #seen.__omp_view_mut()),
+            true => quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).__omp_view_mut()),
+            false => {
+                let container = self.checked_container(construct, variable);
+                quote_spanned!(span=> #container.__omp_view_mut())
+            }
         };
-        let checks = self.check_container(construct, variable);
-        launch.host.extend(quote!(#checks let #item = #described;));
+        let view = emit::with_traits(view);
+        launch.host.extend(quote!(let (#item, #field) = (#described, #view);));
+        let rank = variable.rank();
         if variable.is_disjoint() {
-            let rank = variable.rank();
-            let extents = quote_spanned!(span=> ::omp::__private::Extents::<#rank>::extents(&#view));
-            let extents = emit::with_traits(extents);
-            launch.host.extend(quote!(let #marks = #extents;));
+            launch.host.extend(
+                quote_spanned!(span=> let #marks = ::omp::__private::Extents::<#rank>::extents(&#field);),
+            );
         }
         launch.add(
             &field,
             match mapping.section() {
-                Some(section) => quote_spanned!(span=> #handle.indexed_section(#item, #view, #section)),
-                None => quote_spanned!(span=> #handle.indexed(#item, #view)),
+                Some(section) => quote_spanned!(span=> #handle.indexed_section(#item, #field, #section)),
+                None => quote_spanned!(span=> #field.__omp_map([(); #rank], &mut #handle, #item)),
             },
         );
         launch.device.extend(quote!(let #field = *#field;));

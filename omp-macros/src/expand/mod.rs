@@ -4,6 +4,7 @@
 //! stands for each variable and which expressions to change. What it makes is final: no other construct reads it.
 
 mod atomic;
+mod checks;
 mod emit;
 mod fields;
 mod footprint;

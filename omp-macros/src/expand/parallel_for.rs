@@ -1,7 +1,9 @@
 //! `parallel_for`: a loop over a team's threads, which borrows the main thread's locals.
 
 use super::{
-    Expander, emit,
+    Expander,
+    checks::Check,
+    emit,
     footprint::FootprintCode,
     header::trips,
     invariants::Invariants,
@@ -41,9 +43,14 @@ impl<'m> Expander<'m> {
             return start(team_marks(kernel, lender).into_token_stream());
         }
         let seen = self.place(place);
-        let rest =
-            start(quote_spanned!(place.span()=> ::omp::__private::HasLocalMarks::marks(&#seen, &mut #room)));
-        quote_spanned!(place.span()=> let mut #room = ::omp::__private::HasLocalMarks::room(&#seen); #rest)
+        let message = format!("this `parallel_for` has no memory in which to check `disjoint({place})`");
+        let advice = "it has some for a local array, and for what the kernel around it takes from the host in this same \
+            function: move the loop there, or remove its directive, so that one thread runs it";
+        let array = Check::new(quote!(Marking), [&seen; 2], place.span(), [message, advice.into()])
+            .pass(quote!(&#seen));
+        let rest = start(emit::with_traits(quote!(#marks.__omp_marks(&mut #room))));
+        let made = emit::with_traits(quote!(#marks.__omp_room()));
+        quote!(let #marks = #array; let mut #room = #made; #rest)
     }
 
     /// Borrows the variables that the loop writes. It adds to the `conditions` for running in parallel.
@@ -68,11 +75,11 @@ impl<'m> Expander<'m> {
                     quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).__omp_lend())
                 }
                 Role::Unowned | Role::Owned(_) => {
-                    code.extend(self.check_container(construct, variable));
+                    let container = self.checked_container(construct, variable);
                     code.extend(
                         variable.is_disjoint().then(|| self.start_marks(construct, n, &variable.place)),
                     );
-                    quote_spanned!(span=> #seen.__omp_lend())
+                    quote_spanned!(span=> #container.__omp_lend())
                 }
                 _ => continue,
             };

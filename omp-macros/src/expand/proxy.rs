@@ -1,7 +1,8 @@
 //! The proxies of the variables that a loop writes by index, and what becomes of their uses.
 
 use super::{
-    Expander, emit,
+    Expander,
+    checks::{Check, checked_mut},
     footprint::FootprintCode,
     header::trips,
     invariants::Invariants,
@@ -246,27 +247,28 @@ impl<'m> Expander<'m> {
         code
     }
 
-    /// Compiles only if the loop's uses of a variable mean on its proxy what they mean on the variable.
-    pub(super) fn check_container(&self, construct: &'m Construct, variable: &Captured) -> TokenStream {
+    /// `&mut` of a variable. It compiles only if the loop's uses mean on the proxy what they mean on the variable.
+    pub(super) fn checked_container(&self, construct: &'m Construct, variable: &Captured) -> TokenStream {
+        let Captured { place, uses, .. } = variable;
+        let seen = self.place(place);
         let mut outer = self.model.bodies_around(construct).flat_map(|body| &body.variables);
-        if outer.any(|outer| outer.place == variable.place && matches!(outer.role, Role::Owned(_))) {
-            return TokenStream::new();
+        if outer.any(|outer| outer.place == *place && matches!(outer.role, Role::Owned(_))) {
+            return seen;
         }
-        let seen = self.place(&variable.place);
-        let uses = &variable.uses;
+        let name = place.to_string();
         let index = uses
             .iter()
             .find(|used| matches!(used.form, Form::Indexed(_) | Form::Atomic { indices: 1.., .. }));
-        let mut checks = TokenStream::from_iter(index.map(|used| emit::check_index(&seen, used.span())));
-        for name in ["len", "is_empty", "as_atomic"] {
+        let mut checks = Vec::from_iter(index.map(|used| Check::index(&seen, &name, used.span())));
+        for wanted in ["len", "is_empty", "as_atomic"] {
             checks.extend(uses.iter().find_map(|used| match &used.form {
-                Form::Measured(method, _) | Form::Atomics(method) if method == name => {
-                    Some(emit::check_method(&seen, Some(method), used.span()))
+                Form::Measured(method, _) | Form::Atomics(method) if method == wanted => {
+                    Some(Check::method(&seen, method, &name, used.span()))
                 }
                 _ => None,
             }));
         }
-        checks
+        checked_mut(&seen, &checks, place.span())
     }
 
     /// In a kernel, binds the `Offsets` of a variable's rows. The check and the loop each evaluate this, and must get

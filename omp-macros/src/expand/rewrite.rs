@@ -1,7 +1,9 @@
 //! The walk that copies the user's code, with the stand-ins and the edits of the constructs around it.
 
 use super::{
-    Expander, Owner, emit, is_offload, local,
+    Expander, Owner,
+    checks::argument_local,
+    emit, is_offload, local,
     proxy::{IndexEdit, edit_index, projection},
 };
 use crate::{
@@ -57,6 +59,8 @@ pub(super) enum Access {
     Lent,
     /// `(&*local)`
     Reborrowed,
+    /// `(**local)`: see [`Expander::explain_writes`].
+    Shared,
 }
 
 /// A change to the expression, or the variable, with some id.
@@ -142,6 +146,7 @@ impl<'m> Expander<'m> {
             Access::Itself if local == *root => quote!(#local #(.#rest)*),
             Access::Itself => quote_spanned!(span=> (#local) #(.#rest)*),
             Access::Dereferenced | Access::Lent => quote_spanned!(span=> (*#local) #(.#rest)*),
+            Access::Shared => quote_spanned!(span=> (**#local) #(.#rest)*),
             Access::Reborrowed => quote_spanned!(span=> (&*#local) #(.#rest)*),
         }
     }
@@ -152,7 +157,7 @@ impl<'m> Expander<'m> {
         if is_reference && place.fields.is_empty() { Access::Lent } else { Access::Dereferenced }
     }
 
-    fn access_to(&self, place: &Place) -> Option<Access> {
+    pub(super) fn access_to(&self, place: &Place) -> Option<Access> {
         self.stand_in(place).filter(|stand_in| stand_in.place == *place).map(|stand_in| stand_in.access)
     }
 
@@ -167,6 +172,16 @@ impl<'m> Expander<'m> {
         if let Some(place) = Place::of(value).filter(|place| self.access_to(place) == Some(Access::Lent)) {
             *value = Expr::Verbatim(self.passed(&place));
         }
+    }
+
+    fn pass_argument(&self, value: &mut Expr) {
+        let Some(place) = Place::of(value).filter(|place| self.access_to(place) == Some(Access::Shared))
+        else {
+            return self.pass_on(value);
+        };
+        let mut local = argument_local(&self.stand_in(&place).expect("it has an access").local);
+        local.set_span(local.span().located_at(place.span()));
+        *value = Expr::Verbatim(quote_spanned!(place.span()=> **#local));
     }
 
     /// A `move` closure would take the stand-ins. So it is given what it would take of their variables.
@@ -327,8 +342,8 @@ impl<'m> Expander<'m> {
         match expr {
             Expr::ForLoop(each) => {
                 // A method call reborrows a `&mut`, where the loop itself would move it.
-                if let Some(place) =
-                    Place::of(&each.expr).filter(|it| self.access_to(it) == Some(Access::Dereferenced))
+                if let Some(place) = Place::of(&each.expr)
+                    .filter(|it| matches!(self.access_to(it), Some(Access::Dereferenced | Access::Shared)))
                 {
                     let source = self.place(&place);
                     *each.expr = Expr::Verbatim(quote!(#source.into_iter()));
@@ -338,9 +353,10 @@ impl<'m> Expander<'m> {
                 // A `Verbatim` item prints as it is.
                 each.body.stmts.insert(0, Stmt::Item(Item::Verbatim(counters)));
             }
-            Expr::Call(syn::ExprCall { args, .. })
-            | Expr::MethodCall(syn::ExprMethodCall { args, .. })
-            | Expr::Tuple(syn::ExprTuple { elems: args, .. })
+            Expr::Call(syn::ExprCall { args, .. }) | Expr::MethodCall(syn::ExprMethodCall { args, .. }) => {
+                args.iter_mut().for_each(|it| self.pass_argument(it))
+            }
+            Expr::Tuple(syn::ExprTuple { elems: args, .. })
             | Expr::Array(syn::ExprArray { elems: args, .. }) => {
                 args.iter_mut().for_each(|it| self.pass_on(it))
             }

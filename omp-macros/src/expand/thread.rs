@@ -1,7 +1,8 @@
 //! One thread's code in a parallel construct, and what a kernel and a `parallel_for` both need around it.
 
 use super::{
-    Expander, emit, header::trips, invariants::Invariants, local, nth_local, proxy::Proxies, rewrite::Edit,
+    Expander, checks::Check, emit, header::trips, invariants::Invariants, local, nth_local, proxy::Proxies,
+    rewrite::Edit,
 };
 use crate::{
     analysis::jumps::Way,
@@ -16,10 +17,13 @@ impl<'m> Expander<'m> {
     pub(super) fn check_array(&mut self, reduction: &Reduction) -> TokenStream {
         let array = self.expr(&reduction.clause.expr);
         let span = reduction.clause.item.place.span();
-        let len = syn::Ident::new("len", span);
-        let mut checks = emit::check_index(&array, span);
-        checks.extend(reduction.found.lengths.first().map(|_| emit::check_method(&array, Some(&len), span)));
-        checks
+        let name = reduction.clause.item.place.to_string();
+        let len = reduction
+            .found
+            .lengths
+            .first()
+            .map(|_| Check::method(&array, &syn::Ident::new("len", span), &name, span));
+        [Check::index(&array, &name, span)].iter().chain(&len).map(Check::statement).collect()
     }
 
     /// An `Option` of a reduction's identity, and its section.
@@ -62,12 +66,13 @@ impl<'m> Expander<'m> {
         let id = construct.id;
         let nest = &construct.nest;
         let Proxies { before, start, end } = self.proxies(construct, body, invariants, writer);
+        let [shared, unshared] = self.explain_writes(construct, body);
         let at = self.recall_samples(construct, body);
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
         for (n, Reduction { clause, found }) in body.active_reductions().enumerate() {
             let partial = nth_local("partial", id, n);
-            let is_operator = matches!(clause.operator, Operator::Symbol(_));
+            let is_operator = clause.operator.symbol().is_some();
             self.edits
                 .extend(found.lengths.iter().map(|call| (*call, Edit::Replace(quote!(#partial.len())))));
             let push = |statement| Edit::Push { statement, partial: partial.clone(), is_operator };
@@ -88,8 +93,7 @@ impl<'m> Expander<'m> {
         });
         let items = TokenStream::from_iter(items);
         let statements = self.statements(&nest.body);
-        let code =
-            quote!({ #at #start #items let () = { #statements }; #end ::omp::__private::EndOfIteration });
+        let code = quote!({ #at #start #shared #items let () = { #statements }; #end #unshared ::omp::__private::EndOfIteration });
         let trips = trips(construct);
         let inline = emit::inline();
         match nest.axes.is_empty() {

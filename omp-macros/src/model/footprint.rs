@@ -15,7 +15,6 @@ use crate::{
         tree::{Id, Tree},
     },
 };
-use proc_macro2::Span;
 use std::collections::BTreeSet;
 use syn::Stmt;
 
@@ -40,7 +39,7 @@ pub struct Footprint {
     pub table: Option<Place>,
     /// The first index of each use that has an entry, with its number, and whether the use surely lies in it.
     pub accesses: Vec<(Id, usize, bool)>,
-    pub faults: Vec<(Span, Fault)>,
+    pub faults: Vec<(Use, Fault)>,
 }
 
 pub struct Entry {
@@ -203,7 +202,7 @@ impl Footprint {
                     let number = footprint.add(entry);
                     footprint.accesses.push((index.id(), number, is_sure));
                 }
-                Err(fault) => footprint.faults.extend(is_write(index).then(|| (used.span(), fault))),
+                Err(fault) => footprint.faults.extend(is_write(index).then(|| (used.clone(), fault))),
             }
         }
         footprint

@@ -1,7 +1,8 @@
 //! The clauses of the region and loop directives.
 
-use super::{Errors, bare, directive::Kind, place::Place, same, text};
+use super::{Combine, Errors, bare, bindings, directive::Kind, last_name, place::Place, same, text};
 use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
 use syn::{
     Error, Expr, ExprLit, Ident, Lit, LitInt, Result, Token, UnOp,
     ext::IdentExt,
@@ -170,7 +171,12 @@ impl Parse for Operator {
         }
         let arguments;
         parenthesized!(arguments in input);
-        let function = arguments.parse()?;
+        let function: Box<Expr> = arguments.parse()?;
+        if matches!(bare(&function), Expr::Closure(_)) && combination(&function).is_none() {
+            let message = "the loop's statement must call this function, so it needs a name: define `fn combine(a, b)`, write \
+                `with(combine, ..)` here, and `x = combine(x, e)` in the loop";
+            return Err(Error::new_spanned(function, message));
+        }
         let _ = arguments.parse::<Token![,]>()?;
         let identity = arguments.parse()?;
         Ok(Operator::With { function, identity })
@@ -370,6 +376,38 @@ impl Clauses {
             }
         }
         all
+    }
+}
+
+/// How a closure combines its two parameters, if it does nothing else.
+fn combination(function: &Expr) -> Option<Combine> {
+    let Expr::Closure(closure) = bare(function) else { return None };
+    let (operands, combine) = match bare(&closure.body) {
+        Expr::Binary(it) => (vec![&*it.left, &it.right], Combine::Operator(it.op)),
+        Expr::MethodCall(it) => {
+            ([&*it.receiver].into_iter().chain(&it.args).collect(), Combine::Method(it.method.clone()))
+        }
+        Expr::Call(it) => (it.args.iter().collect(), Combine::Function(it.func.clone())),
+        _ => return None,
+    };
+    let parameters = closure.inputs.iter().flat_map(bindings).map(|name| Some(&name.ident));
+    (operands.len() == 2 && operands.into_iter().map(last_name).eq(parameters)).then_some(combine)
+}
+
+impl Operator {
+    /// How the statements of a reduction `with` a function must combine.
+    pub fn function(&self) -> Option<Combine> {
+        let Operator::With { function, .. } = self else { return None };
+        Some(combination(function).unwrap_or_else(|| Combine::Function(function.clone())))
+    }
+
+    /// The binary operator that the statements must use, if they use one.
+    pub fn symbol(&self) -> Option<String> {
+        match (self, self.function()) {
+            (Operator::Symbol(symbol), _) => Some(symbol.to_string()),
+            (_, Some(Combine::Operator(operator))) => Some(operator.to_token_stream().to_string()),
+            _ => None,
+        }
     }
 }
 

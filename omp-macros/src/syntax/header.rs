@@ -80,8 +80,10 @@ impl Nest {
             let each = match &nest.body[..] {
                 [Stmt::Expr(Expr::ForLoop(each), _)] if each.attrs.is_empty() => each.clone(),
                 _ if number == 0 => {
-                    let message =
-                        format!("`{}` stands on a `for` loop, with no other directive", kind.name());
+                    let message = format!(
+                        "`{}` stands on a loop such as `for i in start..end`, with no other directive",
+                        kind.name()
+                    );
                     return Err(Error::new(span, message));
                 }
                 _ => {

@@ -156,7 +156,7 @@ pub fn text(expr: &Expr) -> String {
             text(&index.expr) + &brackets.unwrap_or_else(|| format!("[{}]", text(&index.index)))
         }
         Expr::Group(group) => text(&group.expr),
-        _ => untagged(expr).to_token_stream().to_string(),
+        _ => untagged(expr).to_token_stream().to_string().replace(" :: ", "::"),
     }
 }
 

@@ -4,6 +4,8 @@ mod parallel;
 #[cfg(test)]
 mod tests;
 
+pub use parallel::pass_a_part;
+
 use crate::{
     analysis::{
         collect::uses,

@@ -5,7 +5,8 @@ use crate::{
     analysis::{
         collect::uses,
         jumps::Way,
-        uses::{Declared, Form, Index},
+        methods::{RESIZERS, is_among},
+        uses::{Declared, Form, Index, Use},
     },
     model::{
         Captured, Mapping, Model, Role,
@@ -14,7 +15,7 @@ use crate::{
         footprint::Fault,
     },
     syntax::{
-        Errors, bindings,
+        Combine, Errors, bare, bindings,
         clauses::Operator,
         header::Borrow,
         place::Place,
@@ -22,7 +23,7 @@ use crate::{
         tree::{Construct, Id, id_of},
     },
 };
-use syn::Stmt;
+use syn::{Expr, Stmt};
 
 pub(super) fn check(model: &Model, construct: &Construct, body: &Body, errors: &mut Errors) {
     headers(model, construct, body, errors);
@@ -85,7 +86,7 @@ fn jumps(construct: &Construct, body: &Body, errors: &mut Errors) {
             }
             _ => format!(
                 "`{word}` cannot leave a parallel loop, whose iterations have no order: use `continue`, and pass a \
-                 result out with `reduction`"
+                 result out with `reduction`. For the first match, take the least index, under `reduction(min: first)`"
             ),
         };
         errors.at(jump.span, message);
@@ -100,15 +101,18 @@ fn reduction(reduction: &Reduction, errors: &mut Errors) {
     } else {
         name.clone()
     };
-    let form = match &clause.operator {
-        Operator::Symbol(symbol @ ("&&" | "||")) => format!("{target} = {target} {symbol} e"),
-        Operator::Symbol(symbol) => format!("{target} {symbol}= e"),
-        Operator::Extreme(extreme) => format!("{target} = {target}.{extreme}(e)"),
-        Operator::With { function, .. } => format!("{target} = {}({target}, e)", text(function)),
+    let form = match (&clause.operator, clause.operator.symbol(), clause.operator.function()) {
+        (_, Some(symbol), _) if symbol == "&&" || symbol == "||" => format!("{target} = {target} {symbol} e"),
+        (_, Some(symbol), _) => format!("{target} {symbol}= e"),
+        (Operator::Extreme(method), ..) => format!("{target} = {target}.{method}(e)"),
+        (.., Some(Combine::Method(method))) => format!("{target} = {target}.{method}(e)"),
+        (.., Some(Combine::Function(function))) => format!("{target} = {}({target}, e)", text(&function)),
+        _ => unreachable!("an operator is a symbol, a method or a function"),
     };
     for span in &reduction.found.misuses {
         let message = format!(
-            "`{name}` is a reduction variable, of which each thread has only a part: the loop may use it only as `{form}`"
+            "`{name}` is a reduction variable, of which each thread has only a part: the loop may use it only as `{form}`. \
+             For the value so far at each element, use `omp::scan::inclusive`"
         );
         errors.at(*span, message);
     }
@@ -165,7 +169,7 @@ fn variable(variable: &Captured, errors: &mut Errors) {
         ),
         Role::Owned(ownership) => {
             let faults = variable.footprint().into_iter().flat_map(|footprint| &footprint.faults);
-            faults.for_each(|(span, fault)| errors.at(*span, explain(*fault, place)));
+            faults.for_each(|(used, fault)| errors.at(used.span(), explain(*fault, used)));
             for used in variable
                 .uses
                 .iter()
@@ -181,7 +185,7 @@ fn variable(variable: &Captured, errors: &mut Errors) {
                 &|form| matches!(form, Form::Indexed(_) | Form::Measured(..)),
                 format!(
                     "other iterations are writing `{place}`, so this one cannot use all of it: index it, as in \
-                     `{place}[i]` or `{place}[lo..hi]`"
+                     `{place}[i]` or `{place}[lo..hi]`, or read from a copy that is made before the loop"
                 ),
             )
         }
@@ -192,42 +196,82 @@ fn variable(variable: &Captured, errors: &mut Errors) {
     }
 }
 
+/// Advice for a function that takes all of `place` with `&mut`.
+pub fn pass_a_part(place: &Place) -> String {
+    format!(
+        "pass only this iteration's part, as in `&mut {place}[i]` or `&mut {place}[lo..hi]`. If the function updates \
+         elements that others update too, give it a parameter `&[Atomic<T>]` and pass `{place}.as_atomic()`"
+    )
+}
+
+/// The message for a use that changes a length, if this is one.
+fn resizing(used: &Use) -> Option<String> {
+    let method = used.method.as_ref().filter(|method| is_among(method, RESIZERS))?;
+    let place = &used.place;
+    let (what, row) = if used.index().is_some() {
+        (format!("a row of `{place}`"), "[row]")
+    } else {
+        (format!("`{place}`"), "")
+    };
+    Some(format!(
+        "threads would race to `{method}` on {what}: give it its greatest length before the loop. Take a slot with \
+         `#[atomic(capture)] {{ slot = count{row}; count{row} += 1; }}`, and write `{place}{row}[slot]` under the clause \
+         `disjoint({place})`"
+    ))
+}
+
 fn race(variable: &Captured, errors: &mut Errors) {
     let place = &variable.place;
     let write = variable.surest_write();
     if let Some((whole, part)) = variable.whole_beside_written_part() {
         let message = format!(
-            "`{place}` is used whole here, while other threads write `{part}`: take the fields that this needs into \
-             variables first"
+            "`{place}` is used whole here, while other threads write `{part}`: use only its other fields, or move \
+             `{part}` into a variable with `std::mem::take` before the loop, and back afterwards"
         );
         return errors.at(whole.span(), message);
     }
-    let message = match write.form {
+    let message = match &write.form {
         Form::Indexed(_) => format!(
             "every thread runs this block, so nothing tells which owns this element of `{place}`: use `#[atomic]`, \
              or `unsafe {{ {place}.scatter(index, value) }}`"
         ),
         Form::Assigned | Form::Other | Form::Reduced => format!(
-            "threads would race to write `{place}`: use `reduction(+: {place})` or another operator, `#[atomic]`, \
-             or `#[critical({place})]`"
+            "threads would race to write `{place}`. If each iteration needs its own, declare it in the loop. To combine \
+             their values, add the clause `reduction(+: {place})`, or with `max` or another operator. Otherwise put \
+             `#[atomic]` on the statement, or `#[critical({place})]` on a block with all its uses"
         ),
+        _ if let Some(message) = resizing(write) => message,
+        Form::Method(method) if method == "swap" => format!(
+            "threads would race on all of `{place}` in `swap`: write `({place}[a], {place}[b]) = ({place}[b], {place}[a])`"
+        ),
+        Form::Borrowed => format!("threads would race on all of `{place}`: {}", pass_a_part(place)),
         _ => format!(
-            "threads would race to write `{place}`: index it, as in `{place}[i]`, iterate over it with `iter_mut` \
-             or `chunks_mut`, or use `#[critical({place})]`"
+            "threads would race to write `{place}`. If it has elements, index it, as in `{place}[i]`, or iterate over it \
+             in the loop's header. If each iteration needs its own, declare it in the loop. Otherwise use it only in \
+             `#[critical({place})]` blocks"
         ),
     };
     errors.at(write.span(), message);
 }
 
-fn explain(fault: Fault, place: &Place) -> String {
+fn explain(fault: Fault, used: &Use) -> String {
+    let place = &used.place;
+    let index = used.index().and_then(|index| index.brackets[0].written.last());
     match fault {
+        _ if let Some(message) = resizing(used) => message,
+        _ if matches!(index.map(bare), Some(Expr::Range(range)) if range.end.is_none()) => format!(
+            "this range runs to the end of `{place}`, so the iterations' ranges overlap: give it an end, as in \
+             `{place}[start..start + len]`"
+        ),
         Fault::NotAffine | Fault::Unsampled => format!(
             "iterations could write the same element of `{place}`: its index is not a sum of the loops' counters \
              times values that are fixed during the loop. If no two iterations use one element, add the clause \
              `disjoint({place})`, which checks that as the loop runs; if they do, use `#[atomic]`"
         ),
         Fault::SameElement => format!(
-            "every iteration writes the same element of `{place}`: use `reduction`, `#[atomic]` or `#[critical({place})]`"
+            "every iteration writes the same element of `{place}`. If each needs its own `{place}`, declare it in the \
+             loop; otherwise use `reduction`, `#[atomic]` or `#[critical({place})]`. If a condition lets only one \
+             iteration use the element, add the clause `disjoint({place})`"
         ),
     }
 }

@@ -2,15 +2,17 @@
 //!
 //! The macros replace `x[i]`, `x.len()` and `x.iter_mut()` with operations on `x`'s elements. That is right only if
 //! the user's code means the slice's own, and not those of a type that dereferences to one. Generated code calls
-//! these functions under `if false`.
+//! these functions under `if false`, and words the error itself if a [`Verdict`] is against it.
 
-use super::dispatch::{As, ByValue, Known, Proxy, Shared, Slice, Unknown};
+use super::dispatch::{As, ByValue, Dispatch, Known, Probe, Proxy, Shared, Slice, Unknown, table};
 use crate::mapped::{Buf, Mapped, Sequence};
 use omp_device::{
     iter::tiles::Tile,
     number::Integer,
-    ownership::{Extent, section::Section},
+    ownership::{Extent, offsets::Table, section::Section},
+    sync::atomic::Word,
 };
+use question::*;
 use std::{
     marker::PhantomData,
     ops::{Deref, Index},
@@ -26,12 +28,7 @@ pub trait Indexed<I> {
 
 impl<I, T: Index<I> + ?Sized> Indexed<I> for T {}
 
-/// A type whose `Index` is a slice's, or a tile's.
-#[diagnostic::on_unimplemented(
-    message = "a parallel loop cannot index this `{Self}`, which has an `Index` of its own",
-    label = "the loop can tell which elements it uses only in a slice, array, `Vec` or `Mapped`",
-    note = "index the field that holds the elements, or take a slice of them before the loop"
-)]
+/// A type whose `Index` is a slice's, a tile's or an ndarray's.
 pub trait PlainlyIndexed {
     /// One of its index types.
     type Index;
@@ -39,7 +36,6 @@ pub trait PlainlyIndexed {
 
 macro_rules! plainly_indexed {
     ($([$($generics:tt)*] $container:ty: $index:ty;)*) => {$(
-        #[diagnostic::do_not_recommend]
         impl<$($generics)*> PlainlyIndexed for $container {
             type Index = $index;
         }
@@ -53,9 +49,6 @@ plainly_indexed! {
     [T] Section<'_, T>: usize;
     [T] Tile<'_, T>: [usize; 2];
 }
-
-/// Takes the result of [`Indexed::__omp_indexed`].
-pub fn plainly_indexed<C: PlainlyIndexed + ?Sized>(_: (&C, PhantomData<C::Index>)) {}
 
 /// What [`Inherited`]'s methods return.
 pub struct NotOverridden;
@@ -79,24 +72,110 @@ inherited! {
 
 impl<T, W: Deref<Target: Buf<T>> + ?Sized> Inherited<T> for W {}
 
-/// The type of a call that reached [`Inherited`].
-#[diagnostic::on_unimplemented(
-    message = "a parallel loop cannot use this variable, whose type has its own way to iterate or to count",
-    label = "the loop knows only those of a slice, array, `Vec` or `Mapped`",
-    note = "name the field that holds the elements, or take a slice of them before the loop"
-)]
-pub trait IsInherited {}
+/// Borrows a variable, or what it refers to if it is a `&`.
+pub trait Reborrow {
+    /// The odd name cannot collide with a user's methods.
+    #[inline]
+    fn __omp_shared(&self) -> &Self {
+        self
+    }
+}
 
+impl<T: ?Sized> Reborrow for T {}
+
+/// Gives a header that has been refused a type, so that rustc reports nothing more of it.
+pub trait Refused {
+    /// As [`IntoSource::__omp_source`](super::target::IntoSource::__omp_source).
+    fn __omp_source<S>(&self) -> S {
+        unreachable!("the program has not compiled")
+    }
+}
+
+impl<I: Iterator> Refused for I {}
+
+/// Whether a check passes, for a variable of type `T`.
+pub struct Verdict<T: ?Sized, const IS_SUPPORTED: bool>(PhantomData<fn(&T)>);
+
+impl<T: ?Sized, const IS_SUPPORTED: bool> Default for Verdict<T, IS_SUPPORTED> {
+    #[inline(always)]
+    fn default() -> Self {
+        Verdict(PhantomData)
+    }
+}
+
+impl<T: ?Sized> Verdict<T, true> {
+    /// `value`.
+    #[inline(always)]
+    pub fn pass<V>(self, value: V) -> V {
+        value
+    }
+}
+
+impl<T: ?Sized> Verdict<T, false> {
+    /// Something whose type rustc cannot infer, and so does not complain of.
+    pub fn pass<V, Unknown>(self, _: V) -> Unknown {
+        unreachable!("the program has not compiled")
+    }
+}
+
+macro_rules! verdicts {
+    ($($kind:ident: $is_supported:literal),*) => {$(
+        impl As<$kind> {
+            /// This strategy, as the answer to a check.
+            pub fn verdict<T: ?Sized>(self, _: &T) -> Verdict<T, $is_supported> {
+                Verdict::default()
+            }
+        }
+    )*};
+}
+verdicts!(Known: true, ByValue: true, Unknown: false);
+
+/// What generated code can ask, besides the [purposes](super::dispatch::purpose) of captures.
+pub mod question {
+    /// Whether the result of [`Indexed::__omp_indexed`](super::Indexed::__omp_indexed) is a known container.
+    pub enum Indexing {}
+    /// Whether the result of `inherits` shows that a method is a known container's.
+    pub enum Inheriting {}
+    /// Whether many iterations can have one item.
+    pub enum Repeating {}
+    /// Whether a value can pass through an atomic integer.
+    pub enum Exchanging {}
+    /// Whether a variable is an array, whose marks can be on the stack.
+    pub enum Marking {}
+    /// Whether a variable is a `&`, which may stand for the user's `&mut`.
+    pub enum Declared {}
+    /// Whether a variable is one of ndarray's arrays, on which a header calls a method.
+    pub enum Receiver {}
+}
+
+table! {
+    [C: PlainlyIndexed<Index = I> + ?Sized, I] &Probe<Indexing, (&C, PhantomData<I>)> => Known;
+    [T] Probe<Indexing, T> => Unknown;
+    [] &Probe<Inheriting, NotOverridden> => Known;
+    [T] Probe<Inheriting, T> => Unknown;
+    [T: Copy] &Probe<Repeating, T> => Known;
+    [T] Probe<Repeating, T> => Unknown;
+    [T: Word] &Probe<Exchanging, T> => Known;
+    [T] Probe<Exchanging, T> => Unknown;
+    [T, const N: usize] &Probe<Marking, [T; N]> => Known;
+    [T: ?Sized] Probe<Marking, T> => Unknown;
+    [T: ?Sized] &Probe<Declared, &T> => Shared;
+    [T: ?Sized] Probe<Declared, T> => Unknown;
+    [T: ?Sized] Probe<Receiver, T> => Unknown;
+}
+
+// SAFETY: its `Deref` gives the same value every time.
 #[diagnostic::do_not_recommend]
-impl IsInherited for NotOverridden {}
-
-/// No type has it.
-#[diagnostic::on_unimplemented(
-    message = "a parallel loop cannot iterate over this",
-    label = "it takes a range, or a slice, array, `Vec` or `Mapped`",
-    note = "if it dereferences to a slice, write `x.iter()` or `x.iter_mut()`"
-)]
-pub trait NeverIterable {}
+unsafe impl<V: Table + ?Sized, S> Table for Mapped<V, S>
+where
+    Self: Deref<Target = V>,
+{
+    type Item = V::Item;
+    #[inline]
+    fn available(&self) -> (&[V::Item], usize) {
+        V::available(self)
+    }
+}
 
 /// No type has it.
 #[diagnostic::on_unimplemented(
@@ -109,7 +188,9 @@ macro_rules! trusted {
     ($($kind:ident)*) => {$(
         impl As<$kind> {
             /// Takes the result of a method that the container is known to have.
-            pub fn inherits<R>(self, _: R) {}
+            pub fn inherits<R>(self, _: R) -> NotOverridden {
+                NotOverridden
+            }
         }
     )*};
 }
@@ -124,6 +205,13 @@ impl As<Known> {
 }
 
 impl As<Shared> {
+    /// The variable in the type that the user gave it.
+    #[inline(always)]
+    pub fn as_declared<'a, 'b, T: ?Sized>(self, variable: &'a &'b T) -> &'a &'b mut T {
+        // SAFETY: the two references have one layout, and behind a `&` a `&mut` allows only what a `&` does.
+        unsafe { &*std::ptr::from_ref(variable).cast() }
+    }
+
     /// Never compiles.
     pub fn projects<T: NeverProjected + ?Sized>(self, _: &T) {}
 
@@ -132,8 +220,22 @@ impl As<Shared> {
 }
 
 impl As<Unknown> {
-    /// Takes the result of a method that the type must not have overridden.
-    pub fn inherits<R: IsInherited>(self, _: R) {}
+    /// The result of a method that the type may have overridden.
+    pub fn inherits<R>(self, result: R) -> R {
+        result
+    }
+
+    /// The variable itself.
+    #[inline(always)]
+    pub fn as_declared<T: ?Sized>(self, variable: &T) -> &T {
+        variable
+    }
+
+    /// The receiver itself.
+    #[inline(always)]
+    pub fn receiver<R>(self, receiver: R) -> R {
+        receiver
+    }
 
     /// Never compiles: threads would race in the type's `DerefMut`.
     pub fn projects<T: NeverProjected + ?Sized>(self, _: &T) {}

@@ -144,6 +144,7 @@ macro_rules! table {
         }
     )*};
 }
+pub(super) use table;
 
 table! {
     [T, S: IsField, const N: usize] &&&&&&&Probe<Read, Mapped<[T; N], S>> => HeldMemory;
@@ -374,8 +375,8 @@ impl As<Known> {
 }
 
 impl As<Unknown> {
-    /// Never compiles.
-    pub fn items<S: super::checks::NeverIterable>(self, space: S) -> S {
+    /// For a header that a check refuses.
+    pub fn items<S>(self, space: S) -> S {
         space
     }
 }

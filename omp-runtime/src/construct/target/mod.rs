@@ -8,6 +8,7 @@ mod binding;
 mod captures;
 mod deep;
 mod foreign;
+mod indexed;
 mod preparation;
 mod reductions;
 mod returned;
@@ -18,7 +19,7 @@ mod speculate;
 #[cfg(feature = "ndarray")]
 mod strided;
 
-pub use preparation::Extents;
+pub use indexed::{Extents, Indexable};
 pub use reductions::Slots;
 pub use run::{Packet, body};
 pub use sources::{IntoSource, Source, narrowed};

@@ -2,15 +2,9 @@
 //! kernels. They go into the kernel's own queue, and the host does not wait for them.
 
 use super::{Item, Launch, Packet, binding::Temporary};
-use crate::{
-    mapped::ViewMut,
-    plugin::{Fault, Queue, Request, Work},
-};
+use crate::plugin::{Fault, Queue, Request, Work};
 use omp_abi::Header;
-use omp_device::{
-    kernel::{Directive, Kernel},
-    ownership::rows::Nesting,
-};
+use omp_device::kernel::{Directive, Kernel};
 use std::alloc::Layout;
 
 #[derive(Default)]
@@ -66,22 +60,5 @@ impl Launch<'_> {
     ) {
         let kernel = Kernel::of::<D, Packet<C, R>, F>(body);
         self.preparation.kernels.extend((iterations != 0).then_some((kernel, iterations)));
-    }
-}
-
-/// What a loop writes with `N` coordinates, under `disjoint`.
-#[diagnostic::on_unimplemented(
-    message = "`disjoint` cannot tell apart the parts of this variable's elements",
-    note = "it can in arrays, `Vec`s and boxed slices; if one iteration has the whole element, borrow it first: `let row = &mut x[i];`"
-)]
-pub trait Extents<const N: usize> {
-    /// Its greatest length along each axis.
-    fn extents(&self) -> [usize; N];
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Nesting<N>, const N: usize> Extents<N> for ViewMut<'_, T> {
-    fn extents(&self) -> [usize; N] {
-        T::extents(self.len(), || self)
     }
 }
