@@ -4,6 +4,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+
+mod arrays;
 mod disjoint;
 mod fields;
 mod helpers;
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
         ("ragged", ragged::run),
         ("helper", helpers::run),
         ("fields", fields::run),
+        ("ndarray", arrays::run),
         ("disjoint", disjoint::run),
     ];
     for (name, run) in groups {

@@ -1,7 +1,7 @@
 //! What the macros' code for a parallel loop names, through `omp::__private`.
 
 pub use crate::{
-    iter::{Space, Steps, tiles::Tiled},
+    iter::{Space, Steps},
     number::{Integer, checked},
     ownership::{
         Extent,
@@ -9,6 +9,7 @@ pub use crate::{
         fields::{HasFields, Lookup, Portion, Type, require_plain},
         footprint::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
         marks::{Marks, TeamMarks},
+        measures::{self, Measure},
         offsets::{Offsets, Table, require_checked_offsets},
         owned::{Owned, Serial, hint},
         raw::{Nested, Within},

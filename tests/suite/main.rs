@@ -1,6 +1,7 @@
 //! The suite. It runs on the device that the environment chooses, and compares with serial Rust.
 
 mod amd_code;
+mod arrays;
 mod atomics;
 mod blocks;
 mod captures;

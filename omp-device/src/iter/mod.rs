@@ -4,6 +4,8 @@
 //! They hold only pointers and lengths, so the host can build one over device memory without touching it.
 
 mod adapters;
+#[cfg(feature = "ndarray")]
+pub mod array;
 mod slices;
 mod steps;
 pub mod tiles;

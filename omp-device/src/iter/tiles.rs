@@ -1,7 +1,10 @@
 //! Disjoint two-dimensional views of a row-major matrix.
 
 use super::{Items, Space};
-use crate::ownership::raw::{AccessSite, Elements, Extent, Found, RawIndex, Writable};
+use crate::ownership::{
+    measures::{self, Measure},
+    raw::{AccessSite, Elements, Extent, Found, RawIndex, Writable},
+};
 use std::{
     marker::PhantomData,
     ops::{Index, IndexMut},
@@ -186,27 +189,16 @@ impl<T> Extent for RawTile<T> {
     }
 }
 
-/// The methods of [`Tile`], on the storage of the proxy for one.
-#[diagnostic::on_unimplemented(
-    message = "other iterations are writing this variable, so this one cannot call a method on all of it",
-    label = "only a tile's `shape` and `origin` may be called here: index it, or call the method before the loop"
-)]
-pub trait Tiled {
-    /// Its numbers of rows and columns.
-    fn shape(&self) -> [usize; 2];
-    /// The matrix's row and column at which it starts.
-    fn origin(&self) -> [usize; 2];
+macro_rules! measures {
+    ($($name:ident)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T> Measure<measures::$name> for RawTile<T> {
+            type Output<'a> = [usize; 2] where T: 'a;
+            #[inline]
+            fn measure(&self) -> [usize; 2] {
+                self.$name
+            }
+        }
+    )*};
 }
-
-#[diagnostic::do_not_recommend]
-impl<T> Tiled for RawTile<T> {
-    #[inline]
-    fn shape(&self) -> [usize; 2] {
-        self.shape
-    }
-
-    #[inline]
-    fn origin(&self) -> [usize; 2] {
-        self.origin
-    }
-}
+measures!(shape origin);

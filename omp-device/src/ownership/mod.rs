@@ -1,11 +1,14 @@
 #![doc = include_str!("README.md")]
 
 pub mod affine;
+#[cfg(feature = "ndarray")]
+pub mod array;
 pub mod capture;
 pub mod fields;
 pub mod footprint;
 mod lattice;
 pub mod marks;
+pub mod measures;
 pub mod offsets;
 pub mod owned;
 pub mod raw;

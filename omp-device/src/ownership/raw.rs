@@ -448,6 +448,12 @@ impl<T, W: Window> Lent<'_, RawSlice<T, W>> {
         self.0.mapped()
     }
 
+    /// The numbers that a footprint must assign for the upload to be skipped.
+    #[inline]
+    pub fn overwritable(&self) -> Range<usize> {
+        self.mapped()
+    }
+
     /// Where they are.
     #[inline]
     pub fn addresses(&self) -> *const [T] {

@@ -3,7 +3,7 @@
 use super::{
     affine::Term,
     methods::{MEASURES, SCATTERS, effect_of, is_among},
-    uses::{Bracket, Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, writes},
+    uses::{Bracket, Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, rank, writes},
     values::Values,
 };
 use crate::syntax::{
@@ -312,7 +312,12 @@ impl<'a> UseCollector<'a> {
 
     fn atomic(&mut self, statement: Id, atomic: &'a Atomic) {
         let Target { place, indices, fields, .. } = &atomic.target;
-        let form = Form::Atomic { statement, indices: indices.len(), fields: fields.clone() };
+        let form = Form::Atomic {
+            statement,
+            indices: indices.len(),
+            rank: indices.first().map_or(1, rank),
+            fields: fields.clone(),
+        };
         self.record(place.clone(), form, Effect::Write);
         self.conditionally(|this| {
             atomic.operands().for_each(|operand| this.visit_expr(operand));

@@ -86,6 +86,8 @@ pub enum Form {
     Atomic {
         statement: Id,
         indices: usize,
+        /// Of the first index.
+        rank: usize,
         fields: Vec<Member>,
     },
     /// Within a `critical` block that names it.
@@ -116,15 +118,13 @@ impl Bracket {
     pub fn is_number(&self) -> bool {
         !matches!(bare(&self.written[0]), Expr::Range(_) | Expr::Array(_) | Expr::Tuple(_))
     }
+}
 
-    /// How many coordinates it holds.
-    pub fn rank(&self) -> usize {
-        match bare(&self.written[0]) {
-            Expr::Array(syn::ExprArray { elems, .. }) | Expr::Tuple(syn::ExprTuple { elems, .. }) => {
-                elems.len()
-            }
-            _ => 1,
-        }
+/// How many coordinates an index holds.
+pub fn rank(index: &Expr) -> usize {
+    match bare(index) {
+        Expr::Array(syn::ExprArray { elems, .. }) | Expr::Tuple(syn::ExprTuple { elems, .. }) => elems.len(),
+        _ => 1,
     }
 }
 

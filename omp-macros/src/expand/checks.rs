@@ -61,8 +61,8 @@ impl Check {
     pub fn method(container: &dyn ToTokens, method: &Ident, name: &str, span: Span) -> Check {
         let arguments = match &*method.to_string() {
             "tiles_mut" => quote!(1, [1, 1]),
-            "len" | "is_empty" | "iter" | "iter_mut" | "as_atomic" => quote!(),
-            _ => quote!(1),
+            name if name == "windows" || name.starts_with("chunks") => quote!(1),
+            _ => quote!(),
         };
         // A variable that is a `&mut` need not be `mut` itself.
         let unique =

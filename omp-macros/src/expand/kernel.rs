@@ -268,7 +268,7 @@ impl<'m> Expander<'m> {
             }
             launch
                 .host
-                .extend(quote!(let #proof = unsafe { #handle.prove(#item, #proof, #field.mapped()) };));
+                .extend(quote!(let #proof = unsafe { #handle.prove(#item, #proof, #field.overwritable()) };));
             launch.pass_copy(proof);
         } else if variable.is_disjoint() {
             let trips = trips(construct);

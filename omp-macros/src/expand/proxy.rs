@@ -10,7 +10,10 @@ use super::{
     rewrite::{Access, Edit, StandIn},
 };
 use crate::{
-    analysis::uses::{Form, Index, Use},
+    analysis::{
+        methods::MEASURES,
+        uses::{Form, Index, Use},
+    },
     model::{
         Captured, Lender, Role,
         body::Body,
@@ -260,7 +263,7 @@ impl<'m> Expander<'m> {
             .iter()
             .find(|used| matches!(used.form, Form::Indexed(_) | Form::Atomic { indices: 1.., .. }));
         let mut checks = Vec::from_iter(index.map(|used| Check::index(&seen, &name, used.span())));
-        for wanted in ["len", "is_empty", "as_atomic"] {
+        for wanted in MEASURES.split(' ').chain(["as_atomic"]) {
             checks.extend(uses.iter().find_map(|used| match &used.form {
                 Form::Measured(method, _) | Form::Atomics(method) if method == wanted => {
                     Some(Check::method(&seen, method, &name, used.span()))

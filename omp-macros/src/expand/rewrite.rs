@@ -319,7 +319,9 @@ impl<'m> Expander<'m> {
                 match &*method.to_string() {
                     "len" => quote_spanned!(span=> ::omp::__private::Extent::extent(&#proxy)),
                     "is_empty" => quote_spanned!(span=> (::omp::__private::Extent::extent(&#proxy) == 0)),
-                    _ => quote_spanned!(span=> ::omp::__private::Tiled::#method(#proxy.__omp_storage())),
+                    _ => {
+                        quote_spanned!(span=> ::omp::__private::Measure::<::omp::__private::measures::#method>::measure(#proxy.__omp_storage()))
+                    }
                 }
             }
             _ => return None,

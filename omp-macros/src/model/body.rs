@@ -11,7 +11,7 @@ use crate::{
         collect::uses,
         jumps::{Jump, jumps},
         reduction::{self, Found, Step},
-        uses::{Form, Output, Use, Users, Uses},
+        uses::{Form, Output, Use, Users, Uses, rank},
     },
     syntax::{
         Combine, bare,
@@ -143,8 +143,12 @@ impl Captured<'_> {
 
     /// How many coordinates its indices have.
     pub fn rank(&self) -> usize {
-        let first = self.uses.iter().find_map(Use::index).map_or(1, |index| index.brackets[0].rank());
-        first.max(self.ownership().map_or(1, |it| it.depth))
+        let ranks = self.uses.iter().map(|used| match &used.form {
+            Form::Indexed(index) => rank(&index.brackets[0].written[0]),
+            Form::Atomic { rank, .. } => *rank,
+            _ => 1,
+        });
+        ranks.fold(self.ownership().map_or(1, |it| it.depth), usize::max)
     }
 
     /// The first of the writes that are most certainly such. There must be one.

@@ -246,8 +246,7 @@ impl<'t> Model<'t> {
             |it: &Captured| it.place == *place && matches!(it.role, Role::Owned(_) | Role::Exclusive);
         let source = || {
             kernel.nest.axes.iter().enumerate().find_map(|(axis, each)| {
-                let number =
-                    each.sources.iter().position(|it| Place::of(&it.expr).as_ref() == Some(place))?;
+                let number = each.sources.iter().position(|it| it.place().as_ref() == Some(place))?;
                 Some(Lender::Source { axis, number })
             })
         };

@@ -1,6 +1,6 @@
 //! The headers of a parallel construct's loops.
 
-use super::{bare, clauses::Clauses, directive::Kind, plain_variable, span_of, text, tree::Id};
+use super::{bare, clauses::Clauses, directive::Kind, place::Place, plain_variable, span_of, text, tree::Id};
 use proc_macro2::Span;
 use syn::{Error, Expr, ExprMethodCall, Ident, Lifetime, Pat, Result, Stmt};
 
@@ -56,6 +56,13 @@ pub struct Source {
     pub span: Span,
 }
 
+impl Source {
+    /// The place that it is, or that it calls a method on.
+    pub fn place(&self) -> Option<Place> {
+        Place::of(if let Expr::MethodCall(call) = bare(&self.expr) { &call.receiver } else { &self.expr })
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Borrow {
     Shared,
@@ -66,7 +73,7 @@ pub enum Borrow {
 
 const SUPPORTED: &str = "a parallel loop iterates over a range, or over `iter`, `iter_mut`, `chunks`, `chunks_mut`, \
     `chunks_exact`, `chunks_exact_mut`, `windows` or `tiles_mut` of a slice, with `zip`, `enumerate`, `rev`, `skip`, \
-    `take`, `step_by` and `copied`";
+    `take`, `step_by` and `copied`; or over the elements, lanes or subviews of an ndarray";
 
 impl Nest {
     pub(super) fn of_block(body: &[Stmt]) -> Nest {

@@ -24,6 +24,12 @@ pub unsafe trait Strided {
     /// Its elements, which may be stale.
     #[doc(hidden)]
     fn __omp_strided(&self) -> (RawArrayView<Self::Elem, Self::Dim>, Keeper<'_>);
+    /// Its elements, once they are current where the caller runs.
+    #[doc(hidden)]
+    #[inline]
+    fn __omp_current(&self) -> RawArrayView<Self::Elem, Self::Dim> {
+        self.__omp_strided().0
+    }
 }
 
 /// A [`Strided`] that can be written.
@@ -35,6 +41,12 @@ pub unsafe trait StridedMut: Strided {
     /// Its elements, which may be stale, and which it shares with no other array.
     #[doc(hidden)]
     fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<Self::Elem, Self::Dim>, Keeper<'_>);
+    /// Its elements, once the caller may write them where it runs.
+    #[doc(hidden)]
+    #[inline]
+    fn __omp_current_mut(&mut self) -> RawArrayViewMut<Self::Elem, Self::Dim> {
+        self.__omp_strided_mut().0
+    }
 }
 
 macro_rules! plain {
@@ -69,6 +81,9 @@ macro_rules! references {
             fn __omp_strided(&self) -> (RawArrayView<T::Elem, T::Dim>, Keeper<'_>) {
                 T::__omp_strided(self)
             }
+            fn __omp_current(&self) -> RawArrayView<T::Elem, T::Dim> {
+                T::__omp_current(self)
+            }
         }
     )*};
 }
@@ -79,6 +94,9 @@ unsafe impl<T: StridedMut + ?Sized> StridedMut for &mut T {
     fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<T::Elem, T::Dim>, Keeper<'_>) {
         T::__omp_strided_mut(self)
     }
+    fn __omp_current_mut(&mut self) -> RawArrayViewMut<T::Elem, T::Dim> {
+        T::__omp_current_mut(self)
+    }
 }
 
 // SAFETY: the view is of its value's elements, which its residency looks after.
@@ -87,6 +105,9 @@ unsafe impl<A, R: Data<Elem = A>, D: Dimension, S: Storage> Strided for Mapped<A
     type Dim = D;
     fn __omp_strided(&self) -> (RawArrayView<A, D>, Keeper<'_>) {
         (self.header().raw_view(), self.keeper())
+    }
+    fn __omp_current(&self) -> RawArrayView<A, D> {
+        self.raw_view()
     }
 }
 
@@ -97,6 +118,9 @@ unsafe impl<A, R: DataMut<Elem = A>, D: Dimension, S: StorageMut> StridedMut
     fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<A, D>, Keeper<'_>) {
         // SAFETY: `&mut self` is exclusive. An array that copies its elements here does not map, so they are current.
         (unsafe { self.data.as_mut() }.raw_view_mut(), self.keeper())
+    }
+    fn __omp_current_mut(&mut self) -> RawArrayViewMut<A, D> {
+        self.raw_view_mut()
     }
 }
 
@@ -130,6 +154,11 @@ impl<A, R: RawData<Elem = A>, D: Dimension, S> Mapped<ArrayBase<R, D, A>, S> {
     /// The length of each axis, as ndarray's constructors take them.
     pub fn raw_dim(&self) -> D {
         self.header().raw_dim()
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.header().ndim()
     }
 
     /// The length of one axis.

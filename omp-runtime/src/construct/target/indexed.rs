@@ -25,12 +25,15 @@ impl<'a, T, const N: usize> Indexable<'a, N> for ViewMut<'a, T> {
     note = "it can in arrays, `Vec`s and boxed slices; if one iteration has the whole element, borrow it first: `let row = &mut x[i];`"
 )]
 pub trait Extents<const N: usize> {
+    /// A `usize` for each axis.
+    type Extents;
     /// Its greatest length along each axis.
-    fn extents(&self) -> [usize; N];
+    fn extents(&self) -> Self::Extents;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Nesting<N>, const N: usize> Extents<N> for ViewMut<'_, T> {
+    type Extents = [usize; N];
     fn extents(&self) -> [usize; N] {
         T::extents(self.len(), || self)
     }

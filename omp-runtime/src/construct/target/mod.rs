@@ -4,6 +4,8 @@
 //! its place, so that the kernel's argument can be built, but copies nothing. The first error is kept for `run`,
 //! and dropping the launch undoes everything.
 
+#[cfg(feature = "ndarray")]
+pub mod arrays;
 mod binding;
 mod captures;
 mod deep;

@@ -6,7 +6,9 @@ use crate::{
     layout::{HostSlice, Strides, demand},
     mapped::{Keeper, Strided, StridedMut},
 };
-use ndarray::{Axis, Dimension, RawArrayView, RawArrayViewMut, ShapeBuilder};
+use ndarray::{
+    ArrayBase, Axis, Dimension, RawArrayView, RawArrayViewMut, RawData, ShapeBuilder, StrideShape,
+};
 use omp_device::ownership::Access;
 use std::ptr;
 
@@ -19,7 +21,9 @@ impl<'a> Launch<'a> {
     ) -> RawArrayView<T::Elem, T::Dim> {
         let (view, keeper) = array.__omp_strided();
         // SAFETY: the array is borrowed for `'a`.
-        unsafe { self.place_strided(item, view, keeper, Access::Read) }.raw_view()
+        let first = unsafe { self.place_strided(item, &view, keeper, Access::Read) };
+        // SAFETY: the device has the elements at these strides. Nothing follows the pointer here.
+        moved(&view, |shape| unsafe { RawArrayView::from_shape_ptr(shape, first) })
     }
 
     /// An array that the kernel writes.
@@ -30,20 +34,22 @@ impl<'a> Launch<'a> {
     ) -> RawArrayViewMut<T::Elem, T::Dim> {
         let (view, keeper) = array.__omp_strided_mut();
         // SAFETY: the array is borrowed with `&mut` for `'a`.
-        unsafe { self.place_strided(item, view.raw_view(), keeper, Access::Write) }
+        let first = unsafe { self.place_strided(item, &view.raw_view(), keeper, Access::Write) };
+        // SAFETY: the device has the elements at these strides. Nothing follows the pointer here.
+        moved(&view, |shape| unsafe { RawArrayViewMut::from_shape_ptr(shape, first) })
     }
 
-    /// The view, at the device's address.
+    /// The device's address of the view's lowest element.
     ///
     /// # Safety
     /// Its elements are borrowed as `access` says until the launch ends, and `keeper` is theirs.
     unsafe fn place_strided<A, D: Dimension>(
         &mut self,
         item: &'static Item,
-        view: RawArrayView<A, D>,
+        view: &RawArrayView<A, D>,
         Keeper { residency, is_owner }: Keeper,
         access: Access,
-    ) -> RawArrayViewMut<A, D> {
+    ) -> *mut A {
         let strides = Strides(view.shape().iter().copied().zip(view.strides().iter().copied()).collect());
         let span =
             strides.span(HostSlice::of::<{ demand::MAPS }, A>(ptr::slice_from_raw_parts(view.as_ptr(), 1)));
@@ -67,24 +73,19 @@ impl<'a> Launch<'a> {
                 }
             })
         };
-
-        // ndarray takes no negative strides here, so the view is made from its lowest element and then turned.
-        let mut steps = view.raw_dim();
-        steps
-            .slice_mut()
-            .iter_mut()
-            .zip(view.strides())
-            .for_each(|(step, stride)| *step = stride.unsigned_abs());
-        // SAFETY: the span has these elements, at this address on the device. Nothing follows the pointer here.
-        let mut moved = unsafe {
-            RawArrayViewMut::from_shape_ptr(
-                view.raw_dim().strides(steps),
-                address.unwrap_or(span.address) as *mut A,
-            )
-        };
-        (0..view.ndim())
-            .filter(|&axis| view.strides()[axis] < 0)
-            .for_each(|axis| moved.invert_axis(Axis(axis)));
-        moved
+        address.unwrap_or(span.address) as *mut A
     }
+}
+
+/// A view like `view` at another address. ndarray's constructors take no negative strides, so `from_lowest` makes one from
+/// the lowest element, which is then turned.
+fn moved<S: RawData, D: Dimension>(
+    view: &ArrayBase<S, D>,
+    from_lowest: impl FnOnce(StrideShape<D>) -> ArrayBase<S, D>,
+) -> ArrayBase<S, D> {
+    let mut steps = view.raw_dim();
+    steps.slice_mut().iter_mut().zip(view.strides()).for_each(|(step, stride)| *step = stride.unsigned_abs());
+    let mut moved = from_lowest(view.raw_dim().strides(steps));
+    (0..view.ndim()).filter(|&axis| view.strides()[axis] < 0).for_each(|axis| moved.invert_axis(Axis(axis)));
+    moved
 }

@@ -1,0 +1,178 @@
+//! ndarray's arrays, as a loop writes them by index.
+
+use super::{
+    measures::{self, Measure},
+    raw::{AccessSite, Elements, Extent, Found, Lent, RawIndex, Writable},
+};
+use ndarray::{ArrayRef, Dim, Dimension, IntoDimension, RawArrayView};
+use std::{marker::PhantomData, ops::Range, ptr};
+
+/// An array's elements, without its borrow. `A` has a `usize` for each axis.
+pub struct RawArray<T, A> {
+    first: *mut T,
+    shape: A,
+    /// They wrap, and so may be negative.
+    strides: A,
+}
+
+impl<T, A: Copy> Clone for RawArray<T, A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+impl<T, A: Copy> Copy for RawArray<T, A> {}
+// SAFETY: it stands for an `ArrayViewMut`, whose elements different threads may read or write.
+unsafe impl<T: Send + Sync, A: Send> Send for RawArray<T, A> {}
+// SAFETY: threads that share it get only what they would from an `ArrayViewMut` split among them.
+unsafe impl<T: Send + Sync, A: Sync> Sync for RawArray<T, A> {}
+
+/// One number for each axis of an array.
+pub trait Axes: Copy {
+    /// From a slice, which must be as long.
+    fn of(numbers: impl ExactSizeIterator<Item = usize>) -> Self;
+}
+
+impl<const N: usize> Axes for [usize; N] {
+    #[inline]
+    #[track_caller]
+    fn of(mut numbers: impl ExactSizeIterator<Item = usize>) -> Self {
+        assert!(numbers.len() == N, "an array needs one index for each of its axes");
+        std::array::from_fn(|_| numbers.next().unwrap_or(0))
+    }
+}
+
+impl<T, A: Axes> RawArray<T, A> {
+    #[inline]
+    #[track_caller]
+    fn of<D: Dimension>(view: &RawArrayView<T, D>) -> Self {
+        let strides = A::of(view.strides().iter().map(|&stride| stride as usize));
+        RawArray { first: view.as_ptr().cast_mut(), shape: A::of(view.shape().iter().copied()), strides }
+    }
+}
+
+impl<T, A: Axes> Lent<'_, RawArray<T, A>> {
+    /// # Safety
+    /// On the device that runs the loop, the view's elements are valid, distinct, writable and the loop's alone.
+    #[track_caller]
+    pub unsafe fn of_array<D: Dimension>(view: &RawArrayView<T, D>) -> Self {
+        Lent(RawArray::of(view), PhantomData)
+    }
+}
+
+/// All the memory from an array's lowest element to its highest.
+#[inline]
+pub(crate) fn span<T>(mut first: *const T, axes: impl Iterator<Item = (usize, isize)>) -> *const [T] {
+    let (mut len, mut is_empty) = (1, false);
+    for (count, stride) in axes {
+        let reach = stride * count.saturating_sub(1) as isize;
+        (first, len) = (first.wrapping_offset(reach.min(0)), len + reach.unsigned_abs());
+        is_empty |= count == 0;
+    }
+    ptr::slice_from_raw_parts(first, if is_empty { 0 } else { len })
+}
+
+impl<T, const N: usize> Lent<'_, RawArray<T, [usize; N]>> {
+    /// The indices of its first axis.
+    pub fn mapped(&self) -> Range<usize> {
+        0..self.0.shape[0]
+    }
+
+    /// None of its elements: a footprint does not number them densely, so its upload is never skipped.
+    pub fn overwritable(&self) -> Range<usize> {
+        0..0
+    }
+
+    /// Where its elements are.
+    pub fn addresses(&self) -> *const [T] {
+        span(self.0.first, self.0.shape.into_iter().zip(self.0.strides.map(usize::cast_signed)))
+    }
+}
+
+impl<T, const N: usize> Extent for RawArray<T, [usize; N]> {
+    #[inline]
+    fn extent(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
+impl<T, const N: usize> Elements for RawArray<T, [usize; N]> {
+    type Element = T;
+    type Storage = Self;
+    #[inline]
+    fn storage(&self) -> &Self {
+        self
+    }
+
+    /// The room to spare keeps a loop that overshoots an axis, under a condition, from seeming to reach the next row.
+    #[inline]
+    fn pitch(&self, axis: usize) -> i64 {
+        (self.shape[axis.min(N - 1)] as i64).wrapping_add(32).wrapping_mul(2)
+    }
+}
+
+// SAFETY: every coordinate is checked, and ndarray ensures that a writable array's elements are distinct.
+unsafe impl<T, I, const N: usize> RawIndex<I> for RawArray<T, [usize; N]>
+where
+    I: IntoDimension<Dim = Dim<[usize; N]>>,
+    Dim<[usize; N]>: Dimension,
+{
+    type Output = T;
+    type Coordinates = [usize; N];
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn find(&self, index: I, by: AccessSite) -> Found<T, [usize; N]> {
+        let index = index.into_dimension();
+        let (mut first, mut offset, mut axis) = ([0; N], 0_usize, 0);
+        while axis < N {
+            first[axis] = index[axis];
+            offset = offset.wrapping_add(first[axis].wrapping_mul(self.strides[axis]));
+            axis += 1;
+        }
+        while axis > 0 {
+            axis -= 1;
+            if first[axis] >= self.shape[axis] {
+                by.fail_at("index out of bounds: there is no `{name}{indices}`", first);
+            }
+        }
+        // SAFETY: the coordinates are in the array.
+        Found { pointer: unsafe { self.first.offset(offset as isize) }, first, count: 1 }
+    }
+}
+
+// SAFETY: it has the array's own pointer, shape and strides.
+unsafe impl<T, const N: usize> Writable for ArrayRef<T, Dim<[usize; N]>>
+where
+    Dim<[usize; N]>: Dimension,
+{
+    type Raw = RawArray<T, [usize; N]>;
+    #[inline]
+    unsafe fn raw(&mut self) -> Self::Raw {
+        RawArray::of(&self.raw_view_mut().raw_view())
+    }
+}
+
+macro_rules! measures {
+    ($($name:ident [$($generics:tt)*] $rank:tt: |$shape:pat_param| -> $output:ty $value:block)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T, $($generics)*> Measure<measures::$name> for RawArray<T, [usize; $rank]>
+        where
+            [usize; $rank]: IntoDimension,
+        {
+            type Output<'a> = $output where T: 'a;
+            #[inline]
+            fn measure(&self) -> Self::Output<'_> {
+                let $shape = &self.shape;
+                $value
+            }
+        }
+    )*};
+}
+measures! {
+    shape [const N: usize] N: |shape| -> &'a [usize] { shape }
+    ndim [const N: usize] N: |_| -> usize { N }
+    raw_dim [const N: usize] N: |shape| -> <[usize; N] as IntoDimension>::Dim { shape.into_dimension() }
+    dim [const N: usize] N: |shape| -> <<[usize; N] as IntoDimension>::Dim as Dimension>::Pattern {
+        shape.into_dimension().into_pattern()
+    }
+    nrows [] 2: |shape| -> usize { shape[0] }
+    ncols [] 2: |shape| -> usize { shape[1] }
+}

@@ -1,0 +1,232 @@
+//! ndarray's arrays in a parallel loop: as what it writes by index, and as what its header iterates over.
+
+use super::{Extents, Indexable, IntoSource, Item, Launch, Source};
+use crate::{
+    construct::{
+        checks::{PlainlyIndexed, question::Receiver},
+        dispatch::{
+            As, Dispatch, Known, Probe,
+            purpose::{Container, Read},
+            table,
+        },
+        threads::{self, Capture},
+    },
+    mapped::{Strided, StridedMut},
+};
+use ndarray::{ArrayBase, ArrayRef, ArrayView, Axis, Dim, Dimension, IxDyn, RawData};
+use omp_device::{
+    iter::array::{ArrayReference, Cut, Elementwise, Fixed, Lanes, Parts, Subviews},
+    ownership::{
+        Lent,
+        array::{Axes, RawArray},
+        capture::{Behind, Form, Indirect},
+    },
+};
+use std::marker::PhantomData;
+
+/// A reference to an array, which stands for its parts under the cut `C`. It fetches nothing.
+pub struct Borrow<R, C = Elementwise> {
+    array: R,
+    axis: Axis,
+    cut: PhantomData<C>,
+}
+
+#[inline]
+fn borrow<R, C>(array: R, axis: Axis) -> Borrow<R, C> {
+    Borrow { array, axis, cut: PhantomData }
+}
+
+/// The strategy for an array.
+pub enum Array {}
+
+table! {
+    [S: Strided + ?Sized] &&&&&Probe<Container, S> => Known;
+    [R, C] &&&&&&Probe<Container, Borrow<R, C>> => Known;
+    [S: Strided + ?Sized] &Probe<Receiver, S> => Array;
+    [A, D] &&&&&&&Probe<Read, &ArrayRef<A, D>> => Array;
+    [A, D] &&&&&&&Probe<Read, &mut ArrayRef<A, D>> => Array;
+}
+
+impl As<Array> {
+    /// What stands for an array while a header calls a method on it.
+    #[inline]
+    pub fn receiver<R>(self, array: R) -> Borrow<R> {
+        borrow(array, Axis(0))
+    }
+
+    /// Captures a reference to an `ArrayRef`, which has no size, as a view.
+    pub fn read<'a, S: Strided<Dim: Fixed>>(
+        self,
+        launch: &mut Launch<'a>,
+        item: &'static Item,
+        array: &'a S,
+    ) -> CapturedView<'a, S::Elem, S::Dim> {
+        // SAFETY: a view holds no reference, and only the kernel uses this one, where its elements are.
+        CapturedView(unsafe { launch.strided(item, array).deref_into_view() })
+    }
+}
+
+/// A field of a kernel's argument.
+pub struct CapturedView<'a, A, D>(ArrayView<'a, A, D>);
+
+impl<A, D> CapturedView<'_, A, D> {
+    /// # Safety
+    /// The caller is the kernel that this was made for.
+    #[inline]
+    pub unsafe fn open(&self, _name: &'static str) -> Indirect<&ArrayRef<A, D>> {
+        Behind::see(&*self.0)
+    }
+}
+
+impl<A, D> Capture for CapturedView<'_, A, D> {
+    type Sent = threads::Read<A>;
+}
+
+impl<T, A> Capture for Lent<'_, RawArray<T, A>> {
+    type Sent = (threads::Read<T>, T);
+}
+
+impl<R: ArrayReference, D, C> Capture for Parts<R, D, C> {
+    type Sent = R;
+}
+
+impl<R: RawData<Elem = A>, D, A> PlainlyIndexed for ArrayBase<R, D, A> {
+    type Index = D;
+}
+
+impl<A, D> PlainlyIndexed for ArrayRef<A, D> {
+    type Index = D;
+}
+
+/// Has the methods that generated code calls on a slice. Their odd names cannot collide with a user's.
+pub trait LendArray: Strided {
+    /// For `iter`.
+    #[inline]
+    fn __omp_view(&self) -> Borrow<&Self> {
+        borrow(self, Axis(0))
+    }
+}
+
+impl<S: Strided + ?Sized> LendArray for S {}
+
+/// As [`LendArray`].
+pub trait LendArrayMut: StridedMut {
+    /// For `iter_mut`, and for writing by index.
+    #[inline]
+    fn __omp_view_mut(&mut self) -> Borrow<&mut Self> {
+        borrow(self, Axis(0))
+    }
+}
+
+impl<S: StridedMut + ?Sized> LendArrayMut for S {}
+
+/// As [`IntoSource`], for `for x in array`.
+pub trait IntoArraySource: Sized {
+    /// The odd name cannot collide with a user's methods.
+    #[inline]
+    fn __omp_source(self) -> Borrow<Self> {
+        borrow(self, Axis(0))
+    }
+}
+
+impl<S: Strided + ?Sized> IntoArraySource for &S {}
+impl<S: StridedMut + ?Sized> IntoArraySource for &mut S {}
+
+impl<R, C> IntoSource<()> for Borrow<R, C> {
+    type Source = Self;
+    #[inline]
+    fn __omp_source(self) -> Self {
+        self
+    }
+}
+
+macro_rules! sources {
+    ($(
+        $bound:ident &$($mutable:ident)?: $map:ident, $current:ident;
+        $outer_iter:ident $axis_iter:ident $rows:ident $columns:ident $lanes:ident
+    )*) => {$(
+        /// These are ndarray's methods.
+        #[allow(missing_docs, reason = "ndarray documents them")]
+        impl<'a, S: $bound + ?Sized> Borrow<&'a $($mutable)? S> {
+            #[inline]
+            pub fn $outer_iter(self) -> Borrow<&'a $($mutable)? S, Subviews> {
+                self.$axis_iter(Axis(0))
+            }
+            #[inline]
+            pub fn $axis_iter(self, axis: Axis) -> Borrow<&'a $($mutable)? S, Subviews> {
+                borrow(self.array, axis)
+            }
+            #[inline]
+            pub fn $rows(self) -> Borrow<&'a $($mutable)? S, Lanes> {
+                self.$lanes(Axis(S::Dim::NDIM.unwrap_or(1).saturating_sub(1)))
+            }
+            #[inline]
+            pub fn $columns(self) -> Borrow<&'a $($mutable)? S, Lanes> {
+                self.$lanes(Axis(0))
+            }
+            #[inline]
+            pub fn $lanes(self, axis: Axis) -> Borrow<&'a $($mutable)? S, Lanes> {
+                borrow(self.array, axis)
+            }
+        }
+
+        impl<'a, S, T: 'a, D: Fixed, C: Cut<&'a $($mutable)? T, D>> Source<'a> for Borrow<&'a $($mutable)? S, C>
+        where
+            S: $bound<Elem = T, Dim = D> + ?Sized,
+        {
+            type Space = Parts<&'a $($mutable)? T, D, C>;
+
+            #[track_caller]
+            fn map(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space {
+                // SAFETY: the launch has placed the elements and borrows them for `'a`, or else has an error and
+                // will not run.
+                unsafe { Parts::new(launch.$map(item, self.array), self.axis) }
+            }
+
+            #[inline]
+            #[track_caller]
+            fn in_place(self) -> Self::Space {
+                // SAFETY: the elements have just been made current here, and are borrowed for `'a`.
+                unsafe { Parts::new(self.array.$current(), self.axis) }
+            }
+        }
+    )*};
+}
+sources! {
+    Strided &: strided, __omp_current;
+    outer_iter axis_iter rows columns lanes
+    StridedMut &mut: strided_mut, __omp_current_mut;
+    outer_iter_mut axis_iter_mut rows_mut columns_mut lanes_mut
+}
+
+/// The dimension of an array that the source indexes with `N` coordinates, as far as its tokens tell.
+pub trait Ranked<const N: usize> {
+    /// A number for each axis.
+    type Axes: Axes;
+}
+
+impl<const RANK: usize, const N: usize> Ranked<N> for Dim<[usize; RANK]> {
+    type Axes = [usize; RANK];
+}
+
+impl<const N: usize> Ranked<N> for IxDyn {
+    type Axes = [usize; N];
+}
+
+impl<'a, S: StridedMut<Dim: Ranked<N>> + ?Sized, const N: usize> Indexable<'a, N> for Borrow<&'a mut S> {
+    type Raw = RawArray<S::Elem, <S::Dim as Ranked<N>>::Axes>;
+    #[track_caller]
+    fn __omp_map(self, _: [(); N], launch: &mut Launch<'a>, item: &'static Item) -> Lent<'a, Self::Raw> {
+        // SAFETY: the launch has placed the elements and borrows them for `'a`, or else has an error and will not run.
+        unsafe { Lent::of_array(&launch.strided_mut(item, self.array).raw_view()) }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: StridedMut<Dim: Ranked<N>> + ?Sized, const N: usize> Extents<N> for Borrow<&mut S> {
+    type Extents = <S::Dim as Ranked<N>>::Axes;
+    #[track_caller]
+    fn extents(&self) -> Self::Extents {
+        Axes::of(self.array.__omp_strided().0.shape().iter().copied())
+    }
+}
