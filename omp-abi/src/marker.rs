@@ -31,7 +31,7 @@ symbols! {
     kernel shape launch_bounds arch cluster header longest_run is_jammed block_size block_member
     is_gpu is_lockstep role thread_id team_size team_id team_count warp_size level_slot
     can_fork run_work rendezvous barrier shuffle ballot team_memory pause
-    has_failed abandon fail atomic_add_f32 atomic_add_f64
+    has_failed follows_failure may_print abandon fail atomic_add_f32 atomic_add_f64
     shared_address ptx_begin ptx_operand ptx_constant ptx_end;
     run_region print eprint panic_formatted
 }

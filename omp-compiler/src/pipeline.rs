@@ -133,6 +133,9 @@ impl Compiler<'_> {
     fn lower<'c>(&self, module: Module<'c>, entry: &str, lowering: &Lowering) -> Result<Lowered<'c>, Errors> {
         let intrinsic_owners = import::x86::owners(&module);
         let prints = import::entry_points::prints(&module);
+        for call in module.calls_to(symbol!(may_print)) {
+            call.replace(call.ty().constant(prints.into()));
+        }
         // A dev build is never jammed, as its overflow checks would be copied for every member of a block.
         if self.settings.profile == Profile::Dev {
             optimize::jam::choose_loop(&module, false);

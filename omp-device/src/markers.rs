@@ -47,7 +47,7 @@ pub fn fp_fast() {
 /// from the kernel's argument.
 #[inline(always)]
 #[allow(clippy::pointers_in_nomem_asm_block, reason = "the assembly is a comment")]
-pub(crate) fn read_only(data: *const (), witness: *const ()) {
+pub fn read_only(data: *const (), witness: *const ()) {
     hint!(read_only, 0, data, witness);
 }
 

@@ -238,6 +238,21 @@ pub fn has_failed() -> bool {
     cpu::current(|t| t.shared.has_failed()).unwrap_or(false)
 }
 
+/// Whether an earlier kernel of the launch has panicked, after which only a GPU starts another. It may also be true once
+/// this one has. Unlike [`has_failed`] it has no effect, so every thread may run a main thread's call.
+#[unsafe(export_name = symbol!(follows_failure))]
+#[inline(never)]
+pub fn follows_failure() -> bool {
+    black_box(false)
+}
+
+/// Whether any code that the kernel reaches prints. A constant in GPU code, and always true on the CPU.
+#[unsafe(export_name = symbol!(may_print))]
+#[inline(never)]
+pub fn may_print() -> bool {
+    black_box(true)
+}
+
 /// Ends the thread in silence, because another has panicked.
 #[unsafe(export_name = symbol!(abandon))]
 #[inline(never)]

@@ -155,6 +155,8 @@ impl<R: ArrayReference, D: Fixed> Cut<R, D> for Lanes {
 /// The parts into which `C` cuts an array.
 pub struct Parts<R: ArrayReference, D, C> {
     view: Raw<R, D>,
+    /// As in [`Items`](super::Items).
+    witness: *const (),
     borrow: PhantomData<(R, C)>,
 }
 
@@ -177,7 +179,7 @@ impl<R: ArrayReference, D: Fixed, C: Cut<R, D>> Parts<R, D, C> {
     pub unsafe fn new(mut view: Raw<R, D>, Axis(axis): Axis) -> Self {
         assert!(axis < view.ndim(), "the array has no such axis");
         C::arrange(&mut view, axis);
-        Parts { view, borrow: PhantomData }
+        Parts { view, witness: std::ptr::null(), borrow: PhantomData }
     }
 
     /// Where the elements are.
@@ -196,6 +198,9 @@ unsafe impl<R: ArrayReference, D: Fixed, C: Cut<R, D>> Space for Parts<R, D, C> 
     }
     #[inline]
     unsafe fn item(&self, k: usize) -> C::Item {
+        if R::IS_SHARED {
+            crate::markers::read_only(self.view.as_ptr().cast(), self.witness);
+        }
         // SAFETY: the caller keeps `k` below the count, runs on the data's device, and makes a mutable part only once.
         unsafe { C::part(self.view, k) }
     }

@@ -11,8 +11,12 @@ use std::ops::Range;
 pub trait Units: Copy {
     /// The message for a write that is not the iteration's.
     const FOREIGN_WRITE: &'static str;
-    /// Whether `elements` are surely among those of the `count` units from `first` on.
-    fn hold(&self, first: i64, count: i64, elements: &Range<i64>) -> bool;
+    /// Whether `extent` reads memory, so that an iteration should ask only once where it can.
+    const IS_LOADED: bool;
+    /// What `holds` needs to know of the `count` units from `first` on.
+    fn extent(&self, first: i64, count: i64) -> [i64; 2];
+    /// Whether `elements` are surely among those units'.
+    fn holds(extent: [i64; 2], elements: &Range<i64>) -> bool;
     /// The units that have any of `elements`, and whether they have them all.
     fn of(&self, elements: Range<i64>) -> (Range<i64>, bool);
 }
@@ -26,8 +30,15 @@ impl Units for Single {
         that the loop was checked for. If no two iterations use one element, add the clause `disjoint({name})`; if \
         they do, use `#[atomic]`";
 
+    const IS_LOADED: bool = false;
+
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn hold(&self, first: i64, count: i64, elements: &Range<i64>) -> bool {
+    fn extent(&self, first: i64, count: i64) -> [i64; 2] {
+        [first, count]
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn holds([first, count]: [i64; 2], elements: &Range<i64>) -> bool {
         elements.start == first && elements.end.wrapping_sub(elements.start) <= count
     }
 
@@ -56,6 +67,8 @@ pub struct Affine<'a, U, const D: usize, const S: usize> {
     units: U,
     /// The iteration's number in each parallel loop.
     point: [i64; D],
+    /// The [extents](Units::extent) of the subscripts that depend on no inner loop, if those are loaded.
+    extents: [Option<[i64; 2]>; S],
 }
 
 const FOREIGN_READ: &str = "this iteration reads `{name}{indices}`, which another iteration may write: read from \
@@ -77,7 +90,15 @@ impl<'a, U: Units, const D: usize, const S: usize> Affine<'a, U, D, S> {
             point[axis] = at[axis] as i64;
             axis += 1;
         }
-        Affine { footprint, proof, units, point }
+        let (mut extents, mut s) = ([None; S], 0);
+        while U::IS_LOADED && s < S {
+            let subscript = &footprint.subscripts[s];
+            if footprint.uses(subscript) >> N == 0 {
+                extents[s] = Some(units.extent(subscript.first.at(&point), subscript.width.at(&point)));
+            }
+            s += 1;
+        }
+        Affine { footprint, proof, units, point, extents }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -92,8 +113,9 @@ impl<'a, U: Units, const D: usize, const S: usize> Affine<'a, U, D, S> {
                 point[axis] = self.point[axis];
                 axis += 1;
             }
+            let extent = |first, count| self.extents[s].unwrap_or_else(|| self.units.extent(first, count));
             let is_named =
-                footprint.names(s, &point, |first, count| self.units.hold(first, count, &elements));
+                footprint.names(s, &point, |first, count| U::holds(extent(first, count), &elements));
             let is_written = footprint.subscripts[s].intent != Intent::Read;
             // A written subscript gets no second chance, so that most kernels hold no search at all.
             if is_written && matches!(guess, Guess::Is(..)) {
@@ -106,7 +128,7 @@ impl<'a, U: Units, const D: usize, const S: usize> Affine<'a, U, D, S> {
         }
         // The copies keep the originals out of memory.
         let (footprint, point) = ({ *footprint }, { self.point });
-        let (mut units, is_covered) = self.units.of(elements);
+        let (mut units, is_covered) = { self.units }.of(elements);
         match by {
             Access::Read => !footprint.is_anothers(&point, units),
             Access::Write => is_covered && units.all(|unit| footprint.is_own(&point, unit)),

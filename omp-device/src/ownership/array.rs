@@ -13,6 +13,8 @@ pub struct RawArray<T, A> {
     shape: A,
     /// They wrap, and so may be negative.
     strides: A,
+    /// See [`Elements::pitch`].
+    pitches: A,
 }
 
 impl<T, A: Copy> Clone for RawArray<T, A> {
@@ -46,7 +48,14 @@ impl<T, A: Axes> RawArray<T, A> {
     #[track_caller]
     fn of<D: Dimension>(view: &RawArrayView<T, D>) -> Self {
         let strides = A::of(view.strides().iter().map(|&stride| stride as usize));
-        RawArray { first: view.as_ptr().cast_mut(), shape: A::of(view.shape().iter().copied()), strides }
+        // The room to spare keeps a loop that overshoots an axis, under a condition, from seeming to reach the next row.
+        let pitches = A::of(view.shape().iter().map(|len| len.wrapping_add(32).wrapping_mul(2)));
+        RawArray {
+            first: view.as_ptr().cast_mut(),
+            shape: A::of(view.shape().iter().copied()),
+            strides,
+            pitches,
+        }
     }
 }
 
@@ -103,35 +112,76 @@ impl<T, const N: usize> Elements for RawArray<T, [usize; N]> {
         self
     }
 
-    /// The room to spare keeps a loop that overshoots an axis, under a condition, from seeming to reach the next row.
     #[inline]
     fn pitch(&self, axis: usize) -> i64 {
-        (self.shape[axis.min(N - 1)] as i64).wrapping_add(32).wrapping_mul(2)
+        self.pitches[axis.min(N - 1)] as i64
     }
 }
 
-// SAFETY: every coordinate is checked, and ndarray ensures that a writable array's elements are distinct.
-unsafe impl<T, I, const N: usize> RawIndex<I> for RawArray<T, [usize; N]>
+/// One of ndarray's indices for `N` axes. Its own conversions leave loops that hide the numbers from our passes.
+#[diagnostic::on_unimplemented(message = "an array with {N} axes cannot be indexed by `{Self}`")]
+pub trait ArrayIndex<const N: usize> {
+    /// A number for each axis.
+    fn coordinates(self) -> [usize; N];
+}
+
+impl<const N: usize> ArrayIndex<N> for [usize; N] {
+    #[inline]
+    fn coordinates(self) -> [usize; N] {
+        self
+    }
+}
+
+impl ArrayIndex<1> for usize {
+    #[inline]
+    fn coordinates(self) -> [usize; 1] {
+        [self]
+    }
+}
+
+impl<const N: usize> ArrayIndex<N> for Dim<[usize; N]>
 where
-    I: IntoDimension<Dim = Dim<[usize; N]>>,
-    Dim<[usize; N]>: Dimension,
+    Self: Dimension,
 {
+    #[inline]
+    fn coordinates(self) -> [usize; N] {
+        std::array::from_fn(|axis| self[axis])
+    }
+}
+
+macro_rules! tuples {
+    ($($rank:literal: $tuple:ty;)*) => {$(
+        impl ArrayIndex<$rank> for $tuple {
+            #[inline]
+            fn coordinates(self) -> [usize; $rank] {
+                self.into()
+            }
+        }
+    )*};
+}
+tuples! {
+    2: (usize, usize);
+    3: (usize, usize, usize);
+    4: (usize, usize, usize, usize);
+    5: (usize, usize, usize, usize, usize);
+    6: (usize, usize, usize, usize, usize, usize);
+}
+
+// SAFETY: every coordinate is checked, and ndarray ensures that a writable array's elements are distinct.
+unsafe impl<T, I: ArrayIndex<N>, const N: usize> RawIndex<I> for RawArray<T, [usize; N]> {
     type Output = T;
     type Coordinates = [usize; N];
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn find(&self, index: I, by: AccessSite) -> Found<T, [usize; N]> {
-        let index = index.into_dimension();
-        let (mut first, mut offset, mut axis) = ([0; N], 0_usize, 0);
+        let first = index.coordinates();
+        let (mut offset, mut is_inside, mut axis) = (0_usize, true, 0);
         while axis < N {
-            first[axis] = index[axis];
             offset = offset.wrapping_add(first[axis].wrapping_mul(self.strides[axis]));
+            is_inside &= first[axis] < self.shape[axis];
             axis += 1;
         }
-        while axis > 0 {
-            axis -= 1;
-            if first[axis] >= self.shape[axis] {
-                by.fail_at("index out of bounds: there is no `{name}{indices}`", first);
-            }
+        if !is_inside {
+            by.fail_at("index out of bounds: there is no `{name}{indices}`", first);
         }
         // SAFETY: the coordinates are in the array.
         Found { pointer: unsafe { self.first.offset(offset as isize) }, first, count: 1 }

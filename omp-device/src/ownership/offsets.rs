@@ -139,11 +139,12 @@ impl<'a, I: Integer> Offsets<'a, I> {
 /// The template of the message for an offset that falls, with its index and its value; and the table's name.
 pub type Complaint = (&'static str, &'static str);
 
-/// Ends the thread if the kernel that checked the offsets has failed. On the CPU this kernel then never starts.
+/// Ends the thread if the kernel that checked the offsets has failed. Only the first panic is reported.
 #[inline]
+#[track_caller]
 pub fn require_checked_offsets() {
-    if primitives::is_gpu() && primitives::has_failed() {
-        primitives::abandon();
+    if primitives::follows_failure() {
+        primitives::fail("the offsets of the loop's rows fall", "", 0, 0, Location::caller());
     }
 }
 
@@ -151,12 +152,21 @@ impl<I: Integer> Units for Offsets<'_, I> {
     const FOREIGN_WRITE: &'static str = "this iteration may not write `{name}{indices}`, which is outside its rows. If no \
         two iterations use one element, add the clause `disjoint({name})`; if they do, use `#[atomic]`";
 
+    const IS_LOADED: bool = true;
+
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn hold(&self, first: i64, count: i64, elements: &Range<i64>) -> bool {
+    fn extent(&self, first: i64, count: i64) -> [i64; 2] {
         let end = first.wrapping_add(count);
-        (self.rows[0] <= first && first <= end && end <= self.rows[1])
+        match self.rows[0] <= first && first <= end && end <= self.rows[1] {
             // SAFETY: both have just been found to be among the rows.
-            && unsafe { self.start(first) <= elements.start && elements.end <= self.start(end) }
+            true => unsafe { [self.start(first), self.start(end)] },
+            false => [i64::MAX, i64::MIN],
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn holds([start, end]: [i64; 2], elements: &Range<i64>) -> bool {
+        start <= elements.start && elements.end <= end
     }
 
     #[inline]

@@ -9,7 +9,7 @@
 //! [recall]: Samples::recall
 
 use super::footprint::{Counter, Intent, Linear, Subscript};
-use crate::number::Integer;
+use crate::{exec::primitives, number::Integer};
 use std::{marker::PhantomData, ops::Range};
 
 /// What a helper may return.
@@ -102,18 +102,37 @@ impl<T: Sample, const N: usize> Samples<T, N> {
         samples
     }
 
-    /// The helper's result at `point`, if it has been called there.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn recall(&self, mut point: [i64; N]) -> Option<T> {
-        let (mut any, mut d) = (0, 0);
+    fn distance(&self, mut point: [i64; N]) -> [i64; N] {
+        let mut d = 0;
         while d < N {
             point[d] = point[d].wrapping_sub(self.origin[d]);
-            any |= point[d] as u64;
             d += 1;
         }
+        point
+    }
+
+    /// The helper's result at `point`, if it is affine. A loop within this one samples that, and not the helper.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn predict(&self, point: [i64; N]) -> T {
+        let distance = self.distance(point);
+        T::from_ends([self.ends[0].at(&distance), self.ends[1].at(&distance)])
+    }
+
+    /// The helper's result at `point`, if it has been called there.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn recall(&self, point: [i64; N]) -> Option<T> {
+        let distance = self.distance(point);
         let is_sampled =
-            any <= 1 && point.iter().sum::<i64>() <= 1 && (0..N).all(|d| point[d] < self.counts[d]);
-        is_sampled.then(|| T::from_ends([self.ends[0].at(&point), self.ends[1].at(&point)]))
+            (0..N).all(|d| (distance[d] as u64) < self.counts[d] as u64) && distance.iter().sum::<i64>() <= 1;
+        is_sampled.then(|| self.predict(point))
+    }
+
+    /// As `recall`, for a helper that is given only what a kernel takes from the host. Printing is then the only effect
+    /// that it can have, so a GPU's kernel that never prints just calls it again, which keeps its loops simple.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn recall_if_printing(&self, point: [i64; N]) -> Option<T> {
+        if primitives::may_print() { self.recall(point) } else { None }
     }
 
     /// Whether any iteration reaches the call.

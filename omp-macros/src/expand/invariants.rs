@@ -51,7 +51,7 @@ impl<'m> Expander<'m> {
             (BTreeMap::new(), BTreeMap::new(), Vec::new(), Vec::new());
         // These are evaluated outside the loops in which an enclosing construct recalls them.
         let edits = self.edits.clone();
-        self.edits.retain(|(_, edit)| !matches!(edit, Edit::Recall(_)));
+        self.edits.retain(|(_, edit)| !matches!(edit, Edit::Recall { .. }));
         let last = syn::Index::from(construct.nest.axes.len().saturating_sub(1));
         for number in BTreeSet::from_iter(terms.flat_map(Term::invariants)) {
             let Invariant { expr, is_always_reached } = &body.uses.invariants[number];

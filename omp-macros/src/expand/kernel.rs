@@ -14,6 +14,7 @@ use super::{
     threads::ThreadCheck,
 };
 use crate::{
+    analysis::uses::Form,
     model::{Captured, Lender, Mapping, Role, body::Body},
     syntax::{
         directive::{Kind, Teams},
@@ -173,7 +174,7 @@ impl<'m> Launch<'m> {
 impl<'m> Expander<'m> {
     /// Captures a variable that no thread writes.
     fn capture_read(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
-        let Captured { place, mapping, .. } = variable;
+        let Captured { place, mapping, uses, .. } = variable;
         let seen = self.place(place);
         let span = place.span();
         let item = mapping.item();
@@ -189,7 +190,13 @@ impl<'m> Expander<'m> {
                 quote_spanned!(span=> #handle.section(#item, #seen.__omp_view(), #section))
             }
             None => {
-                let strategy = emit::dispatch(quote!(Read), &seen);
+                let mut strategy = emit::dispatch(quote!(Read), &seen);
+                if uses.iter().all(|used| {
+                    used.place == *place && matches!(used.form, Form::Indexed(_) | Form::Measured(..))
+                }) {
+                    let for_array = emit::dispatch(quote!(OnlyIndexed), &seen);
+                    strategy = quote!(#for_array.or(#strategy));
+                }
                 quote_spanned!(span=> #strategy.read(&mut #handle, #item, &#seen))
             }
         };

@@ -67,8 +67,11 @@ pub(super) enum Access {
 #[derive(Clone)]
 pub(super) enum Edit<'m> {
     Index(IndexEdit),
-    /// Makes a call only where this gives `None`.
-    Recall(TokenStream),
+    /// Makes a sampled call only where `recalled` gives `None`. `predicted` is its result if it is affine.
+    Recall {
+        recalled: TokenStream,
+        predicted: TokenStream,
+    },
     /// Keeps a loop's counter under a name that nothing can hide.
     Counter,
     /// Checks the ends of a range against these values, for the variable of this name.
@@ -371,7 +374,7 @@ impl<'m> Expander<'m> {
 /// Makes a change to an expression whose parts have been expanded.
 fn apply(edit: &Edit, expr: &mut Expr) {
     match (edit, expr) {
-        (Edit::Recall(recalled), call) => {
+        (Edit::Recall { recalled, .. }, call) => {
             *call = Expr::Verbatim(quote!((match #recalled {
                 ::core::option::Option::Some(__omp_value) => __omp_value,
                 ::core::option::Option::None => #call,

@@ -22,15 +22,19 @@ use crate::{
     },
 };
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use std::collections::BTreeSet;
 use syn::Ident;
 
-/// The numbers of the samples that a loop's footprints need, each with its local.
-pub(super) fn needed(construct: &Construct, body: &Body) -> Vec<(usize, Ident)> {
+/// The numbers of the samples that a loop's footprints need.
+fn numbers(body: &Body) -> BTreeSet<usize> {
     let entries = body.footprints().flat_map(|footprint| &footprint.entries);
-    let numbers = BTreeSet::from_iter(entries.flat_map(|entry| samples_of(&entry.subscript)));
-    numbers.into_iter().map(|number| (number, nth_local("samples", construct.id, number))).collect()
+    entries.flat_map(|entry| samples_of(&entry.subscript)).collect()
+}
+
+/// Those numbers, each with its local.
+pub(super) fn needed(construct: &Construct, body: &Body) -> Vec<(usize, Ident)> {
+    numbers(body).into_iter().map(|number| (number, nth_local("samples", construct.id, number))).collect()
 }
 
 /// Binds a counter to `value`, under the names that a sample's call may have for it. `like` iterates over its type.
@@ -40,7 +44,15 @@ fn bind(variable: Id, like: TokenStream, value: TokenStream) -> TokenStream {
     quote!(let #wide: i64 = #value; let #typed = ::omp::__private::as_counter(|| #like, #wide);)
 }
 
-impl<'m> Expander<'m> {
+impl Expander<'_> {
+    /// What a loop around this one expects of a call that it has sampled too.
+    fn predicted(&self, sample: &Sample) -> Option<TokenStream> {
+        let edits = self.edits_of(sample.site?);
+        edits
+            .into_iter()
+            .find_map(|edit| if let Edit::Recall { predicted, .. } = edit { Some(predicted) } else { None })
+    }
+
     /// An expression for the runtime's `Samples`.
     pub(super) fn take_samples(
         &mut self,
@@ -50,9 +62,9 @@ impl<'m> Expander<'m> {
         invariants: &Invariants,
     ) -> TokenStream {
         let spaces = local("spaces", construct.id);
-        let call = self.expr(&sample.call);
+        let call = self.predicted(sample).unwrap_or_else(|| self.expr(&sample.call).into_token_stream());
         let is_named = |variable| {
-            let text = quote!(#call).to_string();
+            let text = call.to_string();
             let names = [counter(variable), sampled_counter(variable)];
             text.split(|it: char| it != '_' && !it.is_alphanumeric())
                 .any(|word| names.iter().any(|name| name == word))
@@ -101,8 +113,15 @@ impl<'m> Expander<'m> {
             let variables = Vec::from_iter(loops.iter().map(|number| body.counter_of(*number)));
             let axes = 0..construct.nest.axes.len();
             let inner = variables.iter().copied().map(counter);
-            let recalled = quote!(#samples.recall([#(#at[#axes] as i64,)* #(#inner),*]));
-            self.edits.extend(site.map(|site| (site, Edit::Recall(recalled))));
+            let point = quote!([#(#at[#axes] as i64,)* #(#inner),*]);
+            let recall = if body.region.is_some() { quote!(recall_if_printing) } else { quote!(recall) };
+            let edit = Edit::Recall {
+                recalled: quote!(#samples.#recall(#point)),
+                predicted: quote!(#samples.predict(#point)),
+            };
+            if self.predicted(&body.uses.samples[*number]).is_none() {
+                self.edits.extend(site.map(|site| (site, edit)));
+            }
             self.edits.extend(variables.into_iter().map(|variable| (variable, Edit::Counter)));
         }
         (!needed.is_empty()).then(|| quote!(let #at = __omp_at;))

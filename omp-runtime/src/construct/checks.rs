@@ -146,6 +146,8 @@ pub mod question {
     pub enum Declared {}
     /// Whether a variable is one of ndarray's arrays, on which a header calls a method.
     pub enum Receiver {}
+    /// Whether a variable that a kernel only indexes is one of ndarray's arrays, for which any view of it will do.
+    pub enum OnlyIndexed {}
 }
 
 table! {
@@ -162,6 +164,7 @@ table! {
     [T: ?Sized] &Probe<Declared, &T> => Shared;
     [T: ?Sized] Probe<Declared, T> => Unknown;
     [T: ?Sized] Probe<Receiver, T> => Unknown;
+    [T: ?Sized] Probe<OnlyIndexed, T> => Unknown;
 }
 
 // SAFETY: its `Deref` gives the same value every time.
@@ -229,6 +232,12 @@ impl As<Unknown> {
     #[inline(always)]
     pub fn as_declared<T: ?Sized>(self, variable: &T) -> &T {
         variable
+    }
+
+    /// The other strategy.
+    #[inline(always)]
+    pub fn or<S>(self, other: S) -> S {
+        other
     }
 
     /// The receiver itself.

@@ -77,6 +77,15 @@ define i1 @__omp_has_failed() {
   ret i1 %failed
 }
 
+define i1 @__omp_follows_failure() {
+  %header = call ptr @__omp_header()
+  %field = getelementptr i8, ptr %header, i64 $HEADER_FLAGS
+  %flags = load ptr, ptr %field
+  %raised = load i32, ptr %flags
+  %failed = icmp ne i32 %raised, 0
+  ret i1 %failed
+}
+
 define void @__omp_abandon() {
   call void @llvm.nvvm.exit()
   unreachable

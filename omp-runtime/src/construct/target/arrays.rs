@@ -3,7 +3,10 @@
 use super::{Extents, Indexable, IntoSource, Item, Launch, Source};
 use crate::{
     construct::{
-        checks::{PlainlyIndexed, question::Receiver},
+        checks::{
+            PlainlyIndexed,
+            question::{OnlyIndexed, Receiver},
+        },
         dispatch::{
             As, Dispatch, Known, Probe,
             purpose::{Container, Read},
@@ -16,6 +19,7 @@ use crate::{
 use ndarray::{ArrayBase, ArrayRef, ArrayView, Axis, Dim, Dimension, IxDyn, RawData};
 use omp_device::{
     iter::array::{ArrayReference, Cut, Elementwise, Fixed, Lanes, Parts, Subviews},
+    markers,
     ownership::{
         Lent,
         array::{Axes, RawArray},
@@ -43,6 +47,7 @@ table! {
     [S: Strided + ?Sized] &&&&&Probe<Container, S> => Known;
     [R, C] &&&&&&Probe<Container, Borrow<R, C>> => Known;
     [S: Strided + ?Sized] &Probe<Receiver, S> => Array;
+    [S: Strided<Dim: Fixed>] &Probe<OnlyIndexed, S> => Array;
     [A, D] &&&&&&&Probe<Read, &ArrayRef<A, D>> => Array;
     [A, D] &&&&&&&Probe<Read, &mut ArrayRef<A, D>> => Array;
 }
@@ -54,7 +59,13 @@ impl As<Array> {
         borrow(array, Axis(0))
     }
 
-    /// Captures a reference to an `ArrayRef`, which has no size, as a view.
+    /// This strategy.
+    #[inline(always)]
+    pub fn or<S>(self, _other: S) -> Self {
+        self
+    }
+
+    /// Captures an array as a view in the kernel's argument, from where its shape and strides are quickest to read.
     pub fn read<'a, S: Strided<Dim: Fixed>>(
         self,
         launch: &mut Launch<'a>,
@@ -69,11 +80,12 @@ impl As<Array> {
 /// A field of a kernel's argument.
 pub struct CapturedView<'a, A, D>(ArrayView<'a, A, D>);
 
-impl<A, D> CapturedView<'_, A, D> {
+impl<A, D: Dimension> CapturedView<'_, A, D> {
     /// # Safety
     /// The caller is the kernel that this was made for.
     #[inline]
     pub unsafe fn open(&self, _name: &'static str) -> Indirect<&ArrayRef<A, D>> {
+        markers::read_only(self.0.as_ptr().cast(), self.0.as_ptr().cast());
         Behind::see(&*self.0)
     }
 }
