@@ -70,9 +70,9 @@ pub use omp_macros::target_data;
 /// A kernel that shares a `for` loop's iterations among all threads of all teams.
 ///
 /// The body may write what the header iterates over; elements at indices that are sums of counters times fixed
-/// values; and variables under `reduction`, [`atomic`] or [`critical`].
+/// values; ragged rows; any elements under `disjoint`; and variables under `reduction`, [`atomic`] or [`critical`].
 ///
-/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `schedule`, `dist_schedule`, `num_teams`,
+/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `disjoint`, `schedule`, `dist_schedule`, `num_teams`,
 /// `thread_limit`, `num_threads`, `launch_bounds`, `fp`, `arch`.
 ///
 /// ```
@@ -95,7 +95,7 @@ pub use omp_macros::teams_distribute_parallel_for;
 /// A kernel that shares a `for` loop's iterations among teams. A team's main thread runs each, and starts the
 /// team's other threads with [`parallel_for`].
 ///
-/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `dist_schedule`, `num_teams`,
+/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `disjoint`, `dist_schedule`, `num_teams`,
 /// `thread_limit`, `launch_bounds`, `fp`, `arch`.
 ///
 /// ```
@@ -194,7 +194,7 @@ pub use omp_macros::target_teams_parallel;
 /// Shares a `for` loop's iterations among the threads of a team. Anywhere but on a team's main thread, it runs
 /// serially. It may write what [`teams_distribute_parallel_for`] may.
 ///
-/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `schedule`, `num_threads`, `if`.
+/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `disjoint`, `schedule`, `num_threads`, `if`.
 ///
 /// ```
 /// # use omp::prelude::*;
@@ -225,7 +225,7 @@ pub use omp_macros::parallel_for;
 /// # use omp::prelude::*;
 /// #[target]
 /// fn gather_odd(x: &[u32], odd: &mut [u32], count: &mut [usize], most: &mut [u32]) {
-///     #[teams_distribute_parallel_for]
+///     #[teams_distribute_parallel_for(disjoint(odd))]
 ///     for &v in x {
 ///         #[atomic]
 ///         if most[0] < v {
@@ -238,8 +238,7 @@ pub use omp_macros::parallel_for;
 ///                 slot = count[0];
 ///                 count[0] += 1;
 ///             }
-///             // SAFETY: each slot is handed out once.
-///             unsafe { odd.scatter(slot, v) };
+///             odd[slot] = v;
 ///         }
 ///     }
 /// }
@@ -251,7 +250,8 @@ pub use omp_macros::parallel_for;
 /// The statement's shape tells an update, a write and a compare apart, so the clauses `update`, `write` and `compare`
 /// are optional. `read` loads a value, and `capture` also gives the value from before or after a change: see
 /// [the forms](crate::manual::reference#atomics). The memory order is `relaxed`, unless the clause `acquire`, `release`,
-/// `acq_rel` or `seq_cst` names another of [std's](std::sync::atomic::Ordering).
+/// `acq_rel` or `seq_cst` names another of [std's](std::sync::atomic::Ordering). To update a variable in a
+/// function that the loop calls, pass it as [`Atomic`](crate::Atomic)s.
 pub use omp_macros::atomic;
 
 /// Lets one thread at a time run a block, which may write the variables in `critical(x, y)`. Every other use of them

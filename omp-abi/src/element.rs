@@ -25,7 +25,7 @@ const fn share(rank: usize) -> (usize, u128) {
 
 impl Indices {
     /// Packs them.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new<const N: usize>(indices: [usize; N], notation: Notation) -> Indices {
         let (bits, most) = const { share(N) };
         let mut packed = ((N << 1) as u128 | u128::from(notation == Notation::Array)) << INDEX_BITS;

@@ -1,6 +1,9 @@
 //! Indices that a function, a method or a closure computes.
 
-use crate::support::{assert_mentions, copied, line_of, panic_of};
+use crate::{
+    environment::output_of,
+    support::{assert_mentions, copied, line_of, panic_of},
+};
 use omp::prelude::*;
 use std::{
     ops::Range,
@@ -195,4 +198,30 @@ fn a_helper_runs_as_often_as_in_the_serial_program() {
         (calls.into_inner(), threads)
     };
     assert_eq!((calls, threads), (0x3433, 4));
+}
+
+fn announced(i: usize, j: usize) -> usize {
+    println!("at {i} {j}");
+    i * 3 + j
+}
+
+#[test]
+#[offload]
+fn a_helper_that_prints_does_so_once_for_each_call() {
+    let output = output_of(&[], || {
+        let mut c = [0; 6];
+        println!();
+        #[target_teams_distribute(thread_limit(4))]
+        for i in 0..2 {
+            #[parallel_for]
+            for j in 0..3 {
+                c[announced(i, j)] = 1;
+            }
+        }
+        println!("sum {}", c.iter().sum::<u32>());
+    });
+    let mut lines =
+        Vec::from_iter(output.lines().filter(|line| line.starts_with("at ") || line.starts_with("sum")));
+    lines.sort_unstable();
+    assert_eq!(lines, ["at 0 0", "at 0 1", "at 0 2", "at 1 0", "at 1 1", "at 1 2", "sum 6"]);
 }

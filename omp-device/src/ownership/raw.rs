@@ -45,8 +45,8 @@ impl AccessSite {
         primitives::fail(template, self.name, first as u64, second as u64, self.at)
     }
 
-    /// Fails with `element` for the template's `{indices}`.
-    #[inline]
+    /// Fails with `element` for the template's `{indices}`. A call would keep the index in memory, also where all is well.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn fail_at(self, template: &'static str, element: impl Coordinates) -> ! {
         let Indices([first, second]) = element.indices();
         primitives::fail(template, self.name, first, second, self.at)
@@ -68,12 +68,12 @@ impl<const N: usize> Coordinates for [usize; N] {
     fn axes(&self) -> &[usize] {
         self
     }
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn further(mut self, steps: usize) -> Self {
         self[N - 1] = self[N - 1].wrapping_add(steps);
         self
     }
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn indices(self) -> Indices {
         Indices::new(self, Notation::Array)
     }
@@ -91,11 +91,11 @@ impl<const N: usize> Coordinates for Nested<N> {
     fn axes(&self) -> &[usize] {
         &self.0
     }
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn further(self, steps: usize) -> Self {
         Nested(self.0.further(steps))
     }
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn indices(self) -> Indices {
         Indices::new(self.0, Notation::Nested)
     }

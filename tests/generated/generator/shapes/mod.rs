@@ -11,7 +11,7 @@ use crate::{
     number::Number,
 };
 use gather::{gather, scatter, short_rows, sparse_rows};
-use ownership::{atomic_helper, deferred, disjoint, fields, helper, ragged};
+use ownership::{array, atomic_helper, deferred, disjoint, fields, helper, ragged};
 use product::product;
 use stencil::stencil;
 
@@ -30,7 +30,7 @@ macro_rules! shapes {
 pub const SHAPES: &[Shape] = shapes!(
     flat inner_loop teams product stencil reduction gather short_rows synchronised iterators teams product
     collapsed inner_loop one_team stencil sparse_rows product scatter teams reduction product short_rows inner_loop
-    ragged helper disjoint fields deferred atomic_helper disjoint helper ragged
+    ragged helper disjoint fields deferred atomic_helper array disjoint helper ragged
 );
 
 /// The function's attribute, and its body.

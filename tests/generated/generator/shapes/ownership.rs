@@ -113,6 +113,41 @@ pub fn disjoint(kernel: &mut Kernel) -> String {
     }
 }
 
+/// A view of an ndarray, written by index or through a header. The array is a copy of the start of `out`.
+pub fn array(kernel: &mut Kernel) -> String {
+    let view = kernel.pick(&[
+        "slice_mut(s![..n, ..m])",
+        "slice_mut(s![..n;-1, 1..m + 1])",
+        "slice_mut(s![1..n + 1, ..2 * m;-2])",
+        "slice_mut(s![..n, 1..;2])",
+    ]);
+    let start = format!(
+        "let mut whole = Array2::from_shape_fn((n + 1, 2 * m).set_f(k % 2 == 0), |(i, j)| out.get(i + j).copied().unwrap_or(Zeroable::zeroed()));\n\
+         let mut b = whole.{view};\n"
+    );
+    let (clause, header, inner, place) = pick(
+        &mut kernel.random,
+        &[
+            ("collapse(2)", "for i in 0..n { for j in 0..m", "", "b[[i, j]]"),
+            ("", "for j in 0..m", "for i in 0..b.nrows()", "b[(i, j)]"),
+            ("disjoint(b)", "for i in 0..n", "for j in 0..m", "b[[i, (j + i) % m]]"),
+            ("", "for (i, mut row) in b.outer_iter_mut().enumerate()", "for j in 0..m", "row[j]"),
+            ("", "for (i, mut row) in b.rows_mut().into_iter().enumerate()", "for j in 0..m", "row[j]"),
+            ("", "for (j, mut column) in b.axis_iter_mut(Axis(1)).enumerate()", "for i in 0..n", "column[i]"),
+        ],
+    );
+    let mut leaves = kernel.reads(&["i * m + j", "j * n + i", "j + k"]);
+    leaves.extend(kernel.one_in(2).then(|| kernel.out.get(place)));
+    let store = kernel.store(place, &leaves);
+    let loops = if !inner.is_empty() && clause.is_empty() && kernel.one_in(3) {
+        let inner = kernel.parallel_loop("parallel_for", "", inner, &store);
+        kernel.parallel_loop("teams_distribute", "", header, &inner)
+    } else {
+        kernel.kernel(clause, header, &format!("{inner} {{\n{store}}}\n"))
+    };
+    format!("{start}{loops}out.iter_mut().zip(&whole).for_each(|(out, element)| *out = *element);\n")
+}
+
 /// Atomics in a function of their own.
 pub fn atomic_helper(kernel: &mut Kernel) -> String {
     let (ty, leaves) = (kernel.bin, kernel.reads(FLAT_INDICES));

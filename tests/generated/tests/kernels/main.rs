@@ -132,6 +132,8 @@ fn check(got: Result<Vec<u8>, Panic>, expected: Outcome, distance: u32, context:
 #[allow(clippy::all, unused, reason = "it is generated")]
 mod generated {
     use super::{elements::*, panics::iteration, races::*, *};
+    use bytemuck::Zeroable;
+    use ndarray::{Array2, Axis, ShapeBuilder, s};
     use omp::prelude::*;
 
     include!(concat!(env!("OUT_DIR"), "/kernels.rs"));

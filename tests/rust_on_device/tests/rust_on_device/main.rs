@@ -2,6 +2,7 @@
 
 mod atomics;
 mod back_end;
+mod containers;
 mod crates;
 mod language;
 mod loops;
