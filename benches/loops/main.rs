@@ -47,12 +47,15 @@ fn hash(i: usize) -> usize {
     (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32
 }
 
+/// A loop, given its output.
+type Run<'a, T> = &'a dyn Fn(&mut Mapped<Vec<T>>);
+
 /// Times a form and its rival on an output each. Returns the form's seconds.
 fn race<T: Pod + PartialEq + Send + Sync>(
     table: &mut Table,
     name: &str,
     output: impl Fn() -> Mapped<Vec<T>>,
-    [form, rival]: [&dyn Fn(&mut Mapped<Vec<T>>); 2],
+    [form, rival]: [Run<T>; 2],
 ) -> f64 {
     let mut outputs = [output(), output()];
     form(&mut outputs[0]);

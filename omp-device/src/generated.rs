@@ -6,7 +6,7 @@ pub use crate::{
     ownership::{
         Extent,
         affine::{Affine, Guess, Single},
-        fields::{HasFields, Lookup, Portion, Type, require_plain},
+        fields::{HasFields, Portion, Type, require_plain},
         footprint::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
         marks::{Marks, TeamMarks},
         measures::{self, Measure},

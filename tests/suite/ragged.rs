@@ -9,8 +9,7 @@ fn place(label: &str) -> String {
 
 /// The offsets of rows of 0 to 6 elements, after 2 elements that are in no row.
 fn offsets(rows: usize) -> Vec<usize> {
-    let ends = (0..rows).scan(2, |end, i| Some(*end += i * 5 % 7).map(|()| *end));
-    [2].into_iter().chain(ends).collect()
+    (0..=rows).map(|row| 2 + (0..row).map(|i| i * 5 % 7).sum::<usize>()).collect()
 }
 
 #[target]
@@ -91,8 +90,10 @@ fn an_index_between_two_offsets_needs_no_clause() {
     for i in 0..3 {
         let mut next = starts[i] as usize;
         for k in 0..starts[i + 1] - starts[i] {
-            x[next] = k.into();
-            next += 1;
+            if k < 9 {
+                x[next] = k.into();
+                next += 1;
+            }
         }
     }
     assert_eq!(x, [1, 0, 1, 0, 1, 2, 1]);

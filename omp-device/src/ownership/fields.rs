@@ -97,58 +97,44 @@ pub struct Projected<I, R, W> {
     pub(crate) write: W,
 }
 
-/// The language itself finds a type's fields, so that different names mean different memory.
-pub struct Plain;
-
+/// If `IS_PLAIN`, the language itself finds a type's fields, so that different names mean different memory. If not,
 /// `x.field` may call a `Deref`, which can lead anywhere.
-pub struct Overloaded;
+pub struct Lookup<const IS_PLAIN: bool>;
 
-/// [`Plain`] or [`Overloaded`].
-pub trait Lookup: Sized {
-    /// Whether it is `Plain`.
-    fn is_plain(self) -> bool;
-}
-
-impl Lookup for Plain {
+impl<const IS_PLAIN: bool> Lookup<IS_PLAIN> {
+    /// See the type.
     #[inline]
-    fn is_plain(self) -> bool {
-        true
-    }
-}
-
-impl Lookup for Overloaded {
-    #[inline]
-    fn is_plain(self) -> bool {
-        false
+    pub fn is_plain(&self) -> bool {
+        IS_PLAIN
     }
 }
 
 /// Tells how a type's fields are found, by autoref specialisation: call it on `&&&&Type<T>`.
 pub trait HasFields {
-    /// The answer.
-    type Lookup: Lookup;
+    /// A [`Lookup`].
+    type Lookup;
     /// The odd name cannot collide with a user's methods.
     fn __omp_lookup(&self) -> Self::Lookup;
 }
 
 macro_rules! lookups {
-    ($([$($generics:tt)*] $probe:ty => $lookup:ident;)*) => {$(
+    ($([$($generics:tt)*] $probe:ty => $is_plain:literal;)*) => {$(
         impl<$($generics)*> HasFields for $probe {
-            type Lookup = $lookup;
+            type Lookup = Lookup<$is_plain>;
             #[inline]
-            fn __omp_lookup(&self) -> $lookup {
-                $lookup
+            fn __omp_lookup(&self) -> Self::Lookup {
+                Lookup
             }
         }
     )*};
 }
 lookups! {
-    [T: Deref + ?Sized] &&&Type<&T> => Overloaded;
-    [T: Deref + ?Sized] &&&Type<&mut T> => Overloaded;
-    [T: ?Sized] &&Type<&T> => Plain;
-    [T: ?Sized] &&Type<&mut T> => Plain;
-    [T: Deref + ?Sized] &Type<T> => Overloaded;
-    [T: ?Sized] Type<T> => Plain;
+    [T: Deref + ?Sized] &&&Type<&T> => false;
+    [T: Deref + ?Sized] &&&Type<&mut T> => false;
+    [T: ?Sized] &&Type<&T> => true;
+    [T: ?Sized] &&Type<&mut T> => true;
+    [T: Deref + ?Sized] &Type<T> => false;
+    [T: ?Sized] Type<T> => true;
 }
 
 /// See [`require_plain`].
@@ -159,7 +145,7 @@ lookups! {
 pub trait IsPlain {}
 
 #[diagnostic::do_not_recommend]
-impl IsPlain for Plain {}
+impl IsPlain for Lookup<true> {}
 
 /// Compiles only for a type whose fields are the same memory every time.
 #[inline]

@@ -155,18 +155,14 @@ unsafe impl<B: RawIndex<I>, I, const N: usize> Rule<B, I> for Disjoint<N> {
             number = number.wrapping_mul(extents[axis]).wrapping_add(at);
             axis += 1;
         }
-        // SAFETY: `has_marks` is true only of elements within the extents, for which `new` has allocated marks.
-        claim_all(found, by, |n| {
-            has_marks
-                && unsafe {
-                    match Marks::<N>::are_narrow(trips) {
-                        true => {
-                            self.tags.claim_narrow(&*words.cast::<AtomicU32>().add(number + n), by.access)
-                        }
-                        false => self.tags.claim_wide(&*words.cast::<AtomicU64>().add(number + n), by.access),
-                    }
-                }
-        });
+        // SAFETY: it is called only for elements within the extents, for which `new` has allocated marks.
+        let claim = |n| unsafe {
+            match Marks::<N>::are_narrow(trips) {
+                true => self.tags.claim_narrow(&*words.cast::<AtomicU32>().add(number + n), by.access),
+                false => self.tags.claim_wide(&*words.cast::<AtomicU64>().add(number + n), by.access),
+            }
+        };
+        claim_all(found, by, |n| has_marks && claim(n));
     }
 }
 
@@ -323,5 +319,36 @@ unsafe impl<B: RawIndex<I, Output: Holds<T>>, I, T> Rule<B, I> for TeamLoop<'_, 
         }
         // SAFETY: the elements have just been found to be among the `len` that have marks.
         claim_all(found, by, |n| self.tags.claim_wide(unsafe { &*words.add(1 + number + n) }, by.access));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every order of every four uses of one element by three iterations, in marks of both widths, one with stale tags.
+    #[test]
+    fn a_claim_fails_just_when_two_iterations_conflict() {
+        for case in 0..6_u64.pow(4) {
+            let uses = [0, 1, 2, 3].map(|n| case / 6_u64.pow(n) % 6).map(|it| (it / 2, it % 2 == 1));
+            let conflicts = uses.iter().any(|a| uses.iter().any(|b| a.0 != b.0 && a.1));
+            let (narrow, wide) = (AtomicU32::new(0), AtomicU64::new(case % 9 + (2 << 40) - 9));
+            let is_allowed = |claim: &dyn Fn(u64, Access) -> bool| {
+                uses.iter().all(|&(iteration, writes)| {
+                    claim(iteration, if writes { Access::Write } else { Access::Read })
+                })
+            };
+            let tags = |first, iteration| Tags { first, trips: 3, iteration };
+            assert_eq!(
+                is_allowed(&|k, access| tags(1, k).claim_narrow(&narrow, access)),
+                !conflicts,
+                "{uses:?}"
+            );
+            assert_eq!(
+                is_allowed(&|k, access| tags(1 << 40, k).claim_wide(&wide, access)),
+                !conflicts,
+                "{uses:?}"
+            );
+        }
     }
 }

@@ -31,6 +31,12 @@ pub fn escaped(name: &str) -> String {
     name.replace('{', "{{").replace('}', "}}")
 }
 
+/// An expression of the type that the user knows a container by. A region may have lent it as a `Mapped`.
+fn declared(container: &dyn ToTokens) -> TokenStream {
+    let strategy = emit::dispatch(quote!(Naming), container);
+    quote!(*#strategy.never())
+}
+
 impl Check {
     /// Asks the runtime's table about the type of `subject`, for `purpose`. An error shows the type of `shown`.
     pub fn new(
@@ -54,7 +60,7 @@ impl Check {
              `as_mut_slice` and `make_contiguous` do. ndarray's arrays need omp-offload's feature `ndarray`"
         );
         let indexed = emit::with_traits(quote_spanned!(span=> #container.__omp_indexed()));
-        Check::new(quote!(Indexing), [&indexed, container], span, [message, advice])
+        Check::new(quote!(Indexing), [&indexed, &declared(container)], span, [message, advice])
     }
 
     /// Whether `method` of `container` is a slice's.
@@ -80,7 +86,7 @@ impl Check {
             "the loop knows only that of a slice, array, `Vec` or `Mapped`. Name the field of `{name}` that holds the \
              elements, take a slice of them before the loop, or collect them into a `Vec`"
         );
-        Check::new(quote!(Inheriting), [&result, container], span, [message, advice])
+        Check::new(quote!(Inheriting), [&result, &declared(container)], span, [message, advice])
     }
 
     /// Whether `container` is a range or a container itself.
@@ -89,7 +95,7 @@ impl Check {
             format!("a parallel loop cannot share out the items of `{}`, which is a `{{T}}`", escaped(name));
         let advice = "write the iterator out in the header, from a range or a slice, as in `a.iter_mut().zip(b)`; or \
             collect the items into a `Vec` before the loop";
-        Check::new(quote!(Container), [container; 2], span, [message, advice.into()])
+        Check::new(quote!(Container), [container, &declared(container)], span, [message, advice.into()])
     }
 
     /// The verdict, which compiles only if the check passes.

@@ -138,7 +138,7 @@ impl<'m> Expander<'m> {
             let mut ty = element.clone();
             for field in path {
                 let lookup = lookup(&ty);
-                is_plain.extend(quote!(&& ::omp::__private::Lookup::is_plain(#lookup)));
+                is_plain.extend(quote!(&& #lookup.is_plain()));
                 ty.extend(quote!(.field(|__omp_at| &__omp_at.#field)));
             }
             let local = nth_local(&format!("field_{n}"), construct.id, number);

@@ -146,6 +146,8 @@ pub mod question {
     pub enum Declared {}
     /// Whether a variable is one of ndarray's arrays, on which a header calls a method.
     pub enum Receiver {}
+    /// Which type an error should name for a container.
+    pub enum Naming {}
     /// Whether a variable that a kernel only indexes is one of ndarray's arrays, for which any view of it will do.
     pub enum OnlyIndexed {}
 }
@@ -164,6 +166,10 @@ table! {
     [T: ?Sized] &Probe<Declared, &T> => Shared;
     [T: ?Sized] Probe<Declared, T> => Unknown;
     [T: ?Sized] Probe<Receiver, T> => Unknown;
+    [V: ?Sized, S] &Probe<Naming, &mut Mapped<V, S>> => PhantomData<V>;
+    [V: ?Sized, S] &Probe<Naming, &Mapped<V, S>> => PhantomData<V>;
+    [V: ?Sized, S] &Probe<Naming, Mapped<V, S>> => PhantomData<V>;
+    [T: ?Sized] Probe<Naming, T> => PhantomData<T>;
     [T: ?Sized] Probe<OnlyIndexed, T> => Unknown;
 }
 
@@ -207,9 +213,17 @@ impl As<Known> {
     pub fn is_exclusive<T: ?Sized>(self, _: &T) {}
 }
 
+impl<T: ?Sized> As<PhantomData<T>> {
+    /// Gives a check the type.
+    pub fn never<'a>(self) -> &'a T {
+        unreachable!("checks are not evaluated")
+    }
+}
+
 impl As<Shared> {
     /// The variable in the type that the user gave it.
     #[inline(always)]
+    #[expect(clippy::mut_from_ref, reason = "it is behind a `&`")]
     pub fn as_declared<'a, 'b, T: ?Sized>(self, variable: &'a &'b T) -> &'a &'b mut T {
         // SAFETY: the two references have one layout, and behind a `&` a `&mut` allows only what a `&` does.
         unsafe { &*std::ptr::from_ref(variable).cast() }
