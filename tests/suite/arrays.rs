@@ -261,3 +261,32 @@ fn a_mapped_array_stays_on_the_device() {
     shift(&a, &mut b);
     assert_eq!(b.column(0).to_vec(), [8, 40, 72]);
 }
+
+#[target]
+fn add_sums(a: &Array2<usize>, b: &mut Array2<usize>) {
+    let (rows, columns) = b.dim();
+    #[teams_distribute_parallel_for(collapse(2))]
+    for i in 0..rows {
+        for j in 0..columns {
+            b[[i, j]] += a.row(i).sum() + a.slice(s![.., j]).iter().sum::<usize>();
+        }
+    }
+    #[teams_distribute_parallel_for]
+    for (mut b, a) in b.outer_iter_mut().zip(a.rows()) {
+        b += &a;
+    }
+}
+
+#[test]
+#[offload]
+fn a_function_takes_arrays_plain_or_mapped() {
+    let (a, mut b) = (Array2::ones((2, 3)), Array2::zeros((2, 3)));
+    add_sums(&a, &mut b);
+    #[target_teams_distribute_parallel_for]
+    for mut column in b.slice_mut(s![1.., ..]).axis_iter_mut(Axis(1)) {
+        column.fill(2);
+    }
+    let (a, mut b) = (Mapped::new(a), Mapped::new(b));
+    let ((), counters) = omp::count(|| add_sums(&a, &mut b));
+    assert_eq!((counters.bytes_from_device, b.column(2).to_vec()), (0, vec![12, 8]));
+}

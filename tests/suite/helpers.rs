@@ -225,3 +225,39 @@ fn a_helper_that_prints_does_so_once_for_each_call() {
     lines.sort_unstable();
     assert_eq!(lines, ["at 0 0", "at 0 1", "at 0 2", "at 1 0", "at 1 1", "at 1 2", "sum 6"]);
 }
+
+struct Grid {
+    shape: Shape,
+    starts: Vec<usize>,
+    cells: Vec<usize>,
+}
+
+impl Grid {
+    #[target]
+    fn fill(&mut self) {
+        #[teams_distribute_parallel_for]
+        for i in 0..self.shape.rows {
+            for j in 0..=2 {
+                self.cells[self.shape.at(i, j)] = i + j;
+            }
+        }
+        #[teams_distribute_parallel_for]
+        for i in 0..2 {
+            for p in self.starts[i]..self.starts[i + 1] {
+                self.cells[p] *= i + 2;
+            }
+        }
+        #[teams_distribute_parallel_for(disjoint(self.cells))]
+        for i in 0..6 {
+            self.cells[i * 5 % 6] += 10 * i;
+        }
+    }
+}
+
+#[test]
+fn a_method_writes_one_field_through_its_others() {
+    let mut grid =
+        Grid { shape: Shape { rows: 2, columns: 3, pitch: 3 }, starts: vec![0, 2, 6], cells: vec![9; 6] };
+    grid.fill();
+    assert_eq!(grid.cells, [0, 52, 46, 33, 26, 19]);
+}

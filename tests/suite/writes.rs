@@ -417,3 +417,18 @@ fn a_guard_that_may_panic_or_depends_on_the_device_stays_in_the_loop() {
     }
     assert_eq!(c, [0, 0, 0, 0, 1, 1, 1, 1, 100, 100, 100, 100]);
 }
+
+#[test]
+#[offload]
+fn three_collapsed_loops_share_the_rows_of_planes() {
+    let mut u = [[[0; 2]; 3]; 2];
+    #[target_teams_distribute_parallel_for(collapse(3))]
+    for i in 0..2 {
+        for j in 0..3 {
+            for k in 0..2 {
+                u[i][j][k] = i * 6 + j * 2 + k;
+            }
+        }
+    }
+    assert!(u.as_flattened().as_flattened().iter().copied().eq(0..12));
+}

@@ -146,8 +146,8 @@ pub trait Elements: Extent + Copy {
     /// A footprint puts all elements on one line. There, a step along the axis before `axis` is this many steps along
     /// `axis`. Any value is sound, as elements that get one number have one owner.
     #[inline]
-    fn pitch(&self, _axis: usize) -> i64 {
-        1 << 32
+    fn pitch(&self, axis: usize) -> i64 {
+        if axis == 1 { 1 << 32 } else { 1 << 13 }
     }
 }
 

@@ -41,11 +41,13 @@ impl Ownership {
                 && index.brackets[1].subscript.is_some()
                 && (nest.axes > 1 || !row_moves || index.is_in_nested_construct)
         };
+        let fills_cube = |index: &Index| nest.axes > 2 && index.depth() == 3 && index.subscript(3).is_some();
         let depth = match outer {
             Some(outer) => outer.depth,
             None if is_disjoint => {
                 variable.uses.iter().filter_map(Use::index).map(Index::depth).min().unwrap_or(1)
             }
+            None if variable.writes.iter().filter_map(Use::index).all(fills_cube) => 3,
             None => 1 + usize::from(variable.writes.iter().filter_map(Use::index).any(shares_rows)),
         };
         variable.fields = Fields::of(variable, depth);
