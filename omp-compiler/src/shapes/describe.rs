@@ -73,6 +73,7 @@ impl<'a> Describer<'a> {
                 Ok(vec![Part::Pointer(self.pointer(ty, kind)?)])
             }
             Kind::Dyn => refuse(Cause::Dyn),
+            Kind::Unknown => refuse(Cause::Changed),
             Kind::Array => {
                 let element = expected(ty.inner(), ty)?;
                 let parts = self.parts(&element).map_err(|refusal| refusal.under(Step::Elements))?;

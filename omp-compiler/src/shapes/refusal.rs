@@ -19,7 +19,7 @@ pub enum Cause {
     Ndarray,
     /// A region's value or a reduction's holds pointers.
     NotFlat,
-    /// A type that is known by name lacks the fields that it had.
+    /// A type that is known by name lacks the fields that it had, or one is of a new kind.
     Changed,
 }
 
@@ -97,7 +97,7 @@ impl Cause {
                 "a region's value and a reduction's must hold none: use an index, or write into a mapped variable",
             ),
             Cause::Changed => (
-                "does not have the fields that omp-offload knows it by",
+                "is not described as omp-offload expects of this Rust",
                 "update omp-offload; if that does not help, please report this",
             ),
         }

@@ -23,6 +23,8 @@ pub enum Kind {
     Struct,
     Enum,
     Union,
+    /// One that rustc has not written before, and that could hide a pointer.
+    Unknown,
 }
 
 /// One variant of an enum.
@@ -87,7 +89,9 @@ impl Type {
             Some("DW_TAG_structure_type") if self.at("data_ptr").is_some() => Kind::WidePointer,
             Some("DW_TAG_structure_type") if self.at("vtable").is_some() => Kind::Dyn,
             Some("DW_TAG_structure_type") => Kind::Struct,
-            _ => Kind::Scalar,
+            Some("DW_TAG_enumeration_type") => Kind::Scalar,
+            None if self.node.field("encoding").is_some() => Kind::Scalar,
+            _ => Kind::Unknown,
         }
     }
 

@@ -99,11 +99,9 @@ impl<T> Mapped<Vec<T>> {
         // SAFETY: the `Vec` itself is always current on the host.
         let buffer = |this: &Self| unsafe { (this.data.as_ref().as_ptr(), this.data.as_ref().capacity()) };
         let ((start, capacity), len) = (buffer(self), self.len().saturating_add(more));
-        let is_covered = self.residency().is_none_or(|residency| {
-            residency.whole().map_or(residency.is_ready(Access::Write), |entry| {
-                start.wrapping_add(len).addr() <= entry.addresses().end
-            })
-        });
+        self.cover();
+        let entry = self.residency().and_then(Residency::whole);
+        let is_covered = entry.is_some_and(|entry| start.wrapping_add(len).addr() <= entry.addresses().end);
         if len <= capacity && is_covered {
             return;
         }
