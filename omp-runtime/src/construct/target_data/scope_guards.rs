@@ -6,13 +6,13 @@ use super::{
 };
 use crate::{
     Error,
-    layout::{HostSlice, Pointee},
+    layout::Pointee,
     mapped::{BufMut, Mapped, Residency, ScopeBorrow, TakenVec, View},
     mapping::EntryKind,
     or_panic,
 };
 use omp_device::ownership::Access;
-use std::{cell::Cell, marker::PhantomData, mem, ptr::NonNull, thread};
+use std::{cell::Cell, marker::PhantomData, mem, ptr::NonNull, sync::Arc, thread};
 
 /// A variable that a scope only reads.
 #[derive(Default)]
@@ -34,61 +34,6 @@ impl<'a> Frozen<'a> {
     /// Ends the scope.
     pub fn close(self) -> Result<(), Error> {
         Ok(())
-    }
-}
-
-/// Data that a scope writes, and what the scope owes it at the end.
-struct WriteBack {
-    clause: MapClause,
-    refs: ScopeRefs,
-    residency: NonNull<Residency>,
-    /// The residency, if the scope made it. `None` too once it is done.
-    made: Option<NonNull<Residency>>,
-}
-
-impl WriteBack {
-    /// # Safety
-    /// `root` is borrowed with `&mut` for as long as the result lasts, and `residency` is its own.
-    unsafe fn new(
-        clause: MapClause,
-        root: HostSlice,
-        residency: Option<NonNull<Residency>>,
-    ) -> Result<WriteBack, Error> {
-        let make = || {
-            NonNull::from(Box::leak(Box::new(Residency::of(root, clause.entry_origin(EntryKind::Borrowed)))))
-        };
-        let (residency, origin) =
-            residency.map_or_else(|| (make(), Origin::Made), |residency| (residency, Origin::Found));
-        let mut write_back = WriteBack {
-            clause,
-            refs: ScopeRefs::default(),
-            residency,
-            made: (origin == Origin::Made).then_some(residency),
-        };
-        // SAFETY: the caller keeps `root` borrowed, and the residency was found or made for it.
-        write_back.refs = unsafe { ScopeRefs::new(&clause, root, Some((residency, origin)), Access::Write) }?;
-        Ok(write_back)
-    }
-
-    fn finish(&mut self) -> Result<(), Error> {
-        let (MapClause { region, item, .. }, made) = (self.clause, self.made.take());
-        self.refs = ScopeRefs::default();
-        let Some(residency) = made else { return Ok(()) };
-        // SAFETY: it came from a box, and the borrow that used it has ended. The data is still borrowed.
-        let fetched = unsafe {
-            residency.as_ref().use_all_on_host(Access::Read, (region.site, item.download_reason()))
-        };
-        let fetched = fetched.map_err(Error::from);
-        // SAFETY: `new` leaked the box, and `made` was taken, so this is the only time that it is freed.
-        drop(unsafe { Box::from_raw(residency.as_ptr()) });
-        fetched
-    }
-}
-
-/// A scope that is left early still gives its data back.
-impl Drop for WriteBack {
-    fn drop(&mut self) {
-        raise(self.finish());
     }
 }
 
@@ -121,23 +66,34 @@ fn raise(outcome: Result<(), Error>) {
 }
 
 /// A variable that a scope writes, and lends out as a `Mapped`.
-pub struct Written<'a, T: ?Sized + Pointee, const ID: usize> {
+pub struct Written<'a, T: ?Sized, const ID: usize> {
     mapped: Mapped<T, ScopeBorrow<'a, T, ID>>,
-    write_back: WriteBack,
+    clause: MapClause,
+    refs: ScopeRefs,
+    /// The residency, if the scope made it, and so owes the host its data. `None` too once that is done.
+    made: Option<Arc<Residency>>,
 }
 
-impl<'a, T: ?Sized + Pointee, const ID: usize> Written<'a, T, ID> {
+impl<'a, T: ?Sized, const ID: usize> Written<'a, T, ID> {
     /// # Safety
-    /// `data` is borrowed with `&mut` for `'a`, and `residency` is its own.
+    /// `data` is borrowed with `&mut` for `'a`, and `found` is its residency.
     pub(super) unsafe fn new(
         clause: MapClause,
-        (data, residency): (*mut T, Option<NonNull<Residency>>),
-    ) -> Result<Self, Error> {
+        (data, found): (*mut T, Option<NonNull<Residency>>),
+    ) -> Result<Self, Error>
+    where
+        T: Pointee,
+    {
+        let root = clause.part(T::as_elements(data))?;
+        let made =
+            found.is_none().then(|| Arc::new(Residency::of(root, clause.entry_origin(EntryKind::Borrowed))));
+        let origin = if made.is_some() { Origin::Made } else { Origin::Found };
+        let residency = found.or(made.as_deref().map(NonNull::from));
         // SAFETY: the caller has borrowed `data` for `'a`, which `Self` cannot outlive. The `Mapped` is lent out only
-        // by `&mut self`, while the write-back keeps its residency alive.
+        // by `&mut self`, while `made` keeps a new residency alive.
         unsafe {
-            let write_back = WriteBack::new(clause, clause.part(T::as_elements(data))?, residency)?;
-            Ok(Written { mapped: Mapped::borrowing(data, Some(write_back.residency)), write_back })
+            let refs = ScopeRefs::new(&clause, root, residency.zip(Some(origin)), Access::Write)?;
+            Ok(Written { mapped: Mapped::borrowing(data, residency), clause, refs, made })
         }
     }
 
@@ -146,9 +102,23 @@ impl<'a, T: ?Sized + Pointee, const ID: usize> Written<'a, T, ID> {
         &mut self.mapped
     }
 
+    fn write_back(&mut self) -> Result<(), Error> {
+        let need = (self.clause.region.site, self.clause.item.download_reason());
+        self.refs = ScopeRefs::default();
+        // SAFETY: the data is still borrowed.
+        self.made.take().map_or(Ok(()), |made| Ok(unsafe { made.use_all_on_host(Access::Read, need) }?))
+    }
+
     /// Ends the scope.
     pub fn close(mut self) -> Result<(), Error> {
-        self.write_back.finish()
+        self.write_back()
+    }
+}
+
+/// A scope that is left early still gives its data back.
+impl<T: ?Sized, const ID: usize> Drop for Written<'_, T, ID> {
+    fn drop(&mut self) {
+        raise(self.write_back());
     }
 }
 
