@@ -63,11 +63,24 @@ pub(crate) enum Offload {
     Disabled,
 }
 
+/// Whose GPUs a launch behaves like.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Style {
+    /// Warps of 32, whose lanes can wait for each other.
+    #[default]
+    Nvidia,
+    /// Waves of 64 in lockstep: one lane satisfies a barrier for its whole wave.
+    Amd,
+    /// As `Nvidia`, but kernels run the code that omp-offload's passes have made, which needs `sim` in `OMP_ARCH`.
+    Compiled,
+}
+
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) offload: Offload,
     pub(crate) default_device: Option<Selector>,
     pub(crate) sim_devices: u32,
+    pub(crate) sim_style: Style,
     /// A bad value stops only the host device: it is often set for some other program.
     pub(crate) host_threads: Result<Option<NonZeroU32>, Error>,
     /// The most teams of a kernel that has no `num_teams` clause.
@@ -81,7 +94,7 @@ pub(crate) struct Settings {
 /// The settings, or what is wrong with them.
 pub(crate) fn get() -> Result<&'static Settings, Error> {
     static SETTINGS: LazyLock<Result<Settings, Error>> = LazyLock::new(|| {
-        let mut settings = parse(variable)?;
+        let mut settings = parse(|name| env::var_os(name).map(|value| value.to_string_lossy().into_owned()))?;
         // A path is the one value that keeps its case, and need not be text.
         settings.profile = env::var_os("LIBOMPTARGET_PROFILE")
             .map(|path| path.to_str().map_or_else(|| PathBuf::from(&path), |text| text.trim().into()))
@@ -91,12 +104,8 @@ pub(crate) fn get() -> Result<&'static Settings, Error> {
     SETTINGS.as_ref().map_err(Error::clone)
 }
 
-pub(crate) fn variable(name: &str) -> Option<String> {
-    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
-}
-
 /// Parses a variable's trimmed, lower-case value, unless that is blank.
-pub(crate) fn read<T>(
+fn read<T>(
     (name, value): (&str, Option<String>),
     valid: &str,
     parse: impl Fn(&str) -> Option<T>,
@@ -124,6 +133,12 @@ fn parse(variable: impl Fn(&str) -> Option<String>) -> Result<Settings, Error> {
             "disabled" => Some(Offload::Disabled),
             _ => None,
         })?;
+    let sim_style = read(named("OMP_SIM_STYLE"), "`nvidia`, `amd` or `compiled`", |text| match text {
+        "nvidia" => Some(Style::Nvidia),
+        "amd" => Some(Style::Amd),
+        "compiled" => Some(Style::Compiled),
+        _ => None,
+    })?;
     // OpenMP gives a count for each level of nesting. Only the outermost has threads here.
     let host_threads = read(named("OMP_NUM_THREADS"), "a whole number, or a list of them", |text| {
         text.split(',').map(limit).collect::<Option<Vec<_>>>()?.first().copied()
@@ -142,6 +157,7 @@ fn parse(variable: impl Fn(&str) -> Option<String>) -> Result<Settings, Error> {
         offload: offload.unwrap_or_default(),
         default_device: read(named("OMP_DEFAULT_DEVICE"), Selector::VALID, Selector::parse)?,
         sim_devices: sim_devices.map_or(2, NonZeroU32::get),
+        sim_style: sim_style.unwrap_or_default(),
         host_threads: host_threads.map(Option::flatten),
         max_teams: upper_bound("OMP_NUM_TEAMS")?,
         max_threads: upper_bound("OMP_TEAMS_THREAD_LIMIT")?,

@@ -13,7 +13,6 @@ pub(crate) use memory::{Allocation, Stream};
 pub use select::{IntoDevice, num_devices, set_default_device};
 
 use crate::{
-    Error,
     diagnostics::log::{self, Info},
     lock,
     plugin::{
@@ -26,7 +25,7 @@ use std::{
     any::Any,
     fmt,
     sync::{
-        LazyLock, Mutex, OnceLock,
+        Mutex, OnceLock,
         atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
     },
 };
@@ -63,15 +62,6 @@ struct State {
     peers: Mutex<Vec<(Device, bool)>>,
 }
 
-/// What `OMP_SIM_STYLE` asks for.
-fn sim_style() -> Result<Style, Error> {
-    static STYLE: LazyLock<Result<Option<Style>, Error>> = LazyLock::new(|| {
-        let name = "OMP_SIM_STYLE";
-        settings::read((name, settings::variable(name)), Style::VALID, Style::parse)
-    });
-    STYLE.clone().map(Option::unwrap_or_default)
-}
-
 impl Device {
     /// Devices last as long as the process.
     fn new(name: Selector, plugin: impl Plugin) -> Device {
@@ -98,7 +88,7 @@ impl Device {
 
     /// A simulated device that no one else has, for a test that makes it fail or counts its entries.
     pub fn new_sim() -> Device {
-        Device::new_sim_like(sim_style().unwrap_or_default())
+        Device::new_sim_like(settings::get().map_or(Style::default(), |settings| settings.sim_style))
     }
 
     /// As [`Device::new_sim`], whatever `OMP_SIM_STYLE` says.

@@ -62,12 +62,11 @@ fn open(selector: Selector) -> Result<Device, Error> {
         Selector::Gpu(..) if is_doctest() => Selector::Host,
         named => named,
     };
-    let sim_style = super::sim_style()?;
     let new = || match selector {
         Selector::Host | Selector::Number(_) => {
             Ok(Device::new(selector, Host::new(settings.host_threads.clone()?)))
         }
-        Selector::Sim(number) if number < settings.sim_devices => Ok(Device::sim(number, sim_style)),
+        Selector::Sim(number) if number < settings.sim_devices => Ok(Device::sim(number, settings.sim_style)),
         Selector::Sim(_) => Err(no_device(format_args!(
             "there is no device {selector}: they are sim:0 to sim:{}, and OMP_SIM_DEVICES makes more",
             settings.sim_devices - 1

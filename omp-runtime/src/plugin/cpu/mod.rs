@@ -13,6 +13,7 @@ pub mod sim;
 pub(super) use scheduler::Checker;
 
 use super::{Fault, Grid, lock};
+pub use crate::settings::Style;
 use omp_abi::{Header, Mode, Panic, Site};
 use omp_device::{
     cpu::{Team, Thread},
@@ -29,31 +30,7 @@ use std::{
 /// As on an NVIDIA GPU, so that kernels written for one run unchanged.
 pub(super) const WARP_SIZE: u32 = 32;
 
-/// Whose GPUs a launch behaves like.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Style {
-    /// Warps of 32, whose lanes can wait for each other.
-    #[default]
-    Nvidia,
-    /// Waves of 64 in lockstep: one lane satisfies a barrier for its whole wave.
-    Amd,
-    /// As `Nvidia`, but kernels run the code that omp-offload's passes have made, which needs `sim` in `OMP_ARCH`.
-    Compiled,
-}
-
 impl Style {
-    /// The names that [`Style::parse`] knows.
-    pub(crate) const VALID: &str = "`nvidia`, `amd` or `compiled`";
-
-    pub(crate) fn parse(name: &str) -> Option<Style> {
-        match name {
-            "nvidia" => Some(Style::Nvidia),
-            "amd" => Some(Style::Amd),
-            "compiled" => Some(Style::Compiled),
-            _ => None,
-        }
-    }
-
     pub(super) fn warp_size(self) -> u32 {
         if self == Style::Amd { MAX_WARP_SIZE } else { WARP_SIZE }
     }
