@@ -103,7 +103,8 @@ fn compile(
         return Ok(records);
     }
     Progress::begin(entry);
-    let compiled = compiler.compile(&batch.kernel(&Context::new(), entry), entry);
+    let compiled = (compiler.compile(&batch.kernel(&Context::new(), entry), entry))
+        .or_else(|_| compiler.compile(&batch.kernel_in_full(&Context::new(), entry), entry));
     Progress::end(entry);
     let mut records = Vec::new();
     for record in compiled? {

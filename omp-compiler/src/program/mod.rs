@@ -93,27 +93,29 @@ pub struct Batch<'p> {
 }
 
 impl Batch<'_> {
-    fn extract<'c>(
-        &self,
-        context: &'c Context,
-        own: &OnceLock<Vec<u8>>,
-        whole: &[u8],
-        entry: &str,
-    ) -> Module<'c> {
-        let bitcode =
-            own.get_or_init(|| extract(&Context::new(), whole, self.entries, Linkage::OnDemand).bitcode());
+    /// The function `entry` and what it reaches. Its debug information has only lines, which makes every pass quicker.
+    pub fn kernel<'c>(&self, context: &'c Context, entry: &str) -> Module<'c> {
+        let bitcode = self.bitcode.get_or_init(|| {
+            let context = Context::new();
+            let module = extract(&context, &self.program.bitcode, self.entries, Linkage::OnDemand);
+            module.run_neutral("strip-nonlinetable-debuginfo");
+            module.bitcode()
+        });
         extract(context, bitcode, &[entry.to_owned()], Linkage::External)
     }
 
-    /// The function `entry` and what it reaches.
-    pub fn kernel<'c>(&self, context: &'c Context, entry: &str) -> Module<'c> {
-        self.extract(context, &self.bitcode, &self.program.bitcode, entry)
+    /// As [`Batch::kernel`], with the paths of inlined functions too, which errors show.
+    pub fn kernel_in_full<'c>(&self, context: &'c Context, entry: &str) -> Module<'c> {
+        extract(context, &self.program.bitcode, &[entry.to_owned()], Linkage::External)
     }
 
     /// Hashes all that [`Batch::kernel`] gives and that bears on the PTX.
     pub fn hash_kernel(&self, entry: &str, hasher: &mut impl Hasher) {
         let context = Context::new();
-        let module = self.extract(&context, &self.bare_bitcode, &self.program.bare_bitcode, entry);
+        let bitcode = self.bare_bitcode.get_or_init(|| {
+            extract(&Context::new(), &self.program.bare_bitcode, self.entries, Linkage::OnDemand).bitcode()
+        });
+        let module = extract(&context, bitcode, &[entry.to_owned()], Linkage::External);
         module
             .definitions()
             .iter()
