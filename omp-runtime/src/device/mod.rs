@@ -122,6 +122,7 @@ impl Device {
         self.0.name
     }
 
+    #[inline]
     pub(crate) fn is_host(self) -> bool {
         self.0.name == Selector::Host
     }

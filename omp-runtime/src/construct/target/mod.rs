@@ -133,6 +133,7 @@ impl<'a> Launch<'a> {
     ///
     /// # Safety
     /// `block` is borrowed as `access` says until the launch ends, and `residency` is its own.
+    #[inline]
     unsafe fn place(
         &mut self,
         item: &'static Item,
@@ -141,7 +142,8 @@ impl<'a> Launch<'a> {
         access: Access,
     ) -> Address {
         item.log(access, block.bytes());
-        if block.bytes() == 0 {
+        let is_current = || !block.is_deep() && residency.is_none_or(|residency| residency.is_ready(access));
+        if block.bytes() == 0 || (self.region.device.is_host() && is_current()) {
             return block.address;
         }
         // SAFETY: the caller keeps `block` borrowed, and so its residency alive. It has bytes, as just tested.
