@@ -2,7 +2,7 @@
 
 use crate::{
     diagnostic::{Context, Diagnostic, Format},
-    program::library::device_ir,
+    program::library::{UNMARKED, device_ir},
     settings::Profile,
 };
 use std::{
@@ -38,10 +38,6 @@ pub const DEVICE_PASS: &[&str] = &[
     // Which small functions rustc leaves for other crates to instantiate depends on the debug level.
     "-Zcross-crate-inline-threshold=never",
 ];
-
-/// Shapes are read from full debug information. These crates need none, and every link reads their IR, which it
-/// would make slow.
-const MAP_NO_TYPES: &[&str] = &["omp_device", "omp_runtime"];
 
 /// MIR jump threading copies calls into both arms of a branch, barriers among them, before LLVM can protect them.
 /// Turning it off also changes symbols, so both passes get this.
@@ -176,7 +172,8 @@ impl Invocation {
         });
         arguments.push(format!("--out-dir={}", self.device_folder().display()));
         arguments.extend(DEVICE_PASS.iter().map(|&flag| flag.into()));
-        let has_types = self.links_program() || !MAP_NO_TYPES.contains(&self.crate_name());
+        // Shapes are read from full debug information.
+        let has_types = self.links_program() || !UNMARKED.contains(&self.crate_name());
         arguments.push(format!("-Cdebuginfo={}", if has_types { "full" } else { "line-tables-only" }));
         // Incremental builds inline no MIR, and so instantiate other functions than the rest.
         arguments.extend(self.option("-Cincremental").map(|folder| format!("-Cincremental={folder}/omp")));

@@ -22,12 +22,16 @@ use std::{
 /// what a kernel reaches of std's own is reported by its name.
 const PORTABLE: &[&str] = &["core", "alloc"];
 
+/// Crates whose kernels and mapped types are all generic, and so are instantiated downstream. Every program links them,
+/// and would be slower to build if their IR were searched, or had full debug information.
+pub const UNMARKED: &[&str] = &["omp_device", "omp_runtime"];
+
 pub struct Library {
     name: String,
     rlib: PathBuf,
     needs_system: bool,
     /// The whole crate's unoptimised IR, if it uses omp-offload.
-    pub ir: Option<PathBuf>,
+    ir: Option<PathBuf>,
     /// Where in the archive each symbol is defined.
     index: OnceLock<HashMap<Vec<u8>, u64>>,
 }
@@ -46,6 +50,14 @@ pub struct Libraries(pub Vec<Library>);
 impl Libraries {
     pub fn new(rlibs: &[PathBuf]) -> Libraries {
         Libraries(rlibs.iter().filter_map(|rlib| Library::new(rlib)).collect())
+    }
+
+    /// The IR of those that may have kernels or map types.
+    pub fn marked_ir(&self) -> impl Iterator<Item = &Path> {
+        self.0
+            .iter()
+            .filter(|library| !UNMARKED.contains(&&*library.name))
+            .filter_map(|library| library.ir.as_deref())
     }
 
     /// The module that defines `symbol`.

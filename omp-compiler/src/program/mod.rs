@@ -44,7 +44,7 @@ impl Program {
         let module = context.empty();
         module.retarget(machine);
         let (mut entries, mut shapes, mut refusals) = (BTreeSet::new(), Shapes::default(), Vec::new());
-        for path in [ir].into_iter().chain(libraries.0.iter().filter_map(|library| library.ir.as_deref())) {
+        for path in [ir].into_iter().chain(libraries.marked_ir()) {
             let Some(source) = read_if_marked(&context, path)? else { continue };
             refusals.extend(shapes::gather(&source, &mut shapes));
             let names = take_kernels(&module, source, machine);
