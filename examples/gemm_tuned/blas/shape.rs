@@ -1,7 +1,5 @@
 //! The dimensions of a product, and how its result is cut into tiles.
 
-use omp::prelude::*;
-
 /// `C` is `m x n`, `A` is `m x k` and `B` is `k x n`. All are row-major, with rows `lda`, `ldb` and `ldc` apart.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {

@@ -315,7 +315,6 @@ impl Tally {
 }
 
 #[target]
-#[expect(clippy::ptr_arg, reason = "such parameters are widened too")]
 fn tally<T: Pod + Into<i32>>(
     tally: &mut Tally,
     x: &mut Vec<i32>,

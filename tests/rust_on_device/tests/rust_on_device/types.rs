@@ -90,7 +90,7 @@ samples! {
     [] Aligned: |r| Aligned(r.next() as u8), |it| u64::from(it.0) + (&raw const *it).addr() as u64 % 64, it.0.change();
     [] String: |r| several::<char, _>(r), |it| digest_all(it.as_bytes()), it.make_ascii_uppercase();
     [] &'static str: |r| String::random(r).leak(), |it| digest_all(it.as_bytes()), ();
-    [T] Option<T>: |r| (r.next() % 3 != 0).then(|| T::random(r)), |it| digest_all(it.as_slice()), it.iter_mut().for_each(T::change);
+    [T] Option<T>: |r| (!r.next().is_multiple_of(3)).then(|| T::random(r)), |it| digest_all(it.as_slice()), it.iter_mut().for_each(T::change);
     [T, E] Result<T, E>: |r| if bool::random(r) { Ok(T::random(r)) } else { Err(E::random(r)) },
         |it| it.as_ref().map_or_else(|error| !error.digest(), T::digest), it.as_mut().map_or_else(E::change, T::change);
     [T] Result<T, Never>: |r| Ok(T::random(r)), |it| it.iter().map(T::digest).sum(), it.iter_mut().for_each(T::change);
