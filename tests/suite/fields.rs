@@ -174,3 +174,25 @@ fn cells_of_a_grid_are_told_apart_by_field() {
     }
     assert_eq!(grid, [[(1, 1), (2, 3)], [(3, 2), (4, 4)]]);
 }
+
+/// The inner loop cannot tell that its read is of an unwritten field, as its index looks like the write's.
+#[test]
+#[offload]
+fn a_field_that_the_teams_never_write_is_claimed_by_no_inner_loop() {
+    let (mut p, at) = (particles(2), [0, 0, 1, 1, 1, 0]);
+    #[target_teams_distribute(disjoint(p), thread_limit(3))]
+    for team in 0..2 {
+        let (mut sum, other) = (0, p[1 - team].place[1]);
+        #[parallel_for(disjoint(p), reduction(+: sum))]
+        for j in 0..3 {
+            let k = at[team * 3 + j];
+            if j == 0 {
+                p[k].force[0] = other;
+            } else {
+                sum += p[k].place[0] + 1;
+            }
+        }
+        p[team].force[1] = sum;
+    }
+    assert_eq!([p[0].force, p[1].force], [[-1, 3], [0, 3]]);
+}

@@ -119,7 +119,7 @@ unsafe impl<T> RawIndex<[usize; 2]> for RawTile<T> {
             );
         }
         // SAFETY: the row and the column were just checked, so the element is in the matrix.
-        Found { pointer: unsafe { self.first.add(row * self.stride + column) }, first, count: 1 }
+        Found::new(unsafe { self.first.add(row * self.stride + column) }, first, 1)
     }
 }
 

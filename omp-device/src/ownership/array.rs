@@ -184,7 +184,7 @@ unsafe impl<T, I: ArrayIndex<N>, const N: usize> RawIndex<I> for RawArray<T, [us
             by.fail_at("index out of bounds: there is no `{name}{indices}`", first);
         }
         // SAFETY: the coordinates are in the array.
-        Found { pointer: unsafe { self.first.offset(offset.cast_signed()) }, first, count: 1 }
+        Found::new(unsafe { self.first.offset(offset.cast_signed()) }, first, 1)
     }
 }
 

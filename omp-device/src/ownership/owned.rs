@@ -76,9 +76,11 @@ unsafe impl<B: RawIndex<I>, I, G, R: Rule<B, I, Guess = G>> RawIndex<Hint<G, I>>
         Hint { guess, portion, index }: Hint<G, I>,
         by: AccessSite,
     ) -> Found<B::Output, B::Coordinates> {
-        let found = self.raw.find(index, by);
+        let mut found = self.raw.find(index, by);
         match (if self.is_by_field { portion } else { Portion::OwnField }, by.access) {
-            (Portion::UnwrittenField, Access::Read) => {}
+            // The element may be another team's, whose marks this loop must leave alone.
+            (_, Access::Read) if found.is_unwritten => {}
+            (Portion::UnwrittenField, Access::Read) => found.is_unwritten = true,
             (Portion::UnwrittenField | Portion::Element, Access::Write) => {
                 by.fail_at(SHARED_FIELD, found.first)
             }

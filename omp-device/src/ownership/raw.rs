@@ -106,6 +106,15 @@ pub struct Found<T: ?Sized, C> {
     pub(crate) pointer: *mut T,
     pub(crate) first: C,
     pub(crate) count: usize,
+    /// Whether a loop has let it through as a field that nothing writes, and so with no claim on the element.
+    pub(crate) is_unwritten: bool,
+}
+
+impl<T: ?Sized, C> Found<T, C> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn new(pointer: *mut T, first: C, count: usize) -> Self {
+        Found { pointer, first, count, is_unwritten: false }
+    }
 }
 
 /// Indexing that gives a raw pointer, and borrows nothing.
@@ -377,7 +386,7 @@ unsafe impl<T, W: Window, I: Position> RawIndex<I> for RawSlice<T, W> {
         let range = index.checked(self.len, by);
         let first = self.first.wrapping_add(self.window.offset(&range, by));
         let count = range.end.wrapping_sub(range.start);
-        Found { pointer: I::pointer(first, count), first: Nested([range.start]), count }
+        Found::new(I::pointer(first, count), Nested([range.start]), count)
     }
 }
 

@@ -82,7 +82,7 @@ unsafe impl<R: Row, W: Window> RawIndex<Nested<2>> for RawSlice<R, W> {
     #[inline]
     fn find(&self, first @ Nested([i, j]): Nested<2>, by: AccessSite) -> Found<R::Element, Nested<2>> {
         // SAFETY: the row is in the slice, which the loop may write.
-        Found { pointer: unsafe { in_row(self.find(i, by).pointer, j, by) }, first, count: 1 }
+        Found::new(unsafe { in_row(self.find(i, by).pointer, j, by) }, first, 1)
     }
 }
 
@@ -93,7 +93,7 @@ unsafe impl<P: Row<Element = R>, R: Row, W: Window> RawIndex<Nested<3>> for RawS
     #[inline]
     fn find(&self, first @ Nested([i, j, k]): Nested<3>, by: AccessSite) -> Found<R::Element, Nested<3>> {
         // SAFETY: the row is in one of the slice's planes, which the loop may write.
-        Found { pointer: unsafe { in_row(self.find(Nested([i, j]), by).pointer, k, by) }, first, count: 1 }
+        Found::new(unsafe { in_row(self.find(Nested([i, j]), by).pointer, k, by) }, first, 1)
     }
 }
 
