@@ -172,7 +172,7 @@ fn run(side: usize, steps: usize) {
 }
 
 fn main() {
-    run(6, 20);
+    run(5, 10);
 }
 
 #[test]
