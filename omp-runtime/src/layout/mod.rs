@@ -1,6 +1,6 @@
 //! Where the pointers in a value are, and the one walk over them.
 //!
-//! The compiler embeds a [`Shape`] for each type that [`HostSlice::of`] is instantiated with. A program that was built
+//! The compiler embeds a [`Shape`] for each type that `HostSlice::of` is instantiated with. A program that was built
 //! without it has none, and no GPU code either. There, all but the primitive types are *opaque*: a kernel uses them
 //! where they are, on the host.
 
