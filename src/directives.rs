@@ -72,8 +72,8 @@ pub use omp_macros::target_data;
 /// The body may write what the header iterates over; elements at indices that are sums of counters times fixed
 /// values; ragged rows; any elements under `disjoint`; and variables under `reduction`, [`atomic`] or [`critical`].
 ///
-/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `disjoint`, `schedule`, `dist_schedule`, `num_teams`,
-/// `thread_limit`, `num_threads`, `launch_bounds`, `fp`, `arch`.
+/// [Clauses](crate::manual::reference#clauses): `collapse`, `reduction`, `disjoint`, `schedule`, `dist_schedule`,
+/// `num_teams`, `thread_limit`, `num_threads`, `launch_bounds`, `fp`, `arch`.
 ///
 /// ```
 /// # use omp::prelude::*;

@@ -63,7 +63,7 @@ pub(crate) enum Offload {
     Disabled,
 }
 
-/// Whose GPUs a launch behaves like.
+/// Whose GPUs a simulated device behaves like.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Style {
     /// Warps of 32, whose lanes can wait for each other.

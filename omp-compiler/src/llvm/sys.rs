@@ -16,7 +16,8 @@ static API: OnceLock<Api> = OnceLock::new();
 
 /// Opens the library for the rest of the process. A second call does nothing.
 pub fn load(path: &Path) -> Result<(), libloading::Error> {
-    // SAFETY: the library is the toolchain's LLVM, or the one that the user names, whose initialisers only register its own options.
+    // SAFETY: the library is the toolchain's LLVM, or the one that the user names, whose initialisers only register its
+    // own options.
     let api = Api::find(Box::leak(Box::new(unsafe { Library::new(path) }?)))?;
     API.get_or_init(|| api);
     Ok(())

@@ -21,8 +21,8 @@ pub unsafe fn run(space: &impl Space<Item: IntoIterator<Item = usize>>, bins: &[
     primitives::launch_bounds(THREADS as u32, 0);
     let own = Block::Totals.of::<AtomicU32>(TEAM_BINS);
     let (mut start, own_bins) = (0, if bins.len() <= TEAM_BINS { bins.len() } else { 0 });
-    // SAFETY: the caller vouches for the bins that items name, and ensures that each iteration is one thread's. A team's
-    // own counts are zeroed and read by the same threads, with barriers round the counting.
+    // SAFETY: the caller ensures that items name only bins that exist, and that each iteration is one thread's. A
+    // team's own counts are zeroed and read by the same threads, with barriers round the counting.
     unsafe {
         while start < space.trips() {
             in_turn(own_bins, |bin| own.add(bin).write(AtomicU32::new(0)));

@@ -71,7 +71,8 @@ impl<T> Tile<T> {
     unsafe fn load(count: usize, address: impl Fn(usize) -> *const T) -> Self {
         // A merge reads on past the end, and never looks at what it finds there.
         let elements = Block::Tile.of::<T>(tile_len::<T>() + Self::EACH + 1);
-        // SAFETY: the caller vouches for the addresses, and the tile is new.
+        // SAFETY: the caller's `address` gives a readable element for each number below `count`, which is not zero, and
+        // the tile is new.
         unsafe { load_tile(elements, [count, Self::EACH], address) };
         sync();
         Tile {

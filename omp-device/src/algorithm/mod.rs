@@ -145,7 +145,7 @@ unsafe fn load_tile<T>(tile: *mut T, [count, each]: [usize; 2], address: impl Fn
     let mut held: Held<T> = [const { MaybeUninit::uninit() }; MAX_HELD];
     for (n, held) in held.iter_mut().enumerate().take(each) {
         let at = ((n * THREADS + thread()) as u32).min(count as u32 - 1);
-        // SAFETY: the number is below `count`, so the caller vouches for the element.
+        // SAFETY: the number is below `count`, so the caller's `address` gives a readable element.
         *held = unsafe { address(at as usize).cast::<MaybeUninit<T>>().read() };
     }
     for (n, held) in held.iter().enumerate().take(each) {

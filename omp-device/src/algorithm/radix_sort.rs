@@ -29,7 +29,8 @@ const LOOK_BACK: usize = 8;
 /// includes all earlier tiles. So the words need zeroing only before the first pass.
 const COUNT_BITS: u32 = 56;
 
-/// A warp's count for a digit has so many bits, and the digit above them. One register then holds an element's digit and rank.
+/// A warp's count for a digit has so many bits, and the digit above them. One register then holds an element's digit
+/// and rank.
 const RANK_BITS: u32 = 16;
 
 /// The elements of each thread. With them a team needs just under the 64 KiB of team memory that every GPU has.

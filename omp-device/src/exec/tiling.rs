@@ -90,7 +90,8 @@ impl<const N: usize> Runs<N> {
 }
 
 /// A team covers a patch of the two innermost loops. A block's rows are adjacent, as those share most. Its columns are
-/// interleaved with other blocks', so that neighbouring threads have neighbouring elements. The launch chooses this order only for a full team and a loop at least as large as a patch.
+/// interleaved with other blocks', so that neighbouring threads have neighbouring elements. The launch chooses this
+/// order only for a full team and a loop at least as large as a patch.
 struct Blocks<const N: usize> {
     nest: [usize; N],
     /// A thread's rows and columns.

@@ -174,7 +174,7 @@ impl<T> ExclusiveSection<'_, T> {
     }
 }
 
-/// A [`Indirect`] that gives only `&`.
+/// An [`Indirect`] that gives only `&`.
 pub struct ReadOnly<R>(R);
 
 impl<R> Deref for ReadOnly<R> {

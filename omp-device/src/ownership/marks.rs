@@ -302,7 +302,8 @@ impl<T> Holds<T> for T {}
 #[diagnostic::do_not_recommend]
 impl<T> Holds<T> for [T] {}
 
-// SAFETY: as for `Disjoint`, where an element's mark is found by its address.
+// SAFETY: each element has its own mark, found by its address, and a claim to write succeeds only if no other
+// iteration's does. A loop that is not checked has one thread, as `rule`'s caller ensures.
 unsafe impl<B: RawIndex<I, Output: Holds<T>>, I, T> Rule<B, I> for TeamLoop<'_, T> {
     type Guess = ();
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -13,7 +13,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 impl<'m> Expander<'m> {
-    /// As `check_container`, for the array of a reduction.
+    /// Checks that a reduction's array has a slice's `Index`, and a slice's `len` if the loop calls that.
     pub(super) fn check_array(&mut self, reduction: &Reduction) -> TokenStream {
         let array = self.expr(&reduction.clause.expr);
         let span = reduction.clause.item.place.span();

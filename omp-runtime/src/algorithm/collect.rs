@@ -133,7 +133,8 @@ unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
     let (mut lens, trips) = ([0; SIDES], space.trips());
     if const { C::IS_DENSE && SIDES == 1 } {
         let put = room(sequence, lens, trips)?;
-        // SAFETY: the caller vouches for the space, and the loop gives each of its iterations to one thread.
+        // SAFETY: the caller passes a space on the device whose items are all for side 0, and the loop gives each of
+        // its iterations to one thread.
         unsafe {
             sequence.run(Teams::Loop(trips), (space, put), |(space, put)| {
                 over_all_threads([space.trips()], |[k]| _ = space.item(k).map(|(_, item)| put(0, k, item)))
@@ -141,14 +142,14 @@ unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
         }?;
         return Ok([trips; SIDES]);
     }
-    // SAFETY: the caller vouches for the space.
+    // SAFETY: the caller passes a space on the device, whose sides are below `SIDES`.
     unsafe { compact(sequence, space, room, &mut lens) }.map(|()| lens)
 }
 
 /// As `fill`, for any space.
 ///
 /// # Safety
-/// As there.
+/// The space is the device's, and its sides are below `SIDES`.
 unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
     sequence: &mut Sequence,
     space: &impl Space<Item = Option<(usize, T)>>,
@@ -160,7 +161,8 @@ unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
         let trips = batch.min(space.trips() - first);
         let (put, teams) = (room(sequence, *lens, trips)?, compact::tiles::<T>(trips));
         let words = sequence.zeros::<AtomicU64>(SIDES + Tiles::<[usize; SIDES]>::words(teams))?;
-        // SAFETY: the caller vouches for the space, and the batch is part of it. The words are new zeros.
+        // SAFETY: the caller passes a space on the device, whose sides are below `SIDES`. The batch is part of it. The
+        // words are new zeros.
         let counts = unsafe {
             let shared = (Tiles::new(words.wrapping_add(SIDES)), words.cast::<[usize; SIDES]>());
             let own = (Steps::from(first..first + trips), shared, put);

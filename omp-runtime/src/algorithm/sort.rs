@@ -79,7 +79,8 @@ impl<T> Buffers<T> {
         Pass { from, to, len: self.data.len(), number, latest: self.latest }
     }
 
-    /// Waits for the passes that have been `queued`. If one has failed, it puts every element back in the data, in some order.
+    /// Waits for the passes that have been `queued`. If one has failed, it puts every element back in the data, in some
+    /// order.
     ///
     /// # Safety
     /// Nothing has been queued but those passes, and a sort of tiles before them.
@@ -259,7 +260,8 @@ unsafe fn merge<T>(
     let buffers = Buffers { data, spare, latest, starts_in_data: passes % 2 == 0 };
     // A `T` need not be `Sync`, so on the host one thread finds all the cuts.
     let for_cuts = if device.is_host() { Teams::Exactly(1) } else { Teams::Loop(teams) };
-    // SAFETY: the caller vouches for the data and the comparison. Each kernel has a team or a thread for each tile.
+    // SAFETY: the caller gives data that is on the device and its alone, and a comparison that kernels may call. Each
+    // kernel has a team or a thread for each tile.
     let mut queue = || unsafe {
         let first = Pass { from: data.cast(), ..buffers.pass(0) };
         sequence.run(

@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 
 /// Sorts of a slice, array, `Vec` or [`Mapped`](crate::mapped::Mapped), on the default device.
 ///
-/// All are stable. Integers, and elements with an integer key, get a radix sort, which is the fastest. A sort takes at most
-/// twice its data's size in scratch memory, and a few kilobytes.
+/// All are stable. Except on the host device, integers of up to 64 bits get a radix sort, which is the fastest. So do
+/// pointer-free elements of up to 32 bytes with such a key. A sort takes at most twice its data's size in scratch
+/// memory, and up to 20 KiB more.
 ///
 /// If a closure panics, every element is still there, in some order. So it is if a comparison is no total order, though
 /// the sort may then panic too.

@@ -1,6 +1,7 @@
 //! ndarray's `Zip`, on the default device.
 //!
-//! A `Zip` shows nothing of its parts, but can be split in two. So each thread has a copy, and halves it down to its own piece.
+//! A `Zip` shows nothing of its parts, but can be split in two. So each thread has a copy, and halves it down to its
+//! own piece.
 
 use crate::{
     Error,

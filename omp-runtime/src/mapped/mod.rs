@@ -42,8 +42,8 @@ use std::{ops::Range, ptr::NonNull};
 
 /// A value that stays on the device between regions, and knows which of its elements are current where.
 ///
-/// It holds any value that maps. Regions and the host both use it as they would the plain value. Whichever side lacks an element gets it
-/// first, so it is never stale.
+/// It holds any value that maps. Regions and the host both use it as they would the plain value. Whichever side lacks
+/// an element gets it first, so it is never stale.
 ///
 /// - Indexing it on the host fetches just those elements. Dereferencing it fetches all.
 /// - Writing on the host does the same, and makes the device's copy of them out of date.

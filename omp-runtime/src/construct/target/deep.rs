@@ -206,7 +206,8 @@ impl Graph {
         self.memory.staging.as_ptr().expose_provenance().next_multiple_of(self.layout.align()) + offset
     }
 
-    /// Calls `visit` with each pointer in `node`, how far into the node its holder lies, and where the kernel finds its target.
+    /// Calls `visit` with each pointer in `node`, how far into the node its holder lies, and where the kernel finds its
+    /// target.
     ///
     /// # Safety
     /// The node is borrowed, and its pointers on the host are still those that the walk found.

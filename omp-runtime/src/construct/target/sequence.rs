@@ -62,7 +62,7 @@ pub(crate) enum Teams {
     Exactly(usize),
 }
 
-/// See the module. If it is dropped unfinished, it counts as a region that has failed.
+/// A launch that runs several kernels in one queue. If it is dropped unfinished, it counts as a region that has failed.
 pub struct Sequence<'a> {
     launch: Launch<'a>,
     operation: Operation,
@@ -157,7 +157,7 @@ impl<'a> Sequence<'a> {
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the caller keeps the range on the device until the sequence has waited.
         self.queue(|stream| unsafe { stream.zero(to as usize, bytes, cause) })
     }
 
@@ -172,7 +172,7 @@ impl<'a> Sequence<'a> {
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller vouches for the ranges.
+        // SAFETY: the caller keeps both ranges on the device, and apart, until the sequence has waited.
         self.queue(|stream| unsafe { stream.copy(to as usize, from, bytes, cause) })
     }
 
@@ -183,7 +183,7 @@ impl<'a> Sequence<'a> {
     unsafe fn download<T>(&mut self, to: *mut [T], from: *const T, is_own: bool) -> Result<(), Error> {
         let (bytes, device, name) = (to.len() * size_of::<T>(), self.device(), self.name());
         let cause = self.cause(if is_own { bytes } else { 0 });
-        // SAFETY: the caller vouches for the ranges.
+        // SAFETY: the caller keeps both ranges valid, and the host's unused, until a wait or an error.
         self.queue(|stream| unsafe {
             match bytes {
                 0 => Ok(()),
@@ -209,7 +209,7 @@ impl<'a> Sequence<'a> {
     /// If they succeed, `from` is a `T` on the device.
     pub(crate) unsafe fn read<T: bytemuck::Pod>(&mut self, from: *const T) -> Result<T, Error> {
         let mut value = [T::zeroed()];
-        // SAFETY: the caller vouches for `from`, and `value` lasts until the wait.
+        // SAFETY: the caller ensures that `from` is a `T` on the device, and `value` lasts until the wait.
         unsafe { self.download(&raw mut value, from, true) }?;
         self.wait().map(|()| value[0])
     }
@@ -229,7 +229,7 @@ impl<'a> Sequence<'a> {
     /// # Safety
     /// If the kernels succeed, `from` has as many values as `to` has room for, which nothing else will use.
     pub(crate) unsafe fn finish_with<T>(&mut self, to: *mut [T], from: *const T) -> Result<(), Error> {
-        // SAFETY: the caller vouches for both ranges, and `finish` waits.
+        // SAFETY: the caller gives as many values at `from` as `to` has room for, and `finish` waits for the copy.
         unsafe { self.download(to, from, false) }?;
         self.finish()?;
         let item = self.launch.item(self.label().name);
@@ -243,7 +243,7 @@ impl<'a> Sequence<'a> {
     /// As there.
     pub(crate) unsafe fn finish_with_one<T>(&mut self, from: *const T) -> Result<T, Error> {
         let mut value = MaybeUninit::<T>::uninit();
-        // SAFETY: the caller vouches for `from`, and after success the value has come.
+        // SAFETY: the caller ensures that the kernels leave a `T` at `from`, so after success `value` is initialised.
         unsafe {
             self.finish_with(ptr::slice_from_raw_parts_mut(value.as_mut_ptr(), 1), from)
                 .map(|()| value.assume_init())
@@ -266,7 +266,8 @@ impl<'a> Sequence<'a> {
         let kernel = Kernel::of::<Library, (ManuallyDrop<S>, O), _>(body);
         // SAFETY: the copy is never dropped, and the caller allows it.
         let captures = (ManuallyDrop::new(unsafe { ptr::read(shared) }), own);
-        // SAFETY: each argument is in the form that `IS_INDIRECT` calls for, and the caller vouches for the captures.
+        // SAFETY: each argument is in the form that `IS_INDIRECT` calls for, and the caller ensures that the captures'
+        // pointers are the device's, and that `body` is sound on these teams.
         unsafe {
             if !Argument::<(ManuallyDrop<S>, O)>::IS_INDIRECT {
                 let mut argument = Argument { header: Header::default(), captures };
@@ -305,7 +306,8 @@ impl<'a> Sequence<'a> {
             grid.teams = grid.teams.min(self.most_resident() as u32);
         }
         let span = self.launch.note_launch(name, grid, format_args!("{} mode", kernel.mode));
-        // SAFETY: the caller vouches for the argument, and the sequence keeps its memory until it has waited.
+        // SAFETY: the caller ensures that the argument is this kernel's and suits these teams, and the sequence keeps
+        // its memory until it has waited.
         self.queue(|stream| unsafe {
             stream.queue().launch(&kernel, work, grid, argument).map_err(failure)
         })?;

@@ -17,8 +17,8 @@ const MAX_LONG: u64 = 16;
 const MAX_LONG_INSTRUCTIONS: u64 = 640;
 
 impl Candidate<'_> {
-    /// Longest first. A generic kernel's teams are small, so each thread has many iterations. So it has in a
-    /// reduction, whose loop stores nothing.
+    /// Longest first. A thread has many iterations in a generic kernel, whose teams are small, and in a reduction,
+    /// which shows as a loop that stores nothing.
     fn batch_sizes(&self, mode: Mode) -> Vec<u32> {
         let fitting = MAX_LONG_INSTRUCTIONS / self.instructions.len() as u64;
         let long =
