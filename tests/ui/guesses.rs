@@ -126,4 +126,36 @@ fn hidden_move(mut n: u32) {
     detached!(n += 1);
 }
 
+struct Tally {
+    hits: u32,
+}
+
+/// Counts its uses, which threads would race on.
+struct Counted(Tally, u32);
+
+impl Deref for Counted {
+    type Target = Tally;
+    fn deref(&self) -> &Tally {
+        &self.0
+    }
+}
+
+impl DerefMut for Counted {
+    fn deref_mut(&mut self) -> &mut Tally {
+        self.1 += 1;
+        &mut self.0
+    }
+}
+
+#[target]
+fn deref_behind_a_pointer(boxed: &mut [Box<Counted>], borrowed: &mut [&mut Counted]) {
+    #[teams_distribute_parallel_for]
+    for k in 0..100 {
+        #[atomic]
+        boxed[k % 2].hits += 1;
+        #[atomic]
+        borrowed[k % 2].hits += 1;
+    }
+}
+
 fn main() {}

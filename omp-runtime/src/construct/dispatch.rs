@@ -225,6 +225,7 @@ table! {
     [T, S] &Probe<Open, &mut Mapped<T, S>> => Known;
     [T: ?Sized] Probe<Open, T> => Unknown;
 
+    [T: Deref] &&&Probe<Through, Box<T>> => Unknown;
     [T] &&Probe<Through, Box<T>> => Boxed;
     [T: Deref] &Probe<Through, T> => Unknown;
     [T] Probe<Through, T> => Known;
@@ -261,10 +262,13 @@ table! {
     [E: Extent] &Probe<Inspect, E> => Proxy;
     [T: ?Sized] Probe<Inspect, T> => Unknown;
 
+    // A field is looked for through any number of `Deref`s.
+    [T: Deref + ?Sized] &&&Probe<Project, Box<T>> => Unknown;
+    [T: Deref + ?Sized] &&&Probe<Project, &mut T> => Unknown;
     [T: ?Sized] &&Probe<Project, Box<T>> => Known;
     [T: ?Sized] &&Probe<Project, &mut T> => Known;
     [T: ?Sized] &&Probe<Project, *mut T> => Shared;
-    [T: Deref] &Probe<Project, T> => Unknown;
+    [T: Deref + ?Sized] &Probe<Project, T> => Unknown;
     [T: ?Sized] Probe<Project, T> => Known;
 }
 

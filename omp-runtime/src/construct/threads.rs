@@ -104,7 +104,7 @@ pub struct Composite<M>(M);
 unsafe impl<T: Pod> KernelSafe<Plain> for T {}
 // SAFETY: it holds only its elements. An array of `Pod` is `Pod`, and has that implementation alone.
 unsafe impl<T: KernelSafe<Composite<M>>, M, const N: usize> KernelSafe<Composite<[M; 1]>> for [T; N] {}
-// SAFETY: using it in a kernel panics.
+// SAFETY: using or dropping it in a kernel panics, and leaves the value alone.
 unsafe impl<T> KernelSafe<Composite<()>> for HostOnly<T> {}
 // SAFETY: it is its value, and a residency, which locks.
 unsafe impl<V: KernelSafe<M> + ?Sized, S: Storage, M> KernelSafe<Composite<(M,)>> for Mapped<V, S> {}

@@ -210,6 +210,21 @@ fn a_deref_on_the_way_to_a_field_sees_current_data() {
         choice.heights[0]
     };
     assert_eq!(height, 2);
+
+    struct Room {
+        choice: Box<Choice>,
+    }
+    let mut room = Mapped::new(Room { choice: Box::new(choice.into_inner()) });
+    #[target]
+    {
+        let whole = &mut *room;
+        whole.choice.0[0] = 0;
+    }
+    let height = #[target]
+    {
+        room.choice.heights[0]
+    };
+    assert_eq!(height, 1);
 }
 
 #[test]
