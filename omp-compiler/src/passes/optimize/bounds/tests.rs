@@ -161,6 +161,23 @@ fn a_batch_steps_to_the_addresses_that_it_would_have_computed() {
 }
 
 #[test]
+fn a_loop_over_a_local_array_is_left_to_be_unrolled() {
+    let module = testing::parse(
+        "declare void @fill(ptr)
+         define i32 @run() {
+           entry: %local = alloca [19 x i32]  call void @fill(ptr %local)  br label %head
+           head: %i = phi i64 [0, %entry], [%next, %head]  %sum = phi i32 [0, %entry], [%total, %head]
+           %p = getelementptr i32, ptr %local, i64 %i  %x = load i32, ptr %p
+           %total = add i32 %sum, %x  %next = add i64 %i, 1  %more = icmp ult i64 %next, 19
+           br i1 %more, label %head, label %done
+           done: %result = phi i32 [%total, %head]  ret i32 %result
+         }",
+    );
+    run(&module, module.function("run").unwrap(), Mode::Generic);
+    assert_eq!(module.to_string().matches("load i32").count(), 1);
+}
+
+#[test]
 fn consecutive_loads_become_vector_loads_where_aligned() {
     let sum = |start: u64, count: u64| {
         let numbers: Vec<_> = (0..40).map(|n| format!("i32 {n}")).collect();

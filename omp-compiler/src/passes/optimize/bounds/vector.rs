@@ -3,7 +3,10 @@
 
 use super::{Candidate, chain::Chain, loop_copy::LoopCopy, version::Unrolling};
 use crate::{
-    analysis::induction::{Exit, Proof},
+    analysis::{
+        induction::{Exit, Proof},
+        memory::origins,
+    },
     llvm::{Block, Builder, Opcode, Predicate, Value},
 };
 
@@ -33,15 +36,20 @@ impl Candidate<'_> {
         if u64::from(one_vector) * self.loaded_bytes() <= RUN_BYTES { 2 * one_vector } else { one_vector }
     }
 
-    /// None if the loop stores.
+    /// None if the loop stores, or reads a local array: that gets into registers only if the loop is unrolled fully.
     pub(super) fn streams(
         &self,
         proof: &mut Proof<'_>,
         run_length: u32,
         unrolling: Unrolling,
     ) -> Vec<Stream> {
+        let reads_local =
+            |it: &Value| it.is(Opcode::Load) && origins(it.operand(0)).iter().any(|it| it.is(Opcode::Alloca));
         if run_length == 0
-            || self.instructions.iter().any(|it| it.is(Opcode::Store) || it.ordering().is_some())
+            || self
+                .instructions
+                .iter()
+                .any(|it| it.is(Opcode::Store) || it.ordering().is_some() || reads_local(it))
         {
             return Vec::new();
         }
