@@ -3,7 +3,8 @@
 #[test]
 fn mistakes_get_their_messages() {
     let cases = trybuild::TestCases::new();
-    cases.compile_fail("tests/ui/*.rs");
+    cases.compile_fail("tests/ui/directives/*.rs");
+    cases.compile_fail("tests/ui/ownership/*.rs");
     // With a case that passes, trybuild builds as well as checks, which some of the errors need.
     cases.pass("tests/ui/quiet/*.rs");
 }
@@ -18,7 +19,8 @@ fn each_refused_loop_has_one_error_that_shows_nothing_hidden_and_advice_that_is_
             after_attribute.filter_map(|rest| rest.split('(').next()).filter(|name| *name != "deposit"),
         )
     };
-    let (refused, errors) = (names(include_str!("ui/loops.rs")), include_str!("ui/loops.stderr"));
+    let (refused, errors) =
+        (names(include_str!("ui/ownership/loops.rs")), include_str!("ui/ownership/loops.stderr"));
     assert_eq!((refused.len(), errors.lines().filter(|line| line.starts_with("error")).count()), (40, 40));
     for hidden in
         ["__omp", "__private", "omp_device", "omp_runtime", "omp-device", "omp-runtime", "help: consider"]

@@ -1,4 +1,4 @@
-//! The loops of `../loops.rs`, each changed as its error says.
+//! The loops of `../ownership/loops.rs`, each changed as its error says.
 
 #![deny(warnings)]
 

@@ -1,4 +1,4 @@
-//! Forty natural loops that must be refused. `quiet/advice.rs` has each again, changed as its error says.
+//! Forty natural loops that must be refused. `../quiet/advice.rs` has each again, changed as its error says.
 
 use omp::prelude::*;
 use std::{

@@ -1,7 +1,7 @@
 //! Structs and `Vec`s that stay on the device.
 
 use crate::{
-    mapped::{moving, raise, total},
+    data::mapped::{moving, raise, total},
     support::copied,
 };
 use omp::prelude::*;

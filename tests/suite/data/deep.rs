@@ -5,7 +5,7 @@ mod closures;
 mod resident;
 
 use crate::{
-    mapped::moving,
+    data::mapped::moving,
     support::{assert_mentions, copied, panic_of},
 };
 use num_complex::Complex;

@@ -1,7 +1,7 @@
 //! Environment variables, logs and profiles. Each test runs itself again in a process of its own.
 
 use crate::{
-    mapped::{raise, total},
+    data::mapped::{raise, total},
     support::assert_mentions,
 };
 use omp::{Device, DeviceKind, prelude::*};
@@ -129,7 +129,7 @@ fn each_bit_of_the_mask_logs_its_own_lines() {
         (
             "0x02",
             vec![
-                "`weights` (tests/suite/environment.rs:".into(),
+                "`weights` (tests/suite/runtime/environment.rs:".into(),
                 format!("is present on {device}: references 2"),
             ],
         ),
@@ -137,7 +137,7 @@ fn each_bit_of_the_mask_logs_its_own_lines() {
             "4",
             vec![
                 "Refs  Declaration".into(),
-                "80          1     matrix_c[0..m * n] at tests/suite/environment.rs:".into(),
+                "80          1     matrix_c[0..m * n] at tests/suite/runtime/environment.rs:".into(),
             ],
         ),
         (
@@ -222,11 +222,11 @@ fn a_device_failure_prints_the_table_whatever_the_mask() {
         assert!(overrun(&Mapped::new(vec![zero; 3]), &mut [zero; 9], 2, 2).is_err());
     });
     let rows = [
-        "64          1     c[0..m * n] at tests/suite/environment.rs:",
-        "48          2     a at tests/suite/environment.rs:",
+        "64          1     c[0..m * n] at tests/suite/runtime/environment.rs:",
+        "48          2     a at tests/suite/runtime/environment.rs:",
     ];
     let failure = [
-        "omp error: kernel overrun<Complex<f64>> (tests/suite/environment.rs:",
+        "omp error: kernel overrun<Complex<f64>> (tests/suite/runtime/environment.rs:",
         &format!("failed on {device}: panicked at"),
     ];
     assert_mentions(log, &[rows, failure].concat());
@@ -267,7 +267,7 @@ fn the_profile_is_a_trace_and_a_summary() {
         summary,
         &[
             "Launches  Kernel",
-            "1  raise at tests/suite/mapped.rs",
+            "1  raise at tests/suite/data/mapped.rs",
             "200  to      weights at",
             "4  from    kept at",
             "(implicit, for tests/suite/",

@@ -1,7 +1,7 @@
 //! Closures, and all that they capture.
 
 use crate::{
-    mapped::moving,
+    data::mapped::moving,
     support::{assert_mentions, panic_of},
 };
 use omp::{Device, prelude::*};

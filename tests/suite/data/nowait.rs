@@ -1,8 +1,8 @@
 //! Deferred regions.
 
 use crate::{
-    environment::{mapping_device, output_of},
-    mapped::total,
+    data::mapped::total,
+    runtime::environment::{mapping_device, output_of},
     support::{assert_mentions, panic_of},
 };
 use omp::{Device, DeviceKind, prelude::*};

@@ -1,7 +1,7 @@
 //! `target_data`, and regions of several kernels.
 
 use crate::{
-    mapped::{moving, raise, total},
+    data::mapped::{moving, raise, total},
     support::{assert_mentions, panic_of},
 };
 use omp::{Device, prelude::*};

@@ -1,8 +1,8 @@
 //! Choosing a device, and moving data between two.
 
 use crate::{
-    environment::output_of,
-    mapped::{raise, total},
+    data::mapped::{raise, total},
+    runtime::environment::output_of,
     support::{assert_mentions, panic_of},
 };
 use omp::{Device, DeviceKind, ErrorKind, IntoDevice, prelude::*};
@@ -47,7 +47,7 @@ fn a_missing_device_means_the_host_unless_offloading_is_mandatory() {
     assert_eq!(lenient.matches("omp warning").count(), 1, "{lenient}");
     assert_mentions(
         log("mandatory"),
-        &["[Err(the region at tests/suite/devices.rs", "no device 99", "panicked"],
+        &["[Err(the region at tests/suite/runtime/devices.rs", "no device 99", "panicked"],
     );
 }
 

@@ -1,7 +1,7 @@
 //! Indices that a function, a method or a closure computes.
 
 use crate::{
-    environment::output_of,
+    runtime::environment::output_of,
     support::{assert_mentions, copied, line_of, panic_of},
 };
 use omp::prelude::*;

@@ -1,7 +1,7 @@
 //! Devices that run out of memory, fail an operation or are lost.
 
 use crate::{
-    mapped::{raise, total},
+    data::mapped::{raise, total},
     support::{assert_mentions, panic_of},
 };
 use omp::{

@@ -1,6 +1,6 @@
 //! ndarray's arrays and views, as values.
 
-use crate::mapped::moving;
+use crate::data::mapped::moving;
 use ndarray::{Array, Array2, ArrayViewMut2, IxDyn, s};
 use omp::prelude::*;
 use omp_test_library::apply;

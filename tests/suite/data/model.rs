@@ -1,6 +1,6 @@
 //! Random sequences of operations on `Mapped` data, against plain `Vec`s.
 
-use crate::mapped::total;
+use crate::data::mapped::total;
 use omp::{Device, prelude::*};
 use std::ops::Range;
 

@@ -1,0 +1,9 @@
+//! Which elements an iteration may write, and how that is checked.
+
+mod arrays;
+mod disjoint;
+mod fields;
+mod guesses;
+mod helpers;
+mod ragged;
+mod writes;
