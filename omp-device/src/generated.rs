@@ -1,6 +1,7 @@
 //! What the macros' code for a parallel loop names, through `omp::__private`.
 
 pub use crate::{
+    exec::primitives::may_print,
     iter::{Space, Steps},
     number::{Integer, checked},
     ownership::{

@@ -1,8 +1,8 @@
 //! Index expressions as sums of loop counters, scaled by values that are the same in every iteration.
 
-use super::methods::is_among;
-use crate::syntax::{bare, tree::Id};
-use syn::{Expr, UnOp, visit::Visit};
+use super::methods::{ARITHMETIC, MEASURES, TEAM_QUERIES, THREAD_QUERIES, is_among};
+use crate::syntax::{bare, last_name, subexpressions, tree::Id};
+use syn::{Expr, Ident, UnOp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Term {
@@ -76,6 +76,10 @@ pub struct Invariant {
     pub expr: Expr,
     /// Whether every iteration evaluates it.
     pub is_always_reached: bool,
+    /// The numbers of the inner loops around all of its uses, if it [calls a helper](calls_helper).
+    pub loops: Vec<usize>,
+    /// If it calls a helper: as a [`Sample`](super::helpers::Sample)'s.
+    pub site: Option<Id>,
 }
 
 /// Whether `expr` only reads a variable or a constant, and so cannot panic.
@@ -89,21 +93,32 @@ pub fn is_plain_read(expr: &Expr) -> bool {
     }
 }
 
+/// The names of the functions and methods that `expr` calls, each with whether it is a method.
+fn calls(expr: &Expr) -> impl Iterator<Item = (Option<&Ident>, bool)> {
+    subexpressions(expr).into_iter().filter_map(|part| match part {
+        Expr::MethodCall(call) => Some((Some(&call.method), true)),
+        Expr::Call(call) => Some((last_name(&call.func), false)),
+        _ => None,
+    })
+}
+
 /// Whether `expr` calls something that may give another value in the kernel than on the host.
 pub fn may_vary(expr: &Expr) -> bool {
-    struct Find(bool);
-    impl Visit<'_> for Find {
-        fn visit_expr(&mut self, expr: &Expr) {
-            self.0 |= match expr {
-                Expr::MethodCall(call) => !is_among(&call.method, "len min max div_ceil"),
-                _ => matches!(expr, Expr::Call(_)),
-            };
-            syn::visit::visit_expr(self, expr);
-        }
-    }
-    let mut find = Find(false);
-    find.visit_expr(expr);
-    find.0
+    !calls(expr)
+        .all(|(name, is_method)| is_method && name.is_some_and(|it| is_among(it, "len min max div_ceil")))
+}
+
+/// Whether `expr` asks which thread runs it, so that no iteration can take the answer from before the loop.
+pub fn queries_thread(expr: &Expr) -> bool {
+    calls(expr).any(|(name, is_method)| !is_method && name.is_some_and(|it| is_among(it, THREAD_QUERIES)))
+}
+
+/// Whether `expr` calls something that may have a side effect: anything but a measure, arithmetic or a query routine.
+pub fn calls_helper(expr: &Expr) -> bool {
+    !calls(expr).all(|(name, is_method)| {
+        let known = if is_method { [MEASURES, ARITHMETIC] } else { [THREAD_QUERIES, TEAM_QUERIES] };
+        name.is_some_and(|name| known.iter().any(|names| is_among(name, names)))
+    })
 }
 
 /// The values `start`, `start + step`, … below `end` that the counter of a loop within one iteration may take.

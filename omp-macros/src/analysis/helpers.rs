@@ -1,13 +1,13 @@
 //! Calls in an index. A closure of the loop's own is read through, and any other function is sampled.
 
 use super::{
-    affine::{Term, may_vary},
+    affine::{Term, calls_helper},
     methods::is_among,
     values::{Values, variable},
 };
 use crate::syntax::{
     attributes, bare, last_name, same,
-    tree::{Id, id_of},
+    tree::{Id, id_of, ids_in},
 };
 use quote::format_ident;
 use syn::{Expr, Ident, Stmt};
@@ -30,6 +30,26 @@ pub fn sampled_counter(variable: Id) -> Ident {
 }
 
 impl Values {
+    /// The id of `expr`, if it can be evaluated before the loop in place of an iteration, which then recalls the result.
+    /// `substitutes` are the values of the body's `let`s that it names.
+    pub(super) fn site(&mut self, expr: &Expr, substitutes: &[Expr]) -> Option<Id> {
+        let id = id_of(attributes(bare(expr)))?;
+        // A call in one of those `let`s would be made once more than the serial program makes it.
+        if !self.is_everywhere || substitutes.iter().any(calls_helper) || self.within_sites.contains(&id) {
+            return None;
+        }
+        self.within_sites.extend(ids_in(expr).filter(|part| *part != id));
+        for invariant in &mut self.invariants {
+            invariant.site.take_if(|site| self.within_sites.contains(site));
+        }
+        Some(id)
+    }
+
+    /// Whether what is evaluated for `loops` and at `site` is known wherever the code that is being read runs.
+    pub(super) fn is_covered_by(&self, loops: &[usize], site: Option<Id>) -> bool {
+        loops == self.loops || (site.is_some() && self.loops.starts_with(loops))
+    }
+
     /// The value of a call that moves with the loops.
     pub(super) fn call(&mut self, expr: &Expr) -> Option<Term> {
         let callee = match expr {
@@ -50,14 +70,10 @@ impl Values {
             return None;
         }
         let (call, substitutes) = self.with_counters(expr)?;
-        // A call in a `let` that the arguments name would be made once more than the serial program makes it.
-        let site = (self.is_everywhere && !substitutes.iter().any(may_vary))
-            .then(|| id_of(attributes(expr)))
-            .flatten();
-        let covers = |known: &Sample| {
-            known.loops == self.loops || (known.site.is_some() && self.loops.starts_with(&known.loops))
-        };
-        let number = self.samples.iter().position(|known| covers(known) && same(&known.call, &call));
+        let site = self.site(expr, &substitutes);
+        let covers =
+            |known: &Sample| self.is_covered_by(&known.loops, known.site) && same(&known.call, &call);
+        let number = self.samples.iter().position(covers);
         let number = number.unwrap_or_else(|| {
             let loops = self.loops.clone();
             self.samples.push(Sample { call: call.clone(), callee: callee.to_string(), loops, site: None });

@@ -7,6 +7,12 @@ pub const MEASURES: &str = "len is_empty shape origin dim raw_dim nrows ncols nd
 /// Those of ndarray's that a header can iterate over, besides `iter` and `iter_mut`.
 pub const ARRAY_METHODS: &str = "outer_iter outer_iter_mut axis_iter axis_iter_mut rows rows_mut columns columns_mut \
     lanes lanes_mut";
+/// Those of integers that indices often have.
+pub const ARITHMETIC: &str = "min max div_ceil pow next_multiple_of saturating_sub";
+/// The query routines that may answer otherwise in a parallel loop than just before it.
+pub const THREAD_QUERIES: &str = "thread_num num_threads level is_initial_device";
+/// The others.
+pub const TEAM_QUERIES: &str = "team_num num_teams thread_limit";
 pub const SCATTERS: &str = "scatter gather as_mut_ptr";
 /// Those that change a length.
 pub const RESIZERS: &str =

@@ -1,7 +1,7 @@
 //! Reads the expressions of a loop's body as [`Term`]s, through the `let`s that come before them.
 
 use super::{
-    affine::{Bounds, Invariant, Subscript, Term},
+    affine::{Bounds, Invariant, Subscript, Term, calls_helper, queries_thread},
     helpers::{Sample, sampled_counter},
     offsets::{Origin, Span},
 };
@@ -11,7 +11,10 @@ use crate::syntax::{
     plain_variable, same,
     tree::{self, Id, id_of},
 };
-use std::{collections::HashMap, hash::Hash};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+};
 use syn::{
     BinOp, Expr, ExprLit, ExprRange, Lit, Pat, RangeLimits, UnOp, parse_quote,
     visit_mut::{self, VisitMut},
@@ -46,6 +49,8 @@ pub struct Values {
     pub is_everywhere: bool,
     pub closures: HashMap<Id, syn::ExprClosure>,
     pub samples: Vec<Sample>,
+    /// The parts of the samples' and the invariants' sites. An iteration that recalls a site skips them.
+    pub within_sites: HashSet<Id>,
     pub origins: HashMap<Id, Origin>,
     pub spans: Vec<Span>,
 }
@@ -113,7 +118,7 @@ impl Values {
                     Binary(binary) if is_compound_assignment(&binary.op) => self.substitutes = None,
                     Lit(_) | Field(_) | Binary(_) | Unary(_) | Paren(_) | Group(_) | Cast(_)
                     | MethodCall(_) | Call(_) | Index(_) | Reference(_) | Array(_) | Tuple(_) | Struct(_)
-                    | Range(_) => visit_mut::visit_expr_mut(self, expr),
+                    | Range(_) | Const(_) => visit_mut::visit_expr_mut(self, expr),
                     _ => self.substitutes = None,
                 }
             }
@@ -124,14 +129,29 @@ impl Values {
         Some((expr, hoist.substitutes?))
     }
 
-    fn invariant(&mut self, expr: &Expr) -> Option<Term> {
-        let expr = self.hoisted(expr)?;
-        let known = self.invariants.iter().position(|known| same(&known.expr, &expr));
-        let number = known.unwrap_or(self.invariants.len());
-        if known.is_none() {
-            self.invariants.push(Invariant { expr, is_always_reached: false });
+    fn invariant(&mut self, written: &Expr) -> Option<Term> {
+        let (expr, substitutes) = self.substituted(written, &|id| self.fixed.get(&id))?;
+        let (loops, site) = match calls_helper(&expr) {
+            true => (self.loops.clone(), self.site(written, &substitutes).filter(|_| !queries_thread(&expr))),
+            false => (Vec::new(), None),
+        };
+        let covers = |known: &Invariant| {
+            same(&known.expr, &expr) && (!calls_helper(&expr) || self.is_covered_by(&known.loops, known.site))
+        };
+        let number = self.invariants.iter().position(covers).unwrap_or(self.invariants.len());
+        if number == self.invariants.len() {
+            self.invariants.push(Invariant {
+                expr: expr.clone(),
+                is_always_reached: false,
+                loops,
+                site: None,
+            });
         }
-        self.invariants[number].is_always_reached |= self.is_always_reached;
+        let invariant = &mut self.invariants[number];
+        invariant.is_always_reached |= self.is_always_reached;
+        if invariant.site.is_none() && site.is_some() {
+            (invariant.expr, invariant.site) = (expr, site);
+        }
         Some(Term::Invariant(number))
     }
 
@@ -304,11 +324,14 @@ impl Values {
     }
 
     pub fn learn_constant(&mut self, constant: &syn::ItemConst) {
-        let value = syn::ExprCast {
-            expr: parenthesized(&constant.expr),
-            ty: constant.ty.clone(),
-            ..parse_quote!(x as _)
-        };
+        let mut expr = parenthesized(&constant.expr);
+        // Its calls are made as the program is compiled, and so have no effect.
+        if calls_helper(&expr) {
+            let mut block: syn::ExprConst = parse_quote!(const {});
+            block.block.stmts.push(syn::Stmt::Expr(*expr, None));
+            expr = Box::new(Expr::Const(block));
+        }
+        let value = syn::ExprCast { expr, ty: constant.ty.clone(), ..parse_quote!(x as _) };
         id_of(&constant.attrs).inspect(|id| self.learn(*id, &Expr::Cast(value)));
     }
 

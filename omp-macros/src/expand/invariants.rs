@@ -7,21 +7,34 @@
 //!   indices that need it count as never written.
 //! - A GPU cannot catch a panic. For a `parallel_for` it is evaluated only if it is made of operations on integers
 //!   and slices, which are checked. If it stays unknown, one thread runs the loop.
+//!
+//! Nor may it add a side effect, such as a printed line. So a value that calls a helper is never speculative. As with
+//! a sample, it is evaluated only where the serial program surely does so too, and the first iteration then recalls it
+//! in place of calling again. For any other such value the model has chosen marks, or one thread.
 
-use super::{Expander, emit, local, rewrite::Edit, samples};
+use super::{
+    Expander, emit,
+    footprint::FootprintCode,
+    local,
+    rewrite::{Edit, counter},
+    samples,
+};
 use crate::{
-    analysis::affine::{Invariant, Term, is_plain_read},
-    model::{body::Body, footprint::terms_behind},
+    analysis::affine::{Invariant, Term, calls_helper, is_plain_read},
+    model::{
+        body::Body,
+        footprint::{Footprint, bounds, invariants_behind, terms_behind},
+    },
     syntax::{
         attributes, bare,
         place::Place,
-        tree::{Construct, id_of},
+        tree::{Construct, Id, id_of, ids_in},
         variable::Sort,
     },
 };
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use syn::{BinOp, Expr, ExprLit, Lit, UnOp};
 
 /// How code in and before a loop gets its invariants, by their numbers.
@@ -32,6 +45,8 @@ pub(super) struct Invariants {
     pub values: BTreeMap<usize, TokenStream>,
     /// For each that is speculative, whether it is known.
     pub is_known: BTreeMap<usize, TokenStream>,
+    /// The changes that have the loop's body recall those that call helpers.
+    pub recalls: Vec<(Id, Edit<'static>)>,
 }
 
 impl Invariants {
@@ -50,11 +65,11 @@ impl<'m> Expander<'m> {
         let (mut values, mut is_known, mut guesses, mut slots) =
             (BTreeMap::new(), BTreeMap::new(), Vec::new(), Vec::new());
         // These are evaluated outside the loops in which an enclosing construct recalls them.
-        let edits = self.edits.clone();
-        self.edits.retain(|(_, edit)| !matches!(edit, Edit::Recall { .. }));
+        let edits = self.forget_recalls();
+        let mut calls = Vec::new();
         let last = syn::Index::from(construct.nest.axes.len().saturating_sub(1));
-        for number in BTreeSet::from_iter(terms.flat_map(Term::invariants)) {
-            let Invariant { expr, is_always_reached } = &body.uses.invariants[number];
+        for number in invariants_behind(terms, &body.uses) {
+            let Invariant { expr, is_always_reached, loops, .. } = &body.uses.invariants[number];
             let is_variable =
                 Place::of(expr).is_some_and(|place| self.model.tree.variable(&place).sort != Sort::Item);
             // A constant stays in the kernel, where it folds.
@@ -66,6 +81,13 @@ impl<'m> Expander<'m> {
             values.insert(number, quote!(#array[#slot]));
             if is_plain_read(expr) {
                 slots.push(self.wide(expr));
+            } else if calls_helper(expr) {
+                calls.push((number, slot));
+                slots.push(quote!(0));
+                if !loops.is_empty() {
+                    slots.push(quote!(0));
+                    is_known.insert(number, quote!((#array[#slot + 1] != 0)));
+                }
             } else if *is_always_reached {
                 let value = self.wide(expr);
                 slots.push(
@@ -93,7 +115,10 @@ impl<'m> Expander<'m> {
         self.edits = edits;
         let count = slots.len();
         let statement = quote!(#(#guesses)* let #array: [i64; #count] = [#(#slots),*];);
-        let mut invariants = Invariants { statement, values, is_known };
+        let mut invariants = Invariants { statement, values, is_known, recalls: Vec::new() };
+        for (number, slot) in calls {
+            self.call_early(construct, body, (number, slot), &mut invariants);
+        }
         for (number, samples) in samples::needed(construct, body) {
             let taken = self.take_samples(construct, body, &body.uses.samples[number], &invariants);
             let launch = local("launch", construct.id);
@@ -103,6 +128,88 @@ impl<'m> Expander<'m> {
             });
         }
         invariants
+    }
+
+    /// Removes the recalls of the constructs around the walk, and returns the edits as they were.
+    pub(super) fn forget_recalls(&mut self) -> Vec<(Id, Edit<'m>)> {
+        let edits = self.edits.clone();
+        self.edits.retain(|(_, edit)| !matches!(edit, Edit::Recall { .. }));
+        edits
+    }
+
+    /// Fills the `slot` of an invariant that calls a helper, if the loops around it have a first point. That point then
+    /// recalls it.
+    fn call_early(
+        &mut self,
+        construct: &Construct,
+        body: &Body,
+        (number, slot): (usize, usize),
+        invariants: &mut Invariants,
+    ) {
+        let Invariant { expr, loops, site, .. } = &body.uses.invariants[number];
+        let [array, spaces, at, launch] =
+            ["invariants", "spaces", "at", "launch"].map(|it| local(it, construct.id));
+        let axes = 0..construct.nest.axes.len();
+        let last = syn::Index::from(axes.end - 1);
+        let mut is_reached = quote!(::omp::__private::Space::trips(&#spaces.#last) != 0);
+        let mut is_first = Vec::from_iter(axes.map(|axis| quote!(#at[#axis] == 0)));
+        is_first.extend(invariants.is_known.get(&number).cloned());
+        let code = FootprintCode { construct, body, number: 0, footprint: &Footprint::default(), invariants };
+        for &each in loops {
+            let bounds = bounds(&body.uses.loops, each);
+            let [start, end] = [&bounds.start, &bounds.end].map(|term| code.value(term));
+            let needed = bounds.terms().into_iter().flat_map(Term::invariants);
+            let are_known = needed.filter_map(|n| invariants.is_known.get(&n));
+            let counter = counter(body.counter_of(each));
+            is_reached.extend(quote!(#(&& #are_known)* && #start < #end));
+            is_first.push(quote!(#counter == #start));
+        }
+
+        let predicted = self.predicted_invariant(construct, body, expr);
+        let mut value = predicted.clone().unwrap_or_else(|| self.wide(expr));
+        if body.region.is_some() {
+            value = quote!(#launch.evaluate(|| #value));
+            is_first.push(quote!(::omp::__private::may_print()));
+        }
+        let set_known = (!loops.is_empty()).then(|| quote!(#array[#slot + 1] = 1;));
+        invariants
+            .statement
+            .extend(quote!(let mut #array = #array; if #is_reached { #array[#slot] = #value; #set_known }));
+        if predicted.is_none() {
+            let predicted = quote!(::omp::__private::Integer::narrow(#array[#slot]));
+            let recalled = quote!((#(#is_first)&&*).then(|| #predicted));
+            invariants.recalls.extend(site.map(|site| (site, Edit::Recall { recalled, predicted })));
+            invariants.recalls.extend(loops.iter().map(|&each| (body.counter_of(each), Edit::Counter)));
+        }
+    }
+
+    /// An `i64` for `expr` that calls nothing, if a loop around this one has made its calls early.
+    fn predicted_invariant(
+        &mut self,
+        construct: &Construct,
+        body: &Body,
+        expr: &Expr,
+    ) -> Option<TokenStream> {
+        let ids = Vec::from_iter(ids_in(expr));
+        let predictions = Vec::from_iter(self.edits.iter().filter_map(|(id, edit)| match edit {
+            Edit::Recall { predicted, .. } if ids.contains(id) => Some((
+                *id,
+                Edit::Recall { recalled: emit::optional(Some(predicted)), predicted: predicted.clone() },
+            )),
+            _ => None,
+        }));
+        if predictions.is_empty() {
+            return None;
+        }
+        let edits = self.forget_recalls();
+        self.edits.extend(predictions);
+        let value = self.wide(expr);
+        self.edits = edits;
+        // A prediction may name this loop's counters, though it does not depend on them.
+        let own = construct.nest.axes.iter().flat_map(|axis| &axis.counters).map(|(variable, _)| *variable);
+        let inner = body.uses.loops.iter().filter_map(|each| Some(each.counter.as_ref()?.0));
+        let counters = own.chain(inner).map(counter);
+        Some(quote!({ #(let #counters = 0_i64;)* #value }))
     }
 
     /// An `i64` for `expr` that uses `?` wherever `expr` could panic or run the user's code. It `is_exact` if

@@ -67,7 +67,7 @@ pub(super) enum Access {
 #[derive(Clone)]
 pub(super) enum Edit<'m> {
     Index(IndexEdit),
-    /// Makes a sampled call only where `recalled` gives `None`. `predicted` is its result if it is affine.
+    /// Calls a helper only where `recalled` gives `None`. `predicted` is its result if it is affine.
     Recall {
         recalled: TokenStream,
         predicted: TokenStream,
@@ -418,10 +418,10 @@ impl VisitMut for Expander<'_> {
             });
         } else {
             self.descend(expr);
-            match expr {
-                Expr::Index(index) => edit_index(&edits, index),
-                _ => edits.iter().for_each(|edit| apply(edit, expr)),
+            if let Expr::Index(index) = expr {
+                edit_index(&edits, index);
             }
+            edits.iter().for_each(|edit| apply(edit, expr));
         }
     }
 

@@ -93,7 +93,9 @@ impl Expander<'_> {
             let bounds = bounds(&body.uses.loops, number);
             let [start, end] = [&bounds.start, &bounds.end].map(|term| code.value(term));
             let (variable, n) = (body.counter_of(number), loops.len());
+            let edits = self.forget_recalls();
             let range = self.expr(bounds.fixed_range.as_ref().expect("only a fixed loop is sampled"));
+            self.edits = edits;
             counters.extend(bind(variable, quote!(#range), quote!(__omp_point[#n])));
             loops.push(quote!(#start..#end));
             let needed = bounds.terms().into_iter().flat_map(Term::invariants);
@@ -104,8 +106,13 @@ impl Expander<'_> {
         quote!(if true #(&& #are_known)* { #taken } else { ::core::default::Default::default() })
     }
 
-    /// Has each sampled call recall its result where it has been made already. It returns what an iteration needs first.
-    pub(super) fn recall_samples(&mut self, construct: &Construct, body: &Body) -> Option<TokenStream> {
+    /// Has each helper recall its result where it has been made already. It returns what an iteration needs first.
+    pub(super) fn recall_helpers(
+        &mut self,
+        construct: &Construct,
+        body: &Body,
+        invariants: &Invariants,
+    ) -> Option<TokenStream> {
         let at = local("at", construct.id);
         let needed = needed(construct, body);
         for (number, samples) in &needed {
@@ -124,6 +131,7 @@ impl Expander<'_> {
             }
             self.edits.extend(variables.into_iter().map(|variable| (variable, Edit::Counter)));
         }
-        (!needed.is_empty()).then(|| quote!(let #at = __omp_at;))
+        self.edits.extend(invariants.recalls.iter().cloned());
+        (!needed.is_empty() || !invariants.recalls.is_empty()).then(|| quote!(let #at = __omp_at;))
     }
 }

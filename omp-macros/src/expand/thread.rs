@@ -67,7 +67,7 @@ impl<'m> Expander<'m> {
         let nest = &construct.nest;
         let Proxies { before, start, end } = self.proxies(construct, body, invariants, writer);
         let [shared, unshared] = self.explain_writes(construct, body);
-        let at = self.recall_samples(construct, body);
+        let at = self.recall_helpers(construct, body, invariants);
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
         for (n, Reduction { clause, found }) in body.active_reductions().enumerate() {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        affine::{Bounds, Subscript, Term, may_vary},
+        affine::{Bounds, Invariant, Subscript, Term, calls_helper, may_vary},
         collect::uses,
         uses::{Effect, Index, Loop, Use, Uses},
     },
@@ -16,7 +16,7 @@ use crate::{
     },
 };
 use std::collections::BTreeSet;
-use syn::Stmt;
+use syn::{Expr, Stmt};
 
 /// The runtime's limit.
 const MAX_DIMENSIONS: usize = 8;
@@ -53,7 +53,7 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     NotAffine,
-    /// It calls a helper, which sampling might call where the serial program does not.
+    /// It calls a helper, which the loop would call before it starts, perhaps where the serial program does not.
     Unsampled,
     SameElement,
 }
@@ -79,6 +79,17 @@ pub fn terms_behind<'a>(subscript: &'a Subscript, loops: &'a [Loop]) -> Vec<&'a 
     let inner =
         loops_of(subscript.terms(), loops).into_iter().flat_map(|number| bounds(loops, number).terms());
     subscript.terms().into_iter().chain(inner).collect()
+}
+
+/// The numbers of the invariants that `terms` need, also to tell whether the helpers in others are reached.
+pub fn invariants_behind<'a>(terms: impl IntoIterator<Item = &'a Term>, all: &'a Uses) -> BTreeSet<usize> {
+    let mut found = BTreeSet::new();
+    for number in terms.into_iter().flat_map(Term::invariants) {
+        let counters = all.invariants[number].loops.iter().filter_map(|&it| all.loops[it].counter.as_ref());
+        found.extend(invariants_behind(Vec::from_iter(counters.flat_map(|(_, bounds)| bounds.terms())), all));
+        found.insert(number);
+    }
+    found
 }
 
 pub(super) fn moves_with_iteration(subscript: &Subscript, loops: &[Loop]) -> bool {
@@ -111,23 +122,32 @@ impl Nest<'_> {
         self.written.iter().any(|written| written.overlaps(place))
     }
 
-    /// Whether the serial program surely makes each call that taking this sample makes.
-    fn can_sample(&self, number: usize) -> bool {
-        let sample = &self.all.samples[number];
+    /// Whether the serial program surely evaluates `call` at every point of `loops`, and as it would be before the loop.
+    fn can_call_early(&self, call: &Expr, site: Option<Id>, loops: &[usize]) -> bool {
         let is_rectangular = |&number: &usize| {
             matches!(&self.all.loops[number], Loop { counter: Some((_, bounds)), is_jumped: false }
                 if bounds.exact_range.is_some() && bounds.fixed_range.is_some() && bounds.step == Term::Literal(1))
         };
-        let arguments = uses(self.tree, Id::MAX, &[], &[Stmt::Expr(sample.call.clone(), None)]).found;
-        sample.site.is_some()
-            && sample.loops.iter().all(is_rectangular)
+        let arguments = uses(self.tree, Id::MAX, &[], &[Stmt::Expr(call.clone(), None)]).found;
+        site.is_some()
+            && loops.iter().all(is_rectangular)
             && !arguments.iter().any(|used| used.form.may_change() && self.is_written(&used.place))
+    }
+
+    /// Whether finding the fixed values in `subscript` adds no call of a helper to the program.
+    fn can_evaluate(&self, subscript: &Subscript) -> bool {
+        invariants_behind(terms_behind(subscript, &self.all.loops), self.all).into_iter().all(|number| {
+            let Invariant { expr, site, loops, .. } = &self.all.invariants[number];
+            !calls_helper(expr) || self.can_call_early(expr, *site, loops)
+        })
     }
 
     /// The elements that the first `depth` brackets of `index` name.
     pub fn subscript(&self, index: &Index, depth: usize) -> Result<Subscript, Fault> {
         let subscript = index.subscript(depth).ok_or(Fault::NotAffine)?;
-        let can_sample = samples_of(&subscript).all(|number| self.can_sample(number));
+        let can_sample = samples_of(&subscript)
+            .map(|number| &self.all.samples[number])
+            .all(|sample| self.can_call_early(&sample.call, sample.site, &sample.loops));
         if can_sample { Ok(subscript) } else { Err(Fault::Unsampled) }
     }
 
@@ -186,6 +206,8 @@ impl Footprint {
                     return Err(Fault::NotAffine);
                 } else if is_write(index) && !moves_with_iteration(&subscript, &all.loops) {
                     return Err(Fault::SameElement);
+                } else if !nest.can_evaluate(&subscript) {
+                    return Err(Fault::Unsampled);
                 }
                 let is_everywhere = footprint.table.is_none()
                     && samples_of(&subscript).next().is_none()

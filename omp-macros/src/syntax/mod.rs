@@ -141,6 +141,21 @@ pub fn bindings(pattern: &Pat) -> Vec<&syn::PatIdent> {
     find.0
 }
 
+/// `expr` and the expressions in it, but for those in `const` blocks, which do not run with it.
+pub fn subexpressions(expr: &Expr) -> Vec<&Expr> {
+    struct Find<'a>(Vec<&'a Expr>);
+    impl<'a> Visit<'a> for Find<'a> {
+        fn visit_expr(&mut self, expr: &'a Expr) {
+            self.0.push(expr);
+            syn::visit::visit_expr(self, expr);
+        }
+        fn visit_expr_const(&mut self, _: &'a syn::ExprConst) {}
+    }
+    let mut find = Find(Vec::new());
+    find.visit_expr(expr);
+    find.0
+}
+
 /// The last segment of a function's path.
 pub fn last_name(function: &Expr) -> Option<&Ident> {
     let Expr::Path(path) = bare(function) else { return None };

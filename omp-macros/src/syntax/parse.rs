@@ -349,8 +349,9 @@ impl Parser<'_> {
 
     fn undirected(&mut self, expr: &mut Expr) {
         use Expr::*;
-        if let Assign(_) | Async(_) | Binary(_) | Call(_) | Closure(_) | Continue(_) | Index(_)
-        | MethodCall(_) | Range(_) | Return(_) = expr
+        if let Assign(_) | Async(_) | Binary(_) | Call(_) | Cast(_) | Closure(_) | Continue(_) | Field(_)
+        | Index(_) | MethodCall(_) | Range(_) | Return(_) = expr
+            && Place::unresolved(expr).is_none()
         {
             let id = self.next_id();
             attributes_mut(expr).expect("all of these have attributes").push(tag(id));

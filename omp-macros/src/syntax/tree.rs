@@ -9,7 +9,7 @@
 
 use super::{
     atomic::Atomic, attributes, clauses::Clauses, directive::Kind, header::Nest, macro_call::MacroCall,
-    place::Place, variable::Variable,
+    place::Place, subexpressions, variable::Variable,
 };
 use proc_macro2::Span;
 use std::collections::BTreeMap;
@@ -52,6 +52,11 @@ pub fn id_of(attributes: &[Attribute]) -> Option<Id> {
 /// The id of an expression of a kind that the parser always tags.
 pub fn id(expr: &Expr) -> Id {
     id_of(attributes(expr)).expect("the parser has tagged it")
+}
+
+/// The ids of `expr`, and of the expressions and variables in it.
+pub fn ids_in(expr: &Expr) -> impl Iterator<Item = Id> {
+    subexpressions(expr).into_iter().filter_map(|part| id_of(attributes(part)))
 }
 
 #[derive(Default)]

@@ -226,6 +226,101 @@ fn a_helper_that_prints_does_so_once_for_each_call() {
     assert_eq!(lines, ["at 0 0", "at 0 1", "at 0 2", "at 1 0", "at 1 1", "at 1 2", "sum 6"]);
 }
 
+fn noisy(name: &str, value: usize) -> usize {
+    println!("called {name}");
+    value
+}
+
+#[test]
+#[offload]
+fn a_helper_with_fixed_arguments_prints_once_for_each_call() {
+    let output = output_of(&[], || {
+        let (mut c, none) = ([0; 12], std::hint::black_box(0));
+        println!();
+        #[target_teams_distribute_parallel_for]
+        for i in 0..3 {
+            c[i + noisy("always", 1)] += 1;
+        }
+        #[target_teams_distribute_parallel_for]
+        for i in 0..none {
+            c[i + noisy("never", 1)] += 1;
+        }
+        #[target_teams_distribute_parallel_for]
+        for i in 0..3 {
+            if i == 1 {
+                c[i + noisy("conditional", 1)] += 1;
+            } else if i == 7 {
+                c[i + noisy("never", 1)] += 1;
+            }
+        }
+        #[target_teams_distribute_parallel_for]
+        for i in 0..3 {
+            let pitch = noisy("let", 4);
+            for j in 1..noisy("bound", 3) {
+                c[i * pitch + j + (noisy("inner", 1), 0).0] += 1;
+            }
+            for _ in 0..none {
+                c[i * noisy("never", 4)] += 1;
+            }
+        }
+        #[target_teams_distribute_parallel_for]
+        for i in 0..3 {
+            let twice = noisy("divided", 2);
+            c[i + twice / 2] += 1;
+        }
+        #[target_teams_distribute(thread_limit(4))]
+        for i in 0..2 {
+            #[parallel_for]
+            for j in 0..noisy("header", 2) {
+                c[i * noisy("nested", 4) + j] += 1;
+            }
+        }
+        #[target_teams_distribute(thread_limit(4))]
+        for i in 0..2 {
+            #[parallel_for]
+            for j in 0..2 {
+                c[noisy("row", i * 4) + j] += 1;
+            }
+        }
+        assert_eq!(c, [2, 4, 4, 3, 2, 2, 1, 1, 0, 0, 1, 1]);
+    });
+    let calls = |name| output.lines().filter(|line| line.strip_prefix("called ") == Some(name)).count();
+    let names =
+        ["always", "never", "conditional", "let", "bound", "inner", "divided", "header", "nested", "row"];
+    assert_eq!(names.map(calls), [3, 0, 1, 3, 3, 6, 3, 2, 4, 4]);
+}
+
+#[test]
+#[offload]
+fn a_helper_with_fixed_arguments_counts_as_in_the_serial_program() {
+    let (calls, c) = #[target(thread_limit(4))]
+    {
+        let (calls, mut c) = (AtomicUsize::new(0), [0; 8]);
+        let two = |weight: usize| {
+            calls.fetch_add(weight, Relaxed);
+            2
+        };
+        #[parallel_for]
+        for i in 0..4 {
+            c[i * two(1)] = num_threads();
+        }
+        #[parallel_for]
+        for i in 0..4 {
+            for j in 1..2 {
+                c[i * two(10) + j] = num_threads();
+            }
+        }
+        #[parallel_for]
+        for i in 0..4 {
+            if i == 3 {
+                c[i * two(100)] += 1;
+            }
+        }
+        (calls.into_inner(), c)
+    };
+    assert_eq!((calls, c), (144, [4, 4, 4, 4, 4, 4, 5, 4]));
+}
+
 struct Grid {
     shape: Shape,
     starts: Vec<usize>,
