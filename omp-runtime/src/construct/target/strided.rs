@@ -83,6 +83,10 @@ fn moved<S: RawData, D: Dimension>(
     view: &ArrayBase<S, D>,
     from_lowest: impl FnOnce(StrideShape<D>) -> ArrayBase<S, D>,
 ) -> ArrayBase<S, D> {
+    // An empty array's strides are zeros, which the constructors would take for an overlap.
+    if view.is_empty() {
+        return from_lowest(view.raw_dim().into());
+    }
     let mut steps = view.raw_dim();
     steps.slice_mut().iter_mut().zip(view.strides()).for_each(|(step, stride)| *step = stride.unsigned_abs());
     let mut moved = from_lowest(view.raw_dim().strides(steps));
