@@ -40,7 +40,7 @@ pub mod traits {
     pub use omp_device::ownership::{Writable as _, capture::Unique as _, marks::LocalArray as _};
     #[cfg(feature = "ndarray")]
     pub use omp_runtime::construct::target::arrays::{
-        IntoArraySource as _, LendArray as _, LendArrayMut as _,
+        IntoArraySource as _, LendArray as _, LendArrayMut as _, LendDynamic as _,
     };
     pub use omp_runtime::{
         construct::{

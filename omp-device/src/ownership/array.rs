@@ -4,7 +4,7 @@ use super::{
     measures::{self, Measure},
     raw::{AccessSite, Elements, Extent, Found, Lent, RawIndex, Writable},
 };
-use ndarray::{ArrayRef, Dim, Dimension, IntoDimension, RawArrayView};
+use ndarray::{ArrayRef, Dim, Dimension, IntoDimension, IxDyn, RawArrayView};
 use std::{marker::PhantomData, ops::Range, ptr};
 
 /// An array's elements, without its borrow. `A` has a `usize` for each axis.
@@ -46,16 +46,11 @@ impl<const N: usize> Axes for [usize; N] {
 impl<T, A: Axes> RawArray<T, A> {
     #[inline]
     #[track_caller]
-    fn of<D: Dimension>(view: &RawArrayView<T, D>) -> Self {
-        let strides = A::of(view.strides().iter().map(|&stride| stride as usize));
+    fn of(first: *const T, shape: &[usize], strides: &[isize]) -> Self {
+        let strides = A::of(strides.iter().map(|&stride| stride as usize));
         // The room to spare keeps a loop that overshoots an axis, under a condition, from seeming to reach the next row.
-        let pitches = A::of(view.shape().iter().map(|len| len.wrapping_add(32).wrapping_mul(2)));
-        RawArray {
-            first: view.as_ptr().cast_mut(),
-            shape: A::of(view.shape().iter().copied()),
-            strides,
-            pitches,
-        }
+        let pitches = A::of(shape.iter().map(|len| len.wrapping_add(32).wrapping_mul(2)));
+        RawArray { first: first.cast_mut(), shape: A::of(shape.iter().copied()), strides, pitches }
     }
 }
 
@@ -64,7 +59,7 @@ impl<T, A: Axes> Lent<'_, RawArray<T, A>> {
     /// On the device that runs the loop, the view's elements are valid, distinct, writable and the loop's alone.
     #[track_caller]
     pub unsafe fn of_array<D: Dimension>(view: &RawArrayView<T, D>) -> Self {
-        Lent(RawArray::of(view), PhantomData)
+        Lent(RawArray::of(view.as_ptr(), view.shape(), view.strides()), PhantomData)
     }
 }
 
@@ -196,7 +191,21 @@ where
     type Raw = RawArray<T, [usize; N]>;
     #[inline]
     unsafe fn raw(&mut self) -> Self::Raw {
-        RawArray::of(&self.raw_view_mut().raw_view())
+        RawArray::of(self.as_mut_ptr(), self.shape(), self.strides())
+    }
+}
+
+/// As [`Writable`], for an array whose type does not tell its number of axes.
+pub trait LendDynamic<T> {
+    /// rustc infers `N` from the loop's indices. It panics unless the array has so many axes.
+    fn __omp_lend<const N: usize>(&mut self) -> Lent<'_, RawArray<T, [usize; N]>>;
+}
+
+impl<T> LendDynamic<T> for ArrayRef<T, IxDyn> {
+    #[inline]
+    #[track_caller]
+    fn __omp_lend<const N: usize>(&mut self) -> Lent<'_, RawArray<T, [usize; N]>> {
+        Lent(RawArray::of(self.as_mut_ptr(), self.shape(), self.strides()), PhantomData)
     }
 }
 

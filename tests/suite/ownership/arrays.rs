@@ -2,8 +2,8 @@
 
 use crate::support::{assert_mentions, copied, line_of, panic_of, permutation};
 use ndarray::{
-    Array, Array1, Array2, Array3, ArrayRef2, ArrayView2, ArrayViewMut2, ArrayViewMut3, ArrayViewMutD, Axis,
-    IxDyn, ShapeBuilder, s,
+    Array, Array1, Array2, Array3, ArrayRef2, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMut3,
+    ArrayViewMutD, Axis, IxDyn, ShapeBuilder, s,
 };
 use omp::prelude::*;
 
@@ -153,12 +153,12 @@ fn disjoint_fields_and_atomics_work_on_arrays() {
 
 /// Runs the same loops with and without their directives.
 macro_rules! cuts {
-    ($name:ident $(#[$directive:meta])?) => {
+    ($name:ident: $view:ident $(#[$directive:meta])?) => {
         #[offload]
-        fn $name(mut a: ArrayViewMut3<usize>, weights: ArrayView2<usize>) {
+        fn $name(mut a: $view<usize>, weights: ArrayView2<usize>) {
             $(#[$directive])?
             for (i, mut plane) in a.outer_iter_mut().enumerate() {
-                plane[[1, 0]] += i + plane.row(0).iter().sum::<usize>();
+                plane[[1, 0]] += i + plane[[0, 1]] + plane.len();
             }
             $(#[$directive])?
             for (mut plane, weights) in a.axis_iter_mut(Axis(2)).rev().zip(weights.outer_iter()) {
@@ -179,9 +179,11 @@ macro_rules! cuts {
         }
     };
 }
-cuts!(cut_serially);
-cuts!(cut_in_kernels #[target_teams_distribute_parallel_for]);
-cuts!(cut_in_place #[parallel_for]);
+cuts!(cut_serially: ArrayViewMut3);
+cuts!(cut_in_kernels: ArrayViewMut3 #[target_teams_distribute_parallel_for]);
+cuts!(cut_in_place: ArrayViewMut3 #[parallel_for]);
+cuts!(cut_dynamic_in_kernels: ArrayViewMutD #[target_teams_distribute_parallel_for]);
+cuts!(cut_dynamic_in_place: ArrayViewMutD #[parallel_for]);
 
 #[test]
 fn a_header_cuts_an_array_as_ndarray_does() {
@@ -196,8 +198,94 @@ fn a_header_cuts_an_array_as_ndarray_does() {
             cut(a.slice_mut(part), weights);
             a
         });
-        assert_eq!(rest, [expected.clone(), expected]);
+        let dynamic = [cut_dynamic_in_kernels, cut_dynamic_in_place].map(|cut| {
+            let mut a = numbered((3, 4, 5));
+            cut(a.slice_mut(part).into_dyn(), weights);
+            a
+        });
+        assert!(rest.iter().chain(&dynamic).all(|a| *a == expected), "{rest:?} {dynamic:?} {expected:?}");
     }
+}
+
+#[target]
+fn count_subviews(mut a: ArrayViewMutD<usize>, counts: &mut [usize]) {
+    #[teams_distribute_parallel_for]
+    for (subview, count) in a.outer_iter_mut().zip(counts) {
+        *count = subview.ndim() * 100 + subview.len();
+    }
+}
+
+#[target]
+fn number_rows(mut a: ArrayViewMutD<usize>) {
+    #[teams_distribute_parallel_for]
+    for (n, mut row) in a.rows_mut().into_iter().enumerate() {
+        let len = row.len();
+        row.iter_mut().enumerate().for_each(|(k, element)| *element = n * len + k);
+    }
+}
+
+#[test]
+fn a_header_takes_as_many_dynamic_axes_as_need_no_allocation() {
+    for ndim in 1..=7 {
+        let (mut a, mut counts) = (Array::zeros(vec![2; ndim]), [0; 2]);
+        if ndim <= 5 {
+            count_subviews(a.view_mut(), &mut counts);
+            assert_eq!(counts, [(ndim - 1) * 100 + a.len() / 2; 2]);
+        } else {
+            assert_mentions(panic_of(|| count_subviews(a.view_mut(), &mut counts)), &["allocates"]);
+        }
+        if ndim <= 6 {
+            number_rows(a.view_mut());
+            assert_eq!(a, numbered(vec![2; ndim]));
+        } else {
+            assert_mentions(panic_of(|| number_rows(a.view_mut())), &["more than 6 axes"]);
+        }
+    }
+    number_rows(Array::zeros(vec![2, 0, 3]).view_mut());
+}
+
+#[target]
+fn add_to_planes(mut a: ArrayViewMutD<usize>, b: ArrayViewD<usize>) {
+    #[teams_distribute(thread_limit(4))]
+    for mut plane in a.outer_iter_mut() {
+        #[parallel_for(collapse(2))]
+        for j in 0..plane.shape()[0] {
+            for k in 0..plane.shape()[1] {
+                plane[[j, k]] += b[[j, k]];
+            }
+        }
+    }
+    #[teams_distribute(thread_limit(4))]
+    for i in 0..2 {
+        #[parallel_for]
+        for j in 0..3 {
+            a[[i, j, 0]] += 100;
+        }
+    }
+}
+
+#[test]
+#[offload]
+fn a_parallel_for_writes_an_array_of_dynamic_axes() {
+    let (mut a, b) = (numbered(vec![2, 3, 5]), numbered(vec![3, 5]));
+    let mut expected = &a + &b;
+    expected.slice_mut(s![.., .., 0]).map_inplace(|element| *element += 100);
+    add_to_planes(a.view_mut(), b.view());
+    assert_eq!(a, expected);
+    let mut line = numbered(vec![3]);
+    #[parallel_for]
+    for i in 0..3 {
+        line[i] += line.len();
+    }
+    assert_eq!(line.as_slice().unwrap(), [3, 4, 5]);
+    assert_mentions(
+        panic_of(|| add_to_planes(numbered(vec![2, 3, 5, 1]).view_mut(), b.view())),
+        &["one index for each"],
+    );
+    assert_mentions(
+        panic_of(|| add_to_planes(a.view_mut(), numbered(vec![1; 5]).view())),
+        &["more than 4 dynamic axes"],
+    );
 }
 
 #[test]

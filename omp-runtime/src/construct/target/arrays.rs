@@ -16,9 +16,9 @@ use crate::{
     },
     mapped::{Strided, StridedMut},
 };
-use ndarray::{ArrayBase, ArrayRef, ArrayView, Axis, Dim, Dimension, IxDyn, RawData};
+use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewD, Axis, Dim, Dimension, IxDyn, RawData};
 use omp_device::{
-    iter::array::{ArrayReference, Cut, Elementwise, Fixed, Lanes, Parts, Subviews},
+    iter::array::{ArrayReference, Cut, Elementwise, Fixed, INLINE_AXES, Iterable, Lanes, Parts, Subviews},
     markers,
     ownership::{
         Lent,
@@ -26,7 +26,9 @@ use omp_device::{
         capture::{Behind, Form, Indirect},
     },
 };
-use std::marker::PhantomData;
+use std::{marker::PhantomData, mem::ManuallyDrop};
+
+pub use omp_device::ownership::array::LendDynamic;
 
 /// A reference to an array, which stands for its parts under the cut `C`. It fetches nothing.
 pub struct Borrow<R, C = Elementwise> {
@@ -45,11 +47,14 @@ pub enum Array {}
 
 table! {
     [S: Strided + ?Sized] &&&&&Probe<Container, S> => Known;
+    [S: Strided] &&&&&&Probe<Container, ManuallyDrop<S>> => Known;
     [R, C] &&&&&&Probe<Container, Borrow<R, C>> => Known;
     [S: Strided + ?Sized] &Probe<Receiver, S> => Array;
     [S: Strided<Dim: Fixed>] &Probe<OnlyIndexed, S> => Array;
     [A, D] &&&&&&&Probe<Read, &ArrayRef<A, D>> => Array;
     [A, D] &&&&&&&Probe<Read, &mut ArrayRef<A, D>> => Array;
+    [A] &&&&&&&Probe<Read, ArrayViewD<'_, A>> => Array;
+    [A] &&&&&&&Probe<Read, &ArrayViewD<'_, A>> => Array;
 }
 
 impl As<Array> {
@@ -66,13 +71,18 @@ impl As<Array> {
     }
 
     /// Captures an array as a view in the kernel's argument, from where its shape and strides are quickest to read.
-    pub fn read<'a, S: Strided<Dim: Fixed>>(
+    #[track_caller]
+    pub fn read<'a, S: Strided>(
         self,
         launch: &mut Launch<'a>,
         item: &'static Item,
         array: &'a S,
     ) -> CapturedView<'a, S::Elem, S::Dim> {
-        // SAFETY: a view holds no reference, and only the kernel uses this one, where its elements are.
+        assert!(
+            S::Dim::NDIM.is_some() || array.__omp_strided().0.ndim() <= INLINE_AXES,
+            "a view of more than 4 dynamic axes keeps its shape on the host: fix their number with `into_dimensionality`"
+        );
+        // SAFETY: a view of so few axes holds no reference, and only the kernel uses this one, where its elements are.
         CapturedView(unsafe { launch.strided(item, array).deref_into_view() })
     }
 }
@@ -98,7 +108,7 @@ impl<T, A> Capture for Lent<'_, RawArray<T, A>> {
     type Sent = (threads::Read<T>, T);
 }
 
-impl<R: ArrayReference, D, C> Capture for Parts<R, D, C> {
+impl<R: ArrayReference, D: Iterable, C> Capture for Parts<R, D, C> {
     type Sent = R;
 }
 
@@ -170,7 +180,8 @@ macro_rules! sources {
             }
             #[inline]
             pub fn $rows(self) -> Borrow<&'a $($mutable)? S, Lanes> {
-                self.$lanes(Axis(S::Dim::NDIM.unwrap_or(1).saturating_sub(1)))
+                let ndim = S::Dim::NDIM.unwrap_or_else(|| self.array.__omp_strided().0.ndim());
+                self.$lanes(Axis(ndim.saturating_sub(1)))
             }
             #[inline]
             pub fn $columns(self) -> Borrow<&'a $($mutable)? S, Lanes> {
@@ -182,7 +193,7 @@ macro_rules! sources {
             }
         }
 
-        impl<'a, S, T: 'a, D: Fixed, C: Cut<&'a $($mutable)? T, D>> Source<'a> for Borrow<&'a $($mutable)? S, C>
+        impl<'a, S, T: 'a, D: Iterable, C: Cut<&'a $($mutable)? T, D>> Source<'a> for Borrow<&'a $($mutable)? S, C>
         where
             S: $bound<Elem = T, Dim = D> + ?Sized,
         {
