@@ -15,16 +15,20 @@ pub const SHORT: u32 = 4;
 /// The most iterations in a long batch, and the most instructions.
 const MAX_LONG: u64 = 16;
 const MAX_LONG_INSTRUCTIONS: u64 = 640;
+/// With so many bytes in flight for each thread of a full GPU, the memory is as busy as it can be.
+const SATURATING_BYTES: u64 = 64;
 
 impl Candidate<'_> {
     /// Longest first. A thread has many iterations in a generic kernel, whose teams are small, and in a reduction,
-    /// which shows as a loop that stores nothing.
+    /// which shows as a loop that stores nothing. A reduction fills the GPU, so it needs few bytes in flight a thread.
     fn batch_sizes(&self, mode: Mode) -> Vec<u32> {
         let fitting = MAX_LONG_INSTRUCTIONS / self.instructions.len() as u64;
         let long =
             1 << (loads_first::MAX_BYTES / self.loaded_bytes()).min(fitting).clamp(1, MAX_LONG).ilog2();
-        let has_many = mode == Mode::Generic || !self.instructions.iter().any(|it| it.is(Opcode::Store));
-        if has_many && long > SHORT { vec![long, SHORT] } else { vec![SHORT] }
+        let is_narrow_reduction = u64::from(SHORT) * self.loaded_bytes() < SATURATING_BYTES
+            && !self.instructions.iter().any(|it| it.is(Opcode::Store));
+        let gains = mode == Mode::Generic || is_narrow_reduction;
+        if gains && long > SHORT { vec![long, SHORT] } else { vec![SHORT] }
     }
 
     /// Whether it updates memory in place, and reads nothing that is known not to change. No load could then start early.
