@@ -188,6 +188,13 @@ export! {
         std::thread::sleep(std::time::Duration::from_millis(NEXT_WAIT_MS.swap(0, Relaxed).into()));
         STICKY.load(Relaxed)
     });
+    cuStreamWriteValue32_v2(_stream: usize, to: *mut u32, value: u32) => in_context(|| {
+        // After a fault, or while a kernel runs, the write is accepted and does not happen.
+        if STICKY.load(Relaxed) == 0 && NEXT_WAIT_MS.load(Relaxed) == 0 {
+            *to = value;
+        }
+        0
+    });
     fake_delay_next_wait(milliseconds: u32) => NEXT_WAIT_MS.swap(milliseconds, Relaxed);
     cuStreamWaitEvent() => in_context(|| 0);
     cuEventCreate(out: *mut usize) => in_context(|| give(out, 1));

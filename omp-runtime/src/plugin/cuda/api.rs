@@ -82,6 +82,7 @@ functions! {
     cuStreamQuery(Handle);
     cuStreamSynchronize(Handle);
     cuStreamWaitEvent(Handle, Handle, u32);
+    cuStreamWriteValue32_v2(Handle, Address, u32, u32);
     cuEventCreate(*mut Handle, u32);
     cuEventDestroy_v2(Handle);
     cuEventRecord(Handle, Handle);

@@ -3,6 +3,7 @@
 mod api;
 mod context;
 pub(crate) mod foreign;
+mod stream;
 mod tensor_map;
 
 pub use tensor_map::tensor_map;
@@ -11,7 +12,7 @@ use super::{
     Address, Fault, Properties, Unavailable,
     gpu::{
         Gpu,
-        driver::{Driver, KernelCall, Memory, Result, Stream},
+        driver::{Driver, Memory, Result},
         small_copies::{Batch, UNIT},
     },
     lock,
@@ -19,11 +20,8 @@ use super::{
 use api::{Handle, api, call, get};
 use context::Context;
 use omp_abi::image;
-use std::{
-    ffi::{CStr, c_void},
-    ptr::null_mut,
-    sync::Mutex,
-};
+use std::{ffi::CStr, sync::Mutex};
+use stream::{Author, CudaStream};
 
 /// An NVIDIA GPU, opened in its primary context.
 pub type Cuda = Gpu<CudaDriver>;
@@ -55,7 +53,8 @@ impl CudaDriver {
         // SAFETY: the caller ensures that `earlier` is a live stream of this context, or null. The lock keeps
         // the event ours between the two calls.
         unsafe {
-            call!(cuEventRecord(*event, earlier)).and_then(|()| call!(cuStreamWaitEvent(stream.0, *event, 0)))
+            call!(cuEventRecord(*event, earlier))
+                .and_then(|()| call!(cuStreamWaitEvent(stream.handle, *event, 0)))
         }
     }
 }
@@ -168,7 +167,7 @@ impl Driver for CudaDriver {
 
     fn follow(&self, stream: &CudaStream, earlier: &CudaStream) -> Result {
         // SAFETY: `earlier` is borrowed, and a GPU's queues follow only one another.
-        unsafe { self.follow_handle(stream, earlier.0) }
+        unsafe { self.follow_handle(stream, earlier.handle) }
     }
 
     unsafe fn copy_batch(&self, stream: &CudaStream, batch: &Batch) -> Result {
@@ -178,7 +177,15 @@ impl Driver for CudaDriver {
         let table = batch.table.as_ptr().cast_mut().cast();
         // SAFETY: the table is the kernel's argument, which the driver only reads. The caller keeps the
         // ranges in it valid until the copies have run.
-        unsafe { stream.launch_with(self.copy_kernel, [teams, [THREADS as u32, 1, 1]], 0, &mut [table]) }
+        unsafe {
+            stream.launch_with(
+                Author::Ours,
+                self.copy_kernel,
+                [teams, [THREADS as u32, 1, 1]],
+                0,
+                &mut [table],
+            )
+        }
     }
 
     fn acquire_foreign(&self, address: Address) -> Result<bool> {
@@ -227,74 +234,5 @@ impl CudaFunction {
         const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
         // SAFETY: the function's module is never unloaded.
         unsafe { call!(cuFuncSetAttribute(self.0, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)) }
-    }
-}
-
-/// A `CUstream`.
-pub struct CudaStream(Handle);
-
-impl CudaStream {
-    /// # Safety
-    /// `arguments` point to the function's arguments, and the kernel is sound to run with them.
-    unsafe fn launch_with(
-        &self,
-        function: CudaFunction,
-        [[x, y, z], [width, height, depth]]: [[u32; 3]; 2],
-        shared: u32,
-        arguments: &mut [*mut c_void],
-    ) -> Result {
-        let (list, extra) = (arguments.as_mut_ptr(), null_mut());
-        // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
-        // them. `self` owns the stream.
-        unsafe {
-            call!(cuLaunchKernel(function.0, x, y, z, width, height, depth, shared, self.0, list, extra))
-        }
-    }
-}
-
-impl Stream for CudaStream {
-    type Function = CudaFunction;
-
-    fn new() -> Result<Self> {
-        const NON_BLOCKING: u32 = 1;
-        // SAFETY: it writes one handle.
-        unsafe { get!(cuStreamCreate(NON_BLOCKING)) }.map(CudaStream)
-    }
-
-    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result {
-        // SAFETY: the caller keeps both ranges valid. With unified addressing the driver knows where each is.
-        unsafe { call!(cuMemcpyAsync(to, from, bytes, self.0)) }
-    }
-
-    unsafe fn zero(&self, to: Address, bytes: usize) -> Result {
-        // SAFETY: the caller keeps the range valid.
-        unsafe { call!(cuMemsetD8Async(to, 0, bytes, self.0)) }
-    }
-
-    unsafe fn launch(&self, call: KernelCall<CudaFunction>, argument: *mut [u8]) -> Result {
-        let shape = [[call.blocks, 1, 1], [call.threads[0], call.threads[1], 1]];
-        // SAFETY: the caller gives the function's one argument, and ensures that the kernel is sound to run
-        // with it.
-        unsafe { self.launch_with(call.function, shape, call.dynamic_team_bytes, &mut [argument.cast()]) }
-    }
-
-    fn synchronize(&self) -> Result {
-        // SAFETY: `self` owns the stream.
-        match unsafe { (api().cuStreamSynchronize)(self.0) } {
-            0 => Ok(()),
-            code => Err(Fault::Lost(api().describe(code))),
-        }
-    }
-
-    fn is_idle(&self) -> bool {
-        // SAFETY: `self` owns the stream.
-        unsafe { (api().cuStreamQuery)(self.0) != api::NOT_READY }
-    }
-}
-
-impl Drop for CudaStream {
-    fn drop(&mut self) {
-        // SAFETY: `self` owns the stream. The driver lets its work finish.
-        _ = unsafe { call!(cuStreamDestroy_v2(self.0)) };
     }
 }
