@@ -16,6 +16,10 @@ use omp_abi::{Arch, image::Variant};
 
 /// The most team memory for which it is worth it. A block then needs less than CUDA lets it declare.
 const MAX_TEAM_BYTES: u64 = 1024;
+/// A kernel as short as this mostly waits for memory. It gains more from a full multiprocessor than it loses by the few
+/// registers that ptxas must spill for that.
+const MAX_LIGHT_INSTRUCTIONS: usize = 512;
+const THREADS_PER_PROCESSOR: u32 = 2048;
 
 pub fn fits(module: &Module<'_>) -> bool {
     let blocks = Vec::from_iter(module.variables().into_iter().filter(|&it| team_memory::holds(module, it)));
@@ -83,6 +87,10 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
         &nvptx_machine(Arch::DEFAULT),
         "always-inline,function(lower-expect,early-cse,loop-mssa(licm),dce),globaldce",
     );
+    if module.instructions().len() <= MAX_LIGHT_INSTRUCTIONS {
+        let blocks = THREADS_PER_PROCESSOR / Variant::PACKED_THREADS;
+        kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", &blocks.to_string()));
+    }
     Footprint { total, dynamic: 0 }
 }
 
@@ -140,6 +148,6 @@ mod tests {
         module.run_neutral("always-inline,globaldce");
         assert!(super::fits(&module));
         assert_eq!(super::run(&module, module.function("kernel").unwrap()).total, 32 * 32);
-        assert_holds!(testing::ptx(&module), "%tid.y", "bar.warp.sync", "vote.sync.ballot", "st.volatile.shared", not "barrier.");
+        assert_holds!(testing::ptx(&module), "%tid.y", "bar.warp.sync", "vote.sync.ballot", "st.volatile.shared", ".minnctapersm 16", not "barrier.");
     }
 }
