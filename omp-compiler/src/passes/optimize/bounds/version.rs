@@ -25,7 +25,13 @@ pub(super) enum Unrolling {
 impl Candidate<'_> {
     pub(super) fn version(&self, unrolling: Unrolling) -> Option<()> {
         let flow = self.flow;
-        (unrolling != Unrolling::Always || !self.checks.is_empty()).then_some(())?;
+        // With no checks to lose, a copy is only for vector loads. `#[unroll]` has the last word on those.
+        let may_vectorise = match unrolling {
+            Unrolling::Always => false,
+            Unrolling::IfItSavesLoads => !self.latch.terminator().is_marked("llvm.loop"),
+            Unrolling::Fused => true,
+        };
+        (may_vectorise || !self.checks.is_empty()).then_some(())?;
         let builder = Builder::before(self.module, self.preheader.terminator());
         let mut proof = Proof::new(self.module, &builder, self.body);
         let mut ends = self.ends.iter().filter(|end| flow.dominates(end.from, self.latch));
