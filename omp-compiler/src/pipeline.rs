@@ -2,7 +2,7 @@
 
 use crate::{
     diagnostic::Diagnostic,
-    llvm::{Machine, Module},
+    llvm::{Machine, Module, Value},
     passes::{
         finish, generic, import,
         lower::{self, describe::Description, float_flags::Precision},
@@ -278,6 +278,7 @@ impl Compiler<'_> {
         let description = &lowered.description;
         let module = &finished.module.clone();
         let mut team = target.translate(module, description, variant);
+        module.calls_to(optimize::bounds::PREFETCH).into_iter().for_each(Value::erase);
         module.verify().unwrap_or_else(|error| panic!("a pass left broken IR: {error}"));
         let ir = if self.settings.dump.is_some() { module.to_string() } else { String::new() };
         let code = target.emit(module, description, &mut team)?;

@@ -9,6 +9,7 @@ use crate::{
     passes::{
         import::{cpu_features, host_asm, x86},
         lower::{describe::Description, primitives, ptx, team_memory},
+        optimize::bounds::PREFETCH,
     },
     symbol::{self, Origin},
 };
@@ -182,7 +183,7 @@ fn fault(module: &Module<'_>, global: Value, intrinsic_owners: &HashMap<String, 
             is_cyclic(global).then(|| Fault::Cyclic(path()))
         };
     }
-    if !global.is_declaration() || [primitives::FAIL, primitives::HEADER].contains(&name.as_str()) {
+    if !global.is_declaration() || [primitives::FAIL, primitives::HEADER, PREFETCH].contains(&name.as_str()) {
         None
     } else if name.starts_with(x86::PREFIX) || name.starts_with("llvm.aarch64.") {
         Some(Fault::Intrinsic(intrinsic_owners.get(&name).cloned()))

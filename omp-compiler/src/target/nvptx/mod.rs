@@ -9,9 +9,12 @@ use super::{Target, nvptx_machine};
 use crate::{
     diagnostic::{Context, Diagnostic},
     llvm::{Builder, FastMath, IfNan, Kind, Memory, Module, Opcode, Output, TypeKind, Value},
-    passes::lower::{
-        describe::Description,
-        team_memory::{self, Footprint},
+    passes::{
+        lower::{
+            describe::Description,
+            team_memory::{self, Footprint},
+        },
+        optimize::bounds::PREFETCH,
     },
 };
 use omp_abi::{Arch, image::Variant};
@@ -39,12 +42,22 @@ impl Target for Nvptx {
         refinement::run(module, description.kernel(module));
         panic_paths::run(module, description.kernel(module));
         keep_selects(module);
+        lower_prefetches(module);
         team
     }
 
     fn emit(&self, module: &Module<'_>, _: &Description, _: &mut Footprint) -> Result<Vec<u8>, Diagnostic> {
         let ptx = nvptx_machine(self.0).emit(module, Output::Assembly).context("cannot generate PTX")?;
         Ok((ptxas::avoid_faults(&String::from_utf8_lossy(&ptx)) + "\0").into_bytes())
+    }
+}
+
+fn lower_prefetches(module: &Module<'_>) {
+    let template = "{ .reg .b64 at; cvt.s64.s32 at, $1; add.s64 at, at, $0; @$2 prefetch.L1 [at]; }";
+    for call in module.calls_to(PREFETCH) {
+        Builder::before(module, call)
+            .asm(template, "l,r,b", call.ty(), &call.arguments())
+            .limit_memory(Memory::Inaccessible);
     }
 }
 

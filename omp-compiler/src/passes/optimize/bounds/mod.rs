@@ -9,11 +9,13 @@ mod chain;
 mod lookahead;
 mod loop_copy;
 mod pointers;
+mod prefetch;
 #[cfg(test)]
 mod tests;
 mod vector;
 mod version;
 
+pub use prefetch::PREFETCH;
 pub use vector::RUN_BYTES;
 
 use crate::{

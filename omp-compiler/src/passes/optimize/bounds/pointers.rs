@@ -2,7 +2,7 @@
 //!
 //! Its sums leave few registers for addresses. LLVM's strength reduction finds this form in some releases, and not in others.
 
-use super::{Candidate, chain::Chain};
+use super::{Candidate, chain::Chain, prefetch};
 use crate::{
     analysis::induction::{Proof, Walk},
     llvm::{Builder, Opcode, Predicate, Value},
@@ -10,8 +10,16 @@ use crate::{
 
 impl Candidate<'_> {
     /// Returns `condition`, and that the loads from each array move alike. The chain may run only if that holds.
-    pub(super) fn share_pointers(&self, before: &Builder<'_>, chain: &Chain, mut condition: Value) -> Value {
+    /// `left` counts the chain's runs down, the current one included.
+    pub(super) fn share_pointers(
+        &self,
+        before: &Builder<'_>,
+        chain: &Chain,
+        left: Value,
+        mut condition: Value,
+    ) -> Value {
         let mut proof = Proof::new(self.module, before, self.body);
+        let runs = prefetch::Runs { length: chain.copies.len() as u64, left };
         let mut arrays: Vec<Vec<(Value, Walk)>> = Vec::new();
         for &load in self.instructions.iter().filter(|it| it.is(Opcode::Load)) {
             let always_moves =
@@ -38,6 +46,8 @@ impl Candidate<'_> {
             pointer.add_incoming(before.index(array, first), self.preheader);
 
             let builder = Builder::before(self.module, chain.first.instructions()[0]);
+            let walks = Vec::from_iter(loads.iter().map(|&(_, walk)| walk));
+            prefetch::insert(self.module, [before, &builder], pointer, &walks, runs);
             let along = |from, steps: &[Value]| {
                 let mut addresses = vec![from];
                 steps

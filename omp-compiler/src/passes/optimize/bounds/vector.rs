@@ -116,8 +116,11 @@ impl Candidate<'_> {
         let runs = before.binary(Opcode::UDiv, before.freeze(leaves_at), word.constant(run_length.into()));
 
         let chain = Chain::new(self, run_length, end, None);
+        let builder = Builder::at_end(self.module, chain.choice);
+        let left = builder.phi(word);
         let is_fused = self.body.header.terminator().is_marked(super::FUSED);
-        let may_run = if is_fused { self.share_pointers(before, &chain, is_aligned) } else { is_aligned };
+        let may_run =
+            if is_fused { self.share_pointers(before, &chain, left, is_aligned) } else { is_aligned };
         let runs = before.select(may_run, runs, word.zero());
         let rest = chain.rest(self);
         for (copy, index) in chain.copies.iter().zip(0_u64..) {
@@ -126,8 +129,6 @@ impl Candidate<'_> {
             }
         }
         self.never_leave(chain.last, end.stays_if);
-        let builder = Builder::at_end(self.module, chain.choice);
-        let left = builder.phi(word);
         left.add_incoming(runs, self.preheader);
         left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(1)), chain.last);
         chain.start_if(

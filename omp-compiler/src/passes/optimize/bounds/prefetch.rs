@@ -1,0 +1,92 @@
+//! A fused loop asks the cache for what a later run of its chain will load.
+//!
+//! Its sums leave room for too few warps to cover a miss. A team's warps load much the same, so they share the work. For
+//! each array a thread asks for one address: its warp decides which of the loads, and its lane in which iteration.
+
+use crate::{
+    analysis::induction::Walk,
+    llvm::{Builder, Memory, Module, Opcode, Predicate, Space, Value},
+};
+
+/// Takes an address, a 32-bit offset from it, and whether to ask at all. A target may drop it.
+pub const PREFETCH: &str = "__omp_prefetch";
+
+/// How many runs ahead it asks.
+const DISTANCE: u64 = 2;
+/// With a stride shorter than a cache line, most loads hit anyway.
+const LINE_BYTES: u64 = 128;
+
+/// A chain's runs of `length` iterations. So many are `left`, the current one included.
+#[derive(Clone, Copy)]
+pub(super) struct Runs {
+    pub length: u64,
+    pub left: Value,
+}
+
+/// `walks` are those of an array's loads, which move alike, and `pointer` is the first one's address as a run starts.
+/// The builders stand before the loop, and at the start of a run.
+pub(super) fn insert(
+    module: &Module<'_>,
+    [before, inside]: [&Builder<'_>; 2],
+    pointer: Value,
+    walks: &[Walk],
+    runs: Runs,
+) {
+    let Walk { first, stride, .. } = walks[0];
+    let is_dense = stride.as_i64().is_some_and(|bytes| bytes.unsigned_abs() < LINE_BYTES);
+    if is_dense || pointer.ty() != module.context.pointer(Space::Generic) {
+        return;
+    }
+    let (word, int) = (stride.ty(), module.context.int(32));
+    let by = |opcode, value, constant| before.binary(opcode, value, word.constant(constant));
+    let thread = before.cast(Opcode::ZExt, before.call("llvm.nvvm.read.ptx.sreg.tid.x", int, &[]), word);
+    let load = by(Opcode::URem, by(Opcode::UDiv, thread, 32), walks.len() as u64);
+    let chosen = (0..).zip(walks).fold(first, |other, (number, walk)| {
+        before.select(before.compare(Predicate::Eq, load, word.constant(number)), walk.first, other)
+    });
+    let iteration = by(Opcode::Add, by(Opcode::URem, thread, runs.length), DISTANCE * runs.length);
+    let gap = before.binary(Opcode::Sub, chosen, first);
+    let ahead = before.binary(Opcode::Add, gap, before.binary(Opcode::Mul, iteration, stride));
+
+    // The loop has hardly a register to spare, so an offset that needs two is given up.
+    let offset = before.cast(Opcode::Trunc, ahead, int);
+    let fits = before.compare(Predicate::Eq, before.cast(Opcode::SExt, offset, word), ahead);
+    let offset = before.select(fits, offset, int.zero());
+
+    // It asks only for what the loop does load, so never for memory that is not there.
+    let will_come = inside.compare(Predicate::Ugt, runs.left, runs.left.ty().constant(DISTANCE));
+    inside
+        .call(PREFETCH, module.context.void(), &[pointer, offset, will_come])
+        .limit_memory(Memory::Inaccessible);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    /// The offset that a thread asks for, if any, in a loop with loads at 0 and 128 and runs of four.
+    fn asked(thread: u64, stride: u64, left: u64) -> Option<i64> {
+        let module = testing::parse("define void @run(ptr %array) { ret void }");
+        let (function, word) = (module.function("run").unwrap(), module.context.int(64));
+        let (array, builder) =
+            (function.parameter(0), Builder::before(&module, function.first_instruction()));
+        let walks =
+            [0, 128].map(|at| Walk { array, first: word.constant(at), stride: word.constant(stride) });
+        insert(&module, [&builder; 2], array, &walks, Runs { length: 4, left: word.constant(left) });
+        for id in module.calls_to("llvm.nvvm.read.ptx.sreg.tid.x") {
+            id.replace(id.ty().constant(thread));
+        }
+        testing::folded(&module);
+        let call = module.calls_to(PREFETCH).pop().filter(|call| call.operand(2).as_u64() == Some(1))?;
+        call.operand(1).as_i64()
+    }
+
+    #[test]
+    fn a_team_asks_for_every_load_of_a_run_that_will_come() {
+        let offsets = [0, 1, 3, 4, 32, 35, 64].map(|thread| asked(thread, 1000, 3).unwrap());
+        assert_eq!(offsets, [8000, 9000, 11_000, 8000, 8128, 11_128, 8000]);
+        assert_eq!(asked(1, 1000_u64.wrapping_neg(), 3), Some(-9000));
+        assert_eq!([asked(0, 1000, 2), asked(0, 4, 3), asked(0, 1 << 30, 3)], [None, None, Some(0)]);
+    }
+}
