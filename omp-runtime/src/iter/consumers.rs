@@ -8,9 +8,13 @@ use crate::{
     construct::target::sequence::Operation,
     or_panic,
 };
-use omp_device::algorithm::{fold::Order, numbers};
+use omp_device::{
+    algorithm::{fold::Order, numbers},
+    exec::level::is_initial_device,
+};
 use std::{
     cmp::Ordering,
+    hint::cold_path,
     iter::{self, Product, Sum},
 };
 
@@ -29,7 +33,14 @@ fn select<T: Send>(
 ) -> Option<(usize, T)> {
     or_panic(fold::fold(Operation::new(name), Enumerate(chain), order, move |order, a, b| {
         let (earlier, later) = if order == Order::Kept || a.0 < b.0 { (a, b) } else { (b, a) };
-        if prefers_later(&earlier.1, &later.1) { later } else { earlier }
+        if !prefers_later(&earlier.1, &later.1) {
+            return earlier;
+        }
+        // A new extreme is rare, so on a CPU a branch is quicker than a chain of conditional moves.
+        if is_initial_device() {
+            cold_path();
+        }
+        later
     }))
 }
 
