@@ -53,7 +53,7 @@ impl From<usize> for Trips {
 }
 
 /// A place in the user's source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {
     /// The path, as `file!()` gives it.
     pub file: &'static str,

@@ -29,10 +29,8 @@ impl Device {
         let layout = Layout::array::<T>(len).map_err(too_large)?;
         let mut memory = None;
         if layout.size() != 0 {
-            let (address, cause) = (
-                memory.insert(Allocation::new(self, layout, label)?).address,
-                Cause::new(label, label.site, None),
-            );
+            let address = memory.insert(Allocation::new(self, layout, label)?).address;
+            let cause = Cause::new(label, label.site, None);
             let mut stream = Stream::new(self)?;
             // SAFETY: the range is the new allocation, which outlives the wait below.
             unsafe { stream.zero(address, layout.size(), cause) }?;
@@ -68,53 +66,53 @@ impl<T: Pod> DeviceBuffer<T> {
         self.as_ptr().cast_mut()
     }
 
-    /// The address and size of `count` elements from `offset` on, unless they have no bytes.
+    /// Copies between the elements from `offset` on and `other`, which it writes if the direction is `From`.
+    ///
+    /// # Safety
+    /// `other` is where the direction says, and is borrowed for that use.
     #[track_caller]
-    fn locate(&self, offset: usize, count: usize) -> Result<Option<(usize, usize, Cause)>, Error> {
-        if offset.checked_add(count).is_none_or(|end| end > self.len) {
-            let (label, len, at) = (self.label, self.len, Site::caller());
-            let message =
-                format_args!("{at} copies {count} elements at {offset} of {label}, which has {len}");
-            return Err(Error::invalid(message));
+    unsafe fn copy(&self, direction: Direction, offset: usize, other: *const [T]) -> Result<(), Error> {
+        let (label, len, at, count) = (self.label, self.len, Site::caller(), other.len());
+        if offset.checked_add(count).is_none_or(|end| end > len) {
+            return Err(Error::invalid(format_args!(
+                "{at} copies {count} elements at {offset} of {label}, which has {len}"
+            )));
         }
-        let (address, bytes) = (self.as_ptr().wrapping_add(offset).addr(), count * size_of::<T>());
-        Ok((bytes != 0).then_some((address, bytes, Cause::new(self.label, Site::caller(), None))))
+        let (own, bytes) = (self.as_ptr().wrapping_add(offset).addr(), 0..count * size_of::<T>());
+        let other = other.expose_provenance();
+        let ends = if direction == Direction::From { (other, own) } else { (own, other) };
+        if !bytes.is_empty() {
+            // SAFETY: this buffer's range has been checked, and the caller vouches for the other. Any bytes are a `Pod`.
+            unsafe { self.device.copy_runs(direction, ends, &[bytes], Cause::new(label, at, None)) }?;
+        }
+        Ok(())
     }
 
     /// Copies `source` to the elements from `offset` on.
     #[track_caller]
     pub fn write(&mut self, offset: usize, source: &[T]) -> Result<(), Error> {
-        let Some((address, bytes, cause)) = self.locate(offset, source.len())? else { return Ok(()) };
-        let mut stream = Stream::new(self.device)?;
-        // SAFETY: both ranges are checked.
-        unsafe { stream.upload(address, source.as_ptr().cast(), bytes, cause) }?;
-        Ok(stream.finish(Direction::To, cause)?)
+        // SAFETY: `source` is borrowed, and on the host.
+        unsafe { self.copy(Direction::To, offset, source) }
     }
 
     /// Fills `target` with the elements from `offset` on.
     #[track_caller]
     pub fn read(&self, offset: usize, target: &mut [T]) -> Result<(), Error> {
-        let Some((address, bytes, cause)) = self.locate(offset, target.len())? else { return Ok(()) };
-        let mut stream = Stream::new(self.device)?;
-        // SAFETY: both ranges are checked, and any bytes are a `Pod`.
-        unsafe { stream.download(target.as_mut_ptr().cast(), address, bytes, cause) }?;
-        Ok(stream.finish(Direction::From, cause)?)
+        // SAFETY: `target` is borrowed with `&mut`, and on the host.
+        unsafe { self.copy(Direction::From, offset, ptr::from_mut(target)) }
     }
 
     /// Copies all of `source`, which may be on another device, to the elements from `offset` on.
     #[track_caller]
     pub fn copy_from(&mut self, offset: usize, source: &DeviceBuffer<T>) -> Result<(), Error> {
-        let Some((address, bytes, cause)) = self.locate(offset, source.len)? else { return Ok(()) };
         let is_across = source.device != self.device;
-        if is_across && !self.device.reaches(source.device) {
+        if is_across && !self.device.can_access_peer(source.device) {
             let mut passing = bytemuck::zeroed_vec(source.len);
             source.read(0, &mut passing)?;
             return self.write(offset, &passing);
         }
         let direction = if is_across { Direction::Across } else { Direction::Within };
-        let mut stream = Stream::new(self.device)?;
-        // SAFETY: both ranges are checked, and they are in different buffers.
-        unsafe { stream.copy(address, (source.device, source.as_ptr().addr()), bytes, cause) }?;
-        Ok(stream.finish(direction, cause)?)
+        // SAFETY: `source` is another buffer, which this device can access.
+        unsafe { self.copy(direction, offset, ptr::slice_from_raw_parts(source.as_ptr(), source.len)) }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     lock,
     plugin::{Address, Fault, Queue},
 };
-use std::{alloc::Layout, fmt::Display, sync::MutexGuard};
+use std::{alloc::Layout, fmt::Display, ops::Range, sync::MutexGuard};
 
 /// Device memory, freed on drop. Whoever drops it has waited for the work that uses it.
 pub(crate) struct Allocation {
@@ -71,7 +71,7 @@ impl Stream {
     fn filled(mut self) -> Result<Stream, Failure> {
         if self.slot().is_none() {
             let queue = self.device.0.plugin.queue();
-            *self.slot() = Some(queue.map_err(|fault| self.failure("making a queue", fault))?);
+            *self.slot() = Some(queue.map_err(|fault| self.device.failure("making a queue", fault))?);
         }
         Ok(self)
     }
@@ -80,16 +80,24 @@ impl Stream {
         self.slot().as_deref_mut().expect("filled when it was made")
     }
 
-    pub(crate) fn failure(&self, subject: impl Display, fault: Fault) -> Failure {
-        self.device.failure(subject, fault)
+    /// Waits for all that is queued. A fault is blamed on `subject`.
+    pub(crate) fn wait(&mut self, subject: impl Display) -> Result<(), Failure> {
+        self.queue().wait().map_err(|fault| self.device.failure(subject, fault))
     }
 
-    /// Logs, counts and times one transfer.
-    fn transfer(
+    /// Queues one copy, and logs, counts and times it. [`Direction::Across`] is from a peer that the device
+    /// [can access](Device::can_access_peer).
+    ///
+    /// # Safety
+    /// As for [`Queue::upload`], [`Queue::download`] or [`Queue::copy`], whichever the direction means. A host address is
+    /// that of a pointer whose provenance has been exposed.
+    pub(crate) unsafe fn copy(
         &mut self,
-        (direction, bytes): (Direction, usize),
+        direction: Direction,
+        to: Address,
+        from: Address,
+        bytes: usize,
         cause: Cause,
-        operation: impl FnOnce(&mut dyn Queue) -> Result<(), Fault>,
     ) -> Result<(), Failure> {
         let (device, Cause { label, at, implicit, bookkeeping }) = (self.device, cause);
         log::info!(
@@ -98,7 +106,14 @@ impl Stream {
             implicit.map_or(String::new(), |reason| format!(" (implicit: {reason})"))
         );
         let span = Span::start(device.name(), Activity::Copy { direction, bytes, cause });
-        let mut outcome = operation(self.queue());
+        // SAFETY: the caller gives the ranges that this operation asks for.
+        let mut outcome = unsafe {
+            match direction {
+                Direction::To => self.queue().upload(to, from as *const u8, bytes),
+                Direction::From => self.queue().download(to as *mut u8, from, bytes),
+                Direction::Within | Direction::Across => self.queue().copy(to, from, bytes),
+            }
+        };
         if let Some(span) = span {
             outcome = outcome.and_then(|()| self.queue().wait());
             span.end();
@@ -113,46 +128,26 @@ impl Stream {
             .failure(format_args!("copying {} {direction} the device for {}", cause.label, cause.at), fault)
     }
 
+    /// Queues the copy of what kernels have left in scratch memory. The host device counts no copies, so there it is
+    /// neither logged nor counted.
+    ///
     /// # Safety
-    /// As for [`Queue::upload`].
-    pub(crate) unsafe fn upload(
+    /// As for [`Queue::download`], but `to` may be empty.
+    pub(crate) unsafe fn download_results(
         &mut self,
-        to: Address,
-        from: *const u8,
-        bytes: usize,
-        cause: Cause,
-    ) -> Result<(), Failure> {
-        // SAFETY: the caller gives valid ranges, which is all that the queue asks.
-        self.transfer((Direction::To, bytes), cause, |queue| unsafe { queue.upload(to, from, bytes) })
-    }
-
-    /// # Safety
-    /// As for [`Queue::download`].
-    pub(crate) unsafe fn download(
-        &mut self,
-        to: *mut u8,
+        to: *mut [u8],
         from: Address,
-        bytes: usize,
         cause: Cause,
     ) -> Result<(), Failure> {
         // SAFETY: the caller keeps both ranges valid, and the host's unused, until it has waited.
-        self.transfer((Direction::From, bytes), cause, |queue| unsafe { queue.download(to, from, bytes) })
-    }
-
-    /// Copies from the memory of `source`, which is this device or one that it [reaches](Device::reaches).
-    ///
-    /// # Safety
-    /// As for [`Queue::copy`].
-    pub(crate) unsafe fn copy(
-        &mut self,
-        to: Address,
-        (source, from): (Device, Address),
-        bytes: usize,
-        cause: Cause,
-    ) -> Result<(), Failure> {
-        let direction = if source == self.device { Direction::Within } else { Direction::Across };
-        // SAFETY: the caller gives valid ranges that do not overlap.
-        self.transfer((direction, bytes), cause, |queue| unsafe { queue.copy(to, from, bytes) })
+        unsafe {
+            match to.len() {
+                0 => Ok(()),
+                bytes if self.device.is_host() => (self.queue().download(to.cast(), from, bytes))
+                    .map_err(|fault| self.device.failure(format_args!("the kernel at {}", cause.at), fault)),
+                bytes => self.copy(Direction::From, to.expose_provenance(), from, bytes, cause),
+            }
+        }
     }
 
     /// # Safety
@@ -166,6 +161,27 @@ impl Stream {
     /// Waits for transfers that all have one cause.
     pub(crate) fn finish(mut self, direction: Direction, cause: Cause) -> Result<(), Failure> {
         self.queue().wait().map_err(|fault| self.copy_failure(direction, cause, fault))
+    }
+}
+
+impl Device {
+    /// Copies some runs of one buffer to the same offsets of another, and waits.
+    ///
+    /// # Safety
+    /// As for [`Stream::copy`], for each run.
+    pub(crate) unsafe fn copy_runs(
+        self,
+        direction: Direction,
+        (to, from): (Address, Address),
+        runs: &[Range<usize>],
+        cause: Cause,
+    ) -> Result<(), Failure> {
+        let mut stream = Stream::new(self)?;
+        for run in runs {
+            // SAFETY: the caller gives valid ranges, and they outlive the wait below.
+            unsafe { stream.copy(direction, to + run.start, from + run.start, run.len(), cause) }?;
+        }
+        stream.finish(direction, cause)
     }
 }
 

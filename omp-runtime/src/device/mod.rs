@@ -137,7 +137,7 @@ impl Device {
     }
 
     /// Whether it can copy straight from another device's memory.
-    pub(crate) fn reaches(self, peer: Device) -> bool {
+    pub(crate) fn can_access_peer(self, peer: Device) -> bool {
         let mut peers = lock(&self.0.peers);
         let known = peers.iter().copied().find(|(known, _)| *known == peer);
         known.unwrap_or_else(|| *peers.push_mut((peer, self.0.plugin.connect(peer.0.plugin)))).1

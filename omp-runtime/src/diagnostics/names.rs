@@ -5,7 +5,7 @@ use omp_device::kernel::Kernel;
 use std::fmt;
 
 /// A variable's name, with its section, and where it was declared or mapped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Label {
     pub(crate) name: &'static str,
     pub(crate) site: Site,

@@ -61,8 +61,7 @@ impl<T: Pod, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
         if addresses.is_empty() {
             return Ok(enqueue(std::ptr::dangling_mut()));
         }
-        let entry = self.addressable(device, at)?;
-        let reference = self.current_on(&entry, device, access, at)?;
+        let reference = self.current_on(device, access, at)?;
         let name = KernelName::foreign("on another library's stream", at);
         let result = cuda.with_current(|| enqueue(reference.translate(addresses.start) as *mut T));
         let result = result.map_err(|fault| device.failure(name, fault))?;
@@ -71,16 +70,14 @@ impl<T: Pod, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
         let mut stream = Stream::lane(device, lane)?;
         // SAFETY: the caller gives a live stream of the default GPU's primary context, and the lane is that GPU's.
         let event = unsafe { follow_stream(stream.queue(), foreign) }.and_then(|()| stream.queue().record());
-        let event = event.map_err(|fault| device.failure(name, fault));
-        let event = event.inspect_err(|_| {
-            if access == Access::Write {
-                reference.write_failed(&addresses)
-            }
-        })?;
+        if event.is_err() && access == Access::Write {
+            reference.end_write(&addresses, false);
+        }
+        let event = event.map_err(|fault| device.failure(name, fault))?;
         let mut borrower = None;
         Task::start((device, lane), event, name, Inputs::default(), |task| {
             reference.defer(&addresses, access, task);
-            borrower = (entry.kind != EntryKind::Owned).then(|| task.clone());
+            borrower = (reference.entry.kind != EntryKind::Owned).then(|| task.clone());
         });
         drop(stream);
         borrower.inspect(|task| task.wait());

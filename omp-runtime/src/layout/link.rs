@@ -2,7 +2,7 @@
 
 use super::{HostSlice, PointerKind, Strides};
 use omp_abi::shape::{Axis, Part, Pointer, Shapes};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 /// One pointer of one value.
 #[derive(Clone, Copy)]
@@ -49,11 +49,7 @@ unsafe fn visit_parts(parts: &'static [Part], holder: usize, visit: &mut impl Fn
                 }),
                 Part::Enum(choice) => {
                     let mut tag = [0; size_of::<u128>()];
-                    ptr::copy_nonoverlapping(
-                        (holder + choice.offset) as *const u8,
-                        tag.as_mut_ptr(),
-                        choice.size,
-                    );
+                    tag.as_mut_ptr().copy_from_nonoverlapping((holder + choice.offset) as _, choice.size);
                     let variant = choice.variants.iter().find(|it| it.tag == u128::from_le_bytes(tag));
                     visit_parts(variant.map_or(&choice.otherwise, |variant| &variant.parts), holder, visit);
                 }
@@ -67,6 +63,10 @@ impl Link {
     pub(super) fn root(target: HostSlice) -> Link {
         static ROOT: Pointer = Pointer::new(0, PointerKind::Owning, 0);
         Link { holder: 0, pointer: &ROOT, target }
+    }
+
+    pub(crate) fn is_reference(self) -> bool {
+        matches!(self.pointer.kind, PointerKind::Shared | PointerKind::Unique)
     }
 
     pub(crate) fn is_root(self) -> bool {

@@ -31,6 +31,17 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// With no flags set, and no children yet.
+    fn new(link: Link, access: Access, residency: Option<NonNull<()>>) -> Node {
+        let (is_lent, has_gaps, name) = Default::default();
+        Node { link, pointers: 1, access, residency, is_lent, has_gaps, name, children: 0..0, twin: None }
+    }
+
+    /// The variable that a closure has captured on the way to it, or else `variable`.
+    pub(crate) fn name_or(&self, variable: &'static str) -> &'static str {
+        if self.name.is_empty() { variable } else { self.name }
+    }
+
     pub(crate) fn block(&self) -> HostSlice {
         self.link.target
     }
@@ -46,9 +57,7 @@ impl Node {
         let (block, other) = (self.block(), next.block());
         let offset = other.address.wrapping_sub(block.address);
         // What owns its bytes can free them alone, so it stays apart.
-        let is_reference = |node: &Node| {
-            matches!(node.link.pointer.kind, PointerKind::Shared | PointerKind::Unique) && !node.has_gaps
-        };
+        let is_reference = |node: &Node| node.link.is_reference() && !node.has_gaps;
         let can_join = offset <= block.bytes()
             && ptr::eq(other.shape, block.shape)
             && self.is_buffer()
@@ -84,18 +93,7 @@ pub(crate) unsafe fn walk(
     reach: Reach,
     nodes: &mut Vec<Node>,
 ) {
-    let link = Link::root(root);
-    nodes.push(Node {
-        link,
-        pointers: 1,
-        access,
-        residency,
-        is_lent: false,
-        has_gaps: false,
-        name: "",
-        children: 0..0,
-        twin: None,
-    });
+    nodes.push(Node::new(Link::root(root), access, residency));
     let (mut shared, mut next) = (HashMap::new(), 0);
     while let Some(&Node { link: parent, access, residency, is_lent, name, twin, .. }) = nodes.get(next) {
         let first = nodes.len();
@@ -107,15 +105,10 @@ pub(crate) unsafe fn walk(
             }
             let (target, index, is_shared) = (link.target, nodes.len(), kind == PointerKind::Shared);
             let mut node = Node {
-                link,
-                pointers: 1,
-                access: if is_shared { Access::Read } else { access },
-                residency: own.or(residency),
                 is_lent: own.is_none() && (is_lent || kind != PointerKind::Owning),
                 has_gaps: strides.is_some_and(|strides| strides.has_gaps(target)),
                 name: if link.pointer.name.is_empty() { name } else { &link.pointer.name },
-                children: 0..0,
-                twin: None,
+                ..Node::new(link, if is_shared { Access::Read } else { access }, own.or(residency))
             };
             if nodes[first..].last_mut().is_some_and(|last| last.absorb(&node)) {
                 return;

@@ -102,10 +102,8 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     pub fn update_from(&self, elements: impl Elements) {
         let (pieces, Some(residency)) = (self.pieces(elements), self.residency()) else { return };
         // SAFETY: they are borrowed with `self`.
-        or_panic(
-            unsafe { residency.use_on_host(&pieces, Access::Read, (Site::caller(), None)) }
-                .map_err(Error::from),
-        );
+        let fetched = unsafe { residency.use_on_host(&pieces, Access::Read, (Site::caller(), None)) };
+        or_panic(fetched.map_err(Error::from));
     }
 
     /// Its entry, if it has bytes and no pointers, and this is the host.
@@ -114,21 +112,20 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
         if primitives::is_gpu() {
             return None;
         }
-        let (residency, elements) =
-            (self.residency()?, HostSlice::of::<{ demand::NOTHING }, T>(self.elements()));
+        let residency = self.residency()?;
+        let elements = HostSlice::of::<{ demand::NOTHING }, T>(self.elements());
         self.cover();
         if elements.is_deep() { None } else { residency.entry(elements, false) }
     }
 
     /// A device on which all its elements are current.
-    pub(super) fn current_device(&self) -> Option<(Arc<Entry>, Device)> {
+    pub(super) fn current_device(&self) -> Option<Device> {
         let entry = self.entry()?;
-        let device = entry.likeliest_device().filter(|&device| entry.is_valid(device, &self.addresses()))?;
-        Some((entry, device))
+        entry.likeliest_device().filter(|&device| entry.is_valid(device, &self.addresses()))
     }
 
     /// Its entry, for a caller that needs the address of its bytes on `device`.
-    pub(crate) fn addressable(&self, device: Device, at: Site) -> Result<Arc<Entry>, Error> {
+    fn addressable(&self, device: Device, at: Site) -> Result<Arc<Entry>, Error> {
         self.entry().ok_or_else(|| {
             let reason = match self.residency().map(Residency::is_foreign) {
                 None => "they are plain host data",
@@ -140,14 +137,8 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     }
 
     /// A reference to the copy on `device`, where the elements are now current and no `nowait` region stands in the way.
-    pub(crate) fn current_on(
-        &self,
-        entry: &Arc<Entry>,
-        device: Device,
-        access: Access,
-        at: Site,
-    ) -> Result<EntryRef, Failure> {
-        let reference = entry.acquire(device, None)?;
+    pub(crate) fn current_on(&self, device: Device, access: Access, at: Site) -> Result<EntryRef, Error> {
+        let reference = self.addressable(device, at)?.acquire(device, None)?;
         reference.wait_for_tasks(&self.addresses(), access)?;
         reference.make_current(&[self.addresses()], (at, None))?;
         Ok(reference)
@@ -159,11 +150,9 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
             self.prepare(self.elements(), access);
             return self.elements().cast();
         }
-        let entry = or_panic(self.addressable(device, Site::caller()));
-        let reference =
-            or_panic(self.current_on(&entry, device, access, Site::caller()).map_err(Error::from));
+        let reference = or_panic(self.current_on(device, access, Site::caller()));
         if access == Access::Write {
-            reference.wrote(&self.addresses());
+            reference.end_write(&self.addresses(), true);
         }
         reference.translate(self.addresses().start) as *mut T
     }
@@ -227,24 +216,23 @@ impl<T: Copy, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     }
 
     /// Has `write` assign all the elements on `device`, given their address there.
+    #[track_caller]
     fn overwrite_on(
         &self,
-        (entry, device): (&Arc<Entry>, Device),
-        at: Site,
+        entry: &Arc<Entry>,
+        device: Device,
         write: impl FnOnce(&mut Stream, usize, Cause) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
-        let (reference, addresses, cause) =
-            (entry.acquire(device, None)?, self.addresses(), Cause::new(entry.label(), at, None));
-        reference.wait_for_tasks(&addresses, Access::Write)?;
-        let mut stream = Stream::new(device)?;
-        let written = write(&mut stream, reference.translate(addresses.start), cause)
-            .and_then(|()| stream.finish(Direction::Within, cause));
-        if written.is_ok() {
-            reference.wrote(&addresses)
-        } else {
-            reference.write_failed(&addresses)
-        }
-        written
+    ) {
+        let (addresses, cause) = (self.addresses(), Cause::new(entry.label(), Site::caller(), None));
+        let written = entry.acquire(device, None).and_then(|reference| {
+            reference.wait_for_tasks(&addresses, Access::Write)?;
+            let mut stream = Stream::new(device)?;
+            let written = write(&mut stream, reference.translate(addresses.start), cause)
+                .and_then(|()| stream.finish(Direction::Within, cause));
+            reference.end_write(&addresses, written.is_ok());
+            written
+        });
+        or_panic(written.map_err(Error::from));
     }
 
     /// Assigns `value` to every element, on the device if the data is on one.
@@ -258,30 +246,21 @@ impl<T: Copy, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     #[inline]
     #[track_caller]
     pub fn fill(&mut self, value: T) {
-        let Some((entry, device)) =
-            self.entry().and_then(|entry| entry.likeliest_device().map(|device| (entry, device)))
-        else {
-            return self.for_overwriting().fill(value);
-        };
+        let placed = self.entry().and_then(|entry| Some((entry.likeliest_device()?, entry)));
+        let Some((device, entry)) = placed else { return self.for_overwriting().fill(value) };
         let bytes = self.addresses().len();
-        let filled = self.overwrite_on((&entry, device), Site::caller(), |stream, address, cause| {
-            let mut done = size_of::<T>();
+        self.overwrite_on(&entry, device, |stream, address, cause| {
+            let (value, mut done) = ((&raw const value).expose_provenance(), size_of::<T>());
             // SAFETY: the range is this view's, and each copy doubles the part that is filled.
             unsafe {
-                stream.upload(
-                    address,
-                    (&raw const value).cast(),
-                    done,
-                    Cause { bookkeeping: done, ..cause },
-                )?;
+                stream.copy(Direction::To, address, value, done, Cause { bookkeeping: done, ..cause })?;
                 while done < bytes {
-                    stream.copy(address + done, (device, address), done.min(bytes - done), cause)?;
+                    stream.copy(Direction::Within, address + done, address, done.min(bytes - done), cause)?;
                     done *= 2;
                 }
             }
             Ok(())
         });
-        or_panic(filled.map_err(Error::from));
     }
 
     /// Assigns the elements of `source`, within a device if they are current on one.
@@ -301,19 +280,15 @@ impl<T: Copy, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     pub fn copy_from(&mut self, source: &(impl Buf<T> + ?Sized)) {
         let source = source.view();
         assert!(source.len() == self.len(), "`copy_from` has {} elements for {}", source.len(), self.len());
-        let Some((to, (from, device))) = self.entry().zip(source.current_device()) else {
+        let Some((to, device)) = self.entry().zip(source.current_device()) else {
             let source = &source[..];
             return self.for_overwriting().copy_from_slice(source);
         };
         let (at, origin) = (Site::caller(), source.addresses());
-        let copied = source.current_on(&from, device, Access::Read, at).and_then(|reference| {
-            self.overwrite_on((&to, device), at, |stream, address, cause| {
-                // SAFETY: both ranges are held, and the borrows keep them apart.
-                unsafe {
-                    stream.copy(address, (device, reference.translate(origin.start)), origin.len(), cause)
-                }
-            })
+        let reference = or_panic(source.current_on(device, Access::Read, at));
+        // SAFETY: both ranges are held, and the borrows keep them apart.
+        self.overwrite_on(&to, device, |stream, address, cause| unsafe {
+            stream.copy(Direction::Within, address, reference.translate(origin.start), origin.len(), cause)
         });
-        or_panic(copied.map_err(Error::from));
     }
 }

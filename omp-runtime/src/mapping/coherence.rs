@@ -67,30 +67,20 @@ impl Entry {
     fn fetch(&self, state: &mut State, pieces: &[Range<usize>], (at, implicit): Need) -> Result<(), Failure> {
         let cause = Cause::new(state.label, at, implicit);
         let mut outcome = Ok(());
-        for n in 0..state.copies.len() {
-            let copy = &state.copies[n];
+        for copy in &state.copies {
             let stale = pieces.iter().flat_map(|piece| state.stale.within(piece));
             let runs: Runs = stale.flat_map(|run| copy.valid.within(&run)).collect();
             let (Some(memory), false) = (&copy.memory, runs.is_empty()) else { continue };
-            let copied = Stream::new(copy.device).and_then(|mut stream| {
-                for run in &runs {
-                    let host = (self.addresses().start + run.start) as *mut u8;
-                    // SAFETY: no reference to stale bytes exists, and the lock keeps other fetches out.
-                    unsafe { stream.download(host, memory.address + run.start, run.len(), cause) }?;
-                }
-                stream.finish(Direction::From, cause)
-            });
-            match copied {
+            // SAFETY: no reference to stale bytes exists, and the lock keeps other fetches out.
+            match unsafe { copy.device.copy_runs(Direction::From, (self.host, memory.address), &runs, cause) }
+            {
                 Ok(()) => runs.iter().for_each(|run| state.stale.remove(run)),
                 failed => outcome = outcome.and(failed),
             }
         }
         // Another device may have had what a lost one could not give.
-        if outcome.is_err() && pieces.iter().all(|piece| state.stale.within(piece).is_empty()) {
-            Ok(())
-        } else {
-            outcome
-        }
+        let is_complete = || pieces.iter().all(|piece| state.stale.within(piece).is_empty());
+        outcome.or_else(|failure| if is_complete() { Ok(()) } else { Err(failure) })
     }
 
     /// Whether `device` is current at all of `addresses`.
@@ -155,24 +145,28 @@ impl EntryRef {
         if pieces.iter().all(|piece| valid.covers(&entry.offsets(piece))) {
             return Ok(());
         }
-        self.take_from_peers(&mut state, pieces, need)?;
+        let cause = Cause::new(state.label, need.0, need.1);
+        self.take_from_peers(&mut state, pieces, cause)?;
         let valid = &state.on_mut(self.device).valid;
         let missing: Runs = pieces.iter().flat_map(|piece| valid.gaps(&entry.offsets(piece))).collect();
         entry.fetch(&mut state, &missing, (need.0, Some("another device needs it")))?;
-        let (cause, mut stream) = (Cause::new(state.label, need.0, need.1), Stream::new(self.device)?);
-        let host = |run: &Range<usize>| entry.addresses().start + run.start;
+        let mut stream = Stream::new(self.device)?;
         // SAFETY: the caller has borrowed the host's bytes, which are now current, and no kernel uses the
         // device's, which are not.
         unsafe {
-            for run in missing
-                .iter()
-                .flat_map(|run| state.unwritten.within(run))
-                .filter(|_| state.blank == Blank::Zeros)
-            {
-                stream.zero(self.translate(host(&run)), run.len(), cause)?;
+            if state.blank == Blank::Zeros {
+                for run in missing.iter().flat_map(|run| state.unwritten.within(run)) {
+                    stream.zero(self.address + run.start, run.len(), cause)?;
+                }
             }
             for run in missing.iter().flat_map(|run| state.unwritten.gaps(run)) {
-                stream.upload(self.translate(host(&run)), host(&run) as *const u8, run.len(), cause)?;
+                stream.copy(
+                    Direction::To,
+                    self.address + run.start,
+                    entry.host + run.start,
+                    run.len(),
+                    cause,
+                )?;
             }
         }
         // Other threads take `valid` at its word, so the copy must be over first.
@@ -186,27 +180,19 @@ impl EntryRef {
         &self,
         state: &mut State,
         pieces: &[Range<usize>],
-        (at, implicit): Need,
+        cause: Cause,
     ) -> Result<(), Failure> {
         for n in 0..state.copies.len() {
             let (own, peer) = (&state.on(self.device).expect("it is held").valid, &state.copies[n]);
             let missing = pieces.iter().flat_map(|piece| own.gaps(&self.entry.offsets(piece)));
-            let runs: Runs = missing
-                .flat_map(|run| state.stale.within(&run))
-                .flat_map(|run| peer.valid.within(&run))
-                .collect();
-            let Some(memory) =
-                peer.memory.as_ref().filter(|_| !runs.is_empty() && self.device.reaches(peer.device))
-            else {
-                continue;
-            };
-            let (cause, mut stream) = (Cause::new(state.label, at, implicit), Stream::new(self.device)?);
-            for run in &runs {
-                let to = self.translate(self.entry.addresses().start + run.start);
-                // SAFETY: the peer's bytes are current, and the lock keeps them so; no kernel uses this device's.
-                unsafe { stream.copy(to, (peer.device, memory.address + run.start), run.len(), cause) }?;
-            }
-            stream.finish(Direction::Across, cause)?;
+            let stale = missing.flat_map(|run| state.stale.within(&run));
+            let runs: Runs = stale.flat_map(|run| peer.valid.within(&run)).collect();
+            let is_useful = !runs.is_empty() && self.device.can_access_peer(peer.device);
+            let (Some(memory), true) = (&peer.memory, is_useful) else { continue };
+            // SAFETY: the peer's bytes are current, and the lock keeps them so; no kernel uses this device's.
+            unsafe {
+                self.device.copy_runs(Direction::Across, (self.address, memory.address), &runs, cause)
+            }?;
             runs.into_iter().for_each(|run| state.on_mut(self.device).valid.insert(run));
         }
         Ok(())
@@ -215,27 +201,24 @@ impl EntryRef {
     /// For `always`: copies again what both sides have.
     pub(crate) fn refresh(&self, addresses: &Range<usize>, at: Site) -> Result<(), Failure> {
         let (entry, mut state) = (&self.entry, self.entry.lock());
-        let range = entry.offsets(addresses);
-        let current = state.stale.gaps(&range);
+        let current = state.stale.gaps(&entry.offsets(addresses));
         let runs: Runs = current.iter().flat_map(|run| state.on_mut(self.device).valid.within(run)).collect();
-        let (cause, mut stream) = (Cause::new(state.label, at, None), Stream::new(self.device)?);
-        for run in runs {
-            let host = entry.addresses().start + run.start;
-            // SAFETY: the caller has borrowed the host's bytes, and the device gets the values that it has.
-            unsafe { stream.upload(self.translate(host), host as *const u8, run.len(), cause) }?;
-        }
-        stream.finish(Direction::To, cause)
+        let cause = Cause::new(state.label, at, None);
+        // SAFETY: the caller has borrowed the host's bytes, and the device gets the values that it has.
+        unsafe { self.device.copy_runs(Direction::To, (self.address, entry.host), &runs, cause) }
     }
 
-    /// After the device has written `addresses`.
-    pub(crate) fn wrote(&self, addresses: &Range<usize>) {
-        if !self.is_only_copy() {
+    /// After the device has written `addresses`, or has failed and may have written part of them.
+    pub(crate) fn end_write(&self, addresses: &Range<usize>, has_succeeded: bool) {
+        if !has_succeeded {
+            self.write_failed(addresses);
+        } else if !self.is_only_copy() {
             self.entry.lock().wrote(self.device, self.entry.offsets(addresses));
         }
     }
 
-    /// After a failure that may have written part of `addresses`. The host's values stand where it has them.
-    pub(crate) fn write_failed(&self, addresses: &Range<usize>) {
+    /// The host's values stand where it has them.
+    fn write_failed(&self, addresses: &Range<usize>) {
         let (mut state, range) = (self.entry.lock(), self.entry.offsets(addresses));
         for run in state.stale.gaps(&range) {
             state.on_mut(self.device).valid.remove(&run);

@@ -37,7 +37,7 @@ pub(crate) enum EntryKind {
 
 /// Every byte is current on the host or on at least one device.
 pub(crate) struct Entry {
-    host: usize,
+    pub(super) host: usize,
     layout: Layout,
     pub(crate) kind: EntryKind,
     state: Mutex<State>,
@@ -54,6 +54,7 @@ pub(crate) struct Entry {
     is_only_on_first: AtomicBool,
 }
 
+#[derive(Default)]
 pub(super) struct State {
     pub(super) label: Label,
     is_named: bool,
@@ -69,8 +70,9 @@ pub(super) struct State {
 }
 
 /// What the bytes of a new buffer are.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Blank {
+    #[default]
     Zeros,
     Uninit,
 }
@@ -161,20 +163,16 @@ impl Entry {
         self.lock().label
     }
 
-    pub(super) fn mapping_of(&self, state: &State, copy: &DeviceCopy) -> Mapping {
-        Mapping {
+    pub(crate) fn mapping(&self, device: Device) -> Option<Mapping> {
+        let state = self.lock();
+        state.on(device).map(|copy| Mapping {
             host_address: self.host,
             device_address: copy.memory.as_ref().map(|memory| memory.address),
             bytes: self.layout.size(),
             references: copy.references,
             name: state.label.name,
             site: state.label.site,
-        }
-    }
-
-    pub(crate) fn mapping(&self, device: Device) -> Option<Mapping> {
-        let state = self.lock();
-        state.on(device).map(|copy| self.mapping_of(&state, copy))
+        })
     }
 
     /// Its copy on `device`. A new one goes in that device's table, with no memory yet.
@@ -203,7 +201,7 @@ impl Entry {
 
     /// Counts a use by the entry's owner, and allocates if need be. `name` is the variable's, at this use.
     pub(crate) fn acquire(
-        self: &Arc<Entry>,
+        self: &Arc<Self>,
         device: Device,
         name: Option<&'static str>,
     ) -> Result<EntryRef, Failure> {
@@ -271,7 +269,7 @@ impl Entry {
 pub(crate) struct EntryRef {
     pub(crate) entry: ManuallyDrop<Arc<Entry>>,
     pub(crate) device: Device,
-    address: Address,
+    pub(super) address: Address,
     /// Whether all of the copy was current when it was counted. What its maker had borrowed by then still is.
     pub(crate) was_current: bool,
     pub(crate) is_counted: bool,
@@ -316,28 +314,15 @@ pub(crate) struct EntryOrigin {
 
 impl Registration {
     /// The size is not zero.
-    pub(crate) fn new(
-        host: usize,
-        layout: Layout,
-        EntryOrigin { kind, label, is_named }: EntryOrigin,
-    ) -> Registration {
-        let state = State {
-            label,
-            is_named,
-            is_retired: false,
-            unwritten: RangeSet::default(),
-            blank: Blank::Zeros,
-            stale: RangeSet::default(),
-            copies: SmallVec::new(),
-            pending: Pending::default(),
-        };
+    pub(crate) fn new(host: usize, layout: Layout, origin: EntryOrigin) -> Registration {
+        let state = Mutex::new(State { label: origin.label, is_named: origin.is_named, ..State::default() });
         let [is_readable, is_writable, is_idle] = [true; 3].map(AtomicBool::new);
         let (first, is_on_first, is_only_on_first) = Default::default();
         Registration(Arc::new(Entry {
             host,
             layout,
-            kind,
-            state: Mutex::new(state),
+            kind: origin.kind,
+            state,
             is_readable,
             is_writable,
             is_idle,
@@ -364,6 +349,5 @@ impl Drop for Registration {
             device.table().remove(self);
             self.release(&mut state, device);
         }
-        drop(state);
     }
 }

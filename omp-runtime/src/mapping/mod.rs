@@ -28,7 +28,12 @@ use std::{
 impl Device {
     /// Its mapping table, in the order of host addresses.
     pub fn mappings(self) -> Vec<Mapping> {
-        self.table().entries().iter().filter_map(|entry| entry.mapping(self)).collect()
+        let table = &self.table().entries;
+        // An entry's lock comes before the table's, so that is released first.
+        let mut entries =
+            Vec::from_iter(table.read().unwrap_or_else(PoisonError::into_inner).values().cloned());
+        entries.sort_by_key(|entry| entry.host);
+        entries.iter().filter_map(|entry| entry.mapping(self)).collect()
     }
 
     pub(crate) fn table(self) -> &'static Table {
@@ -59,24 +64,20 @@ pub(crate) struct Table {
 
 impl Table {
     fn key(entry: &Entry) -> Key {
-        let range = entry.addresses();
-        Key {
-            size_class: size_class(range.len()),
-            address: range.start,
-            identity: std::ptr::from_ref(entry).addr(),
-        }
+        let size_class = size_class(entry.addresses().len());
+        Key { size_class, address: entry.host, identity: std::ptr::from_ref(entry).addr() }
     }
 
     fn insert(&self, entry: &Arc<Entry>) {
-        let (key, mut entries) =
-            (Table::key(entry), self.entries.write().unwrap_or_else(PoisonError::into_inner));
+        let key = Table::key(entry);
+        let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
         entries.insert(key, entry.clone());
         self.classes.fetch_or(1 << key.size_class, Ordering::Release);
     }
 
     fn remove(&self, entry: &Entry) {
-        let (key, mut entries) =
-            (Table::key(entry), self.entries.write().unwrap_or_else(PoisonError::into_inner));
+        let key = Table::key(entry);
+        let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
         entries.remove(&key);
         let next = entries.range(Key { address: 0, identity: 0, ..key }..).next();
         if next.is_none_or(|(next, _)| next.size_class != key.size_class) {
@@ -102,13 +103,5 @@ impl Table {
             found.extend(near.filter(|entry| addresses.end <= entry.addresses().end).cloned());
         }
         found
-    }
-
-    /// All entries, in the order of their addresses.
-    pub(crate) fn entries(&self) -> Vec<Arc<Entry>> {
-        let mut entries =
-            Vec::from_iter(self.entries.read().unwrap_or_else(PoisonError::into_inner).values().cloned());
-        entries.sort_by_key(|entry| entry.addresses().start);
-        entries
     }
 }

@@ -110,12 +110,8 @@ fn holders(rows: &[Mapping]) -> String {
         _ = write!(text, ", {} holds {}", Label { name: row.name, site: row.site }, row.bytes);
     }
     if let Some(rest @ [_, ..]) = rows.get(NAMED..) {
-        _ = write!(
-            text,
-            ", and {} more hold {}",
-            rest.len(),
-            rest.iter().map(|row| row.bytes).sum::<usize>()
-        );
+        let bytes: usize = rest.iter().map(|row| row.bytes).sum();
+        _ = write!(text, ", and {} more hold {bytes}", rest.len());
     }
     text
 }

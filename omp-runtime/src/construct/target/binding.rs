@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     device::{Allocation, Cause, Device, Failure, Stream},
-    diagnostics::log,
+    diagnostics::{counters::Direction, log},
     layout::{HostSlice, Strides},
     mapped::Residency,
     mapping::{self, EntryKind, EntryRef, Label, Mapping},
@@ -22,16 +22,11 @@ pub(super) struct Temporary {
     device: Device,
     label: Label,
     host_address: usize,
-    bytes: usize,
+    pub(super) bytes: usize,
 }
 
 impl Temporary {
-    pub(super) fn new(
-        device: Device,
-        label: Label,
-        host: usize,
-        layout: Layout,
-    ) -> Result<Temporary, Failure> {
+    pub(super) fn new(device: Device, label: Label, host: usize, layout: Layout) -> Result<Self, Failure> {
         let (memory, bytes) = (Allocation::new(device, layout, label)?, layout.size());
         mapping::log_new(device, label, bytes, host, memory.address);
         Ok(Temporary { memory, device, label, host_address: host, bytes })
@@ -109,20 +104,6 @@ pub(super) struct Binding {
 }
 
 impl Binding {
-    fn new(Use { item, name, block, access, .. }: Use, place: Place) -> Binding {
-        let role = if access == Access::Read { Role::Read } else { Role::Write };
-        Binding {
-            item,
-            name,
-            addresses: block.addresses(),
-            role,
-            place,
-            is_overwritable: false,
-            is_bookkeeping: false,
-            landing: None,
-        }
-    }
-
     pub(super) fn access(&self) -> Access {
         if self.role == Role::Read { Access::Read } else { Access::Write }
     }
@@ -134,6 +115,10 @@ impl Binding {
         }
     }
 
+    pub(super) fn contains(&self, addresses: &Range<usize>) -> bool {
+        self.addresses.start <= addresses.start && addresses.end <= self.addresses.end
+    }
+
     fn translate(&self, host: usize) -> Address {
         match &self.place {
             Place::Mapped(reference) | Place::Found(reference) => reference.translate(host),
@@ -143,12 +128,11 @@ impl Binding {
 
     /// Of an entry, all of it, so that the results of two bindings are the same or apart.
     pub(super) fn copied(&self) -> Copied<'_> {
-        let host = self.entry_ref().map_or(self.addresses.clone(), |reference| reference.entry.addresses());
-        Copied {
-            device: self.translate(host.start),
-            host,
-            by: self.entry_ref().map_or(Holder::Temporary, Holder::Entry),
-        }
+        let (host, by) = match self.entry_ref() {
+            Some(reference) => (reference.entry.addresses(), Holder::Entry(reference)),
+            None => (self.addresses.clone(), Holder::Temporary),
+        };
+        Copied { device: self.translate(host.start), host, by }
     }
 
     pub(super) fn mapping(&self) -> Option<Mapping> {
@@ -176,29 +160,23 @@ impl Binding {
     /// Gives the device the values that the kernel may read.
     #[inline]
     pub(super) fn upload(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
-        let start = self.addresses.start;
-        match self.entry_ref() {
-            _ if self.role == Role::Overwrite => Ok(()),
-            // SAFETY: the host's bytes are borrowed, and the temporary is as large.
-            None => unsafe {
-                stream.upload(
-                    self.translate(start),
-                    start as *const u8,
-                    self.addresses.len(),
-                    self.cause(at, self.item.upload_reason()),
-                )
-            },
-            Some(reference) => {
-                if self.item.always && self.item.clause != Clause::From {
-                    reference.refresh(&self.addresses, at)?;
-                }
-                if reference.was_current {
-                    Ok(())
-                } else {
-                    reference.make_current(slice::from_ref(&self.addresses), (at, self.item.upload_reason()))
-                }
-            }
+        let (start, bytes, reason) = (self.addresses.start, self.addresses.len(), self.item.upload_reason());
+        if self.role == Role::Overwrite {
+            return Ok(());
         }
+        let Some(reference) = self.entry_ref() else {
+            // SAFETY: the host's bytes are borrowed, and the temporary is as large.
+            return unsafe {
+                stream.copy(Direction::To, self.translate(start), start, bytes, self.cause(at, reason))
+            };
+        };
+        if self.item.always && self.item.clause != Clause::From {
+            reference.refresh(&self.addresses, at)?;
+        }
+        if !reference.was_current {
+            reference.make_current(slice::from_ref(&self.addresses), (at, reason))?;
+        }
+        Ok(())
     }
 
     /// Queues the copy back of a temporary.
@@ -207,9 +185,9 @@ impl Binding {
             return Ok(());
         }
         let (start, cause) = (self.addresses.start, self.cause(at, self.item.download_reason()));
-        let host = self.landing.as_mut().map_or(start as *mut u8, |landing| landing.bytes.as_mut_ptr());
+        let host = self.landing.as_mut().map_or(start, |landing| landing.bytes.as_mut_ptr() as usize);
         // SAFETY: the host's bytes are the binding's own, or borrowed with `&mut`, until the launch has waited.
-        unsafe { stream.download(host, self.translate(start), self.addresses.len(), cause) }
+        unsafe { stream.copy(Direction::From, host, self.translate(start), self.addresses.len(), cause) }
     }
 
     /// Gives a view with gaps its elements. The kernel and `download` have succeeded.
@@ -240,7 +218,7 @@ impl Launch<'_> {
             // SAFETY: the caller keeps the block, and so the entry's owner, borrowed until the launch ends.
             && let Some(reference) = unsafe { entry.borrow_current(self.region.device) }
         {
-            return Ok(self.bind(Binding::new(used, Place::Mapped(reference))));
+            return Ok(self.bind(used, Place::Mapped(reference)));
         }
         // SAFETY: the caller keeps this flat block borrowed until the launch ends, and the residency is its own.
         unsafe { self.find(used) }?.map_or_else(|| self.place_temporary(used), Ok)
@@ -271,7 +249,7 @@ impl Launch<'_> {
     pub(super) fn place_temporary(&mut self, used: Use) -> Result<Address, LaunchError> {
         let label = Label { name: used.name, site: used.item.site };
         let temporary = Temporary::new(self.region.device, label, used.block.address, used.block.layout())?;
-        Ok(self.bind(Binding::new(used, Place::Temporary(temporary))))
+        Ok(self.bind(used, Place::Temporary(temporary)))
     }
 
     /// Where the block is, if it needs no new temporary. If it does, the host is current.
@@ -281,22 +259,16 @@ impl Launch<'_> {
     pub(super) unsafe fn find(&mut self, used: Use) -> Result<Option<Address>, LaunchError> {
         let Use { item, name, block, access, residency, is_lent } = used;
         let (device, addresses) = (self.region.device, block.addresses());
-        if let Some(residency) = residency {
-            if residency.is_foreign() {
-                return self.admit_foreign(item, block.address).map(Some);
-            }
-            if !device.is_host()
-                && !block.is_opaque
-                && let Some(entry) = residency.entry(block, is_lent)
-            {
-                return Ok(Some(
-                    self.bind(Binding::new(used, Place::Mapped(entry.acquire(device, Some(name))?))),
-                ));
-            }
-            // SAFETY: the caller has borrowed the block as `access` says, and `residency` is its own.
-            unsafe { residency.use_on_host(&[block], access, (self.site, Some("a region uses it"))) }?;
+        if residency.is_some_and(Residency::is_foreign) {
+            return self.admit_foreign(item, block.address).map(Some);
         }
-        if device.is_host() || block.is_opaque {
+        let stays_on_host = device.is_host() || block.is_opaque;
+        if !stays_on_host && let Some(entry) = residency.and_then(|it| it.entry(block, is_lent)) {
+            return Ok(Some(self.bind(used, Place::Mapped(entry.acquire(device, Some(name))?))));
+        }
+        // SAFETY: the caller has borrowed the block as `access` says, and `residency` is its own.
+        unsafe { self.use_on_host(block, residency, access, "a region uses it") }?;
+        if stays_on_host {
             self.use_in_place();
             return Ok(Some(block.address));
         }
@@ -305,26 +277,27 @@ impl Launch<'_> {
             return Ok(None);
         }
         if let Some(reference) = device.find_plain(block) {
-            return Ok(Some(self.bind(Binding::new(used, Place::Found(reference?)))));
+            return Ok(Some(self.bind(used, Place::Found(reference?))));
         }
-        let contains = |other: &&Binding| {
-            other.role == Role::Read
-                && other.addresses.start <= addresses.start
-                && addresses.end <= other.addresses.end
-        };
-        let alias = self
-            .bindings
-            .iter()
-            .take(Self::SEARCHED)
-            .filter(|other| other.entry_ref().is_none())
-            .find(contains);
+        let mut temporaries = self.bindings.iter().take(Self::SEARCHED).filter(|it| it.entry_ref().is_none());
+        let alias = temporaries.find(|other| other.role == Role::Read && other.contains(&addresses));
         let alias = alias.map(|other| other.translate(block.address));
         Ok(alias.filter(|address| address.is_multiple_of(block.shape.align)))
     }
 
     #[inline]
-    fn bind(&mut self, binding: Binding) -> Address {
-        let address = binding.translate(binding.addresses.start);
+    fn bind(&mut self, used: Use, place: Place) -> Address {
+        let binding = Binding {
+            item: used.item,
+            name: used.name,
+            addresses: used.block.addresses(),
+            role: if used.access == Access::Read { Role::Read } else { Role::Write },
+            place,
+            is_overwritable: false,
+            is_bookkeeping: false,
+            landing: None,
+        };
+        let address = binding.translate(used.block.address);
         self.bindings.push(binding);
         address
     }

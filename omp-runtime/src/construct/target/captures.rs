@@ -104,10 +104,10 @@ impl<'a> Launch<'a> {
     ) -> ValueOrOriginal<'a, T> {
         let (value, residency) = (view.raw().0, view.residency());
         let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(value));
-        if let Some(residency) = residency.filter(|_| !block.is_deep()) {
-            let need = (self.site, Some("it goes into a kernel's argument"));
+        if residency.is_some() && !block.is_deep() {
+            let reason = "it goes into a kernel's argument";
             // SAFETY: the view is a borrow for `'a`.
-            self.attempt(|_| Ok(unsafe { residency.use_on_host(&[block], Access::Read, need) }?));
+            self.attempt(|launch| Ok(unsafe { launch.use_on_host(block, residency, Access::Read, reason) }?));
         }
         // SAFETY: any bytes are a `MaybeUninit`, and the copy is never dropped.
         let mut bits = unsafe { value.cast::<MaybeUninit<T>>().read() };

@@ -12,7 +12,10 @@ use super::{
 use crate::{
     Error, ErrorKind,
     device::{Cause, Failure, Stream},
-    diagnostics::log::{self, Info},
+    diagnostics::{
+        counters::Direction,
+        log::{self, Info},
+    },
     layout::{HostSlice, Link, Node, PointerKind, Reach, walk},
     mapped::Residency,
     mapping::{Label, Mapping},
@@ -93,11 +96,6 @@ impl Launch<'_> {
         let Graph { memory: Memory { nodes, locations, staging, .. }, layout, data_bytes, .. } = &mut graph;
         // SAFETY: the caller has borrowed the root.
         unsafe { walk((root, residency.and_then(Residency::erased)), access, Reach::All, nodes) };
-        let mut pack = |block: HostSlice| {
-            let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
-            *layout = grown;
-            Location::Packed(offset)
-        };
         for node in nodes.iter() {
             let (block, is_root) = (node.block(), locations.is_empty());
             // SAFETY: the node is borrowed with the root.
@@ -107,7 +105,9 @@ impl Launch<'_> {
                 _ if let Some(argument) = argument.filter(|_| is_root) => Location::Argument(argument),
                 _ => {
                     *data_bytes += if block.is_deep() { 0 } else { block.bytes() };
-                    pack(block)
+                    let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
+                    *layout = grown;
+                    Location::Packed(offset)
                 }
             });
         }
@@ -136,12 +136,9 @@ impl Launch<'_> {
         root_access: Access,
     ) -> Result<Option<Address>, LaunchError> {
         let (block, access, residency) = (node.block(), node.access, node.residency());
-        let use_on_host = |block, access| {
-            // SAFETY: the caller has borrowed the node, and the walk has found its residency.
-            residency.map_or(Ok(()), |it| unsafe {
-                it.use_on_host(&[block], access, (self.site, Some("a region uses it")))
-            })
-        };
+        // SAFETY: the caller has borrowed the node, and the walk has found its residency.
+        let use_on_host =
+            |block, access| unsafe { self.use_on_host(block, residency, access, "a region uses it") };
         if block.bytes() == 0 || node.twin.is_some() {
             return Ok(Some(block.address));
         }
@@ -162,8 +159,8 @@ impl Launch<'_> {
         if !node.name.is_empty() {
             log::info!(Info::Arguments, "    it captures {}, {} bytes", node.name, block.bytes());
         }
-        let name = if node.name.is_empty() { item.name } else { node.name };
-        let used = Use { item, name, block, access, residency, is_lent: node.is_lent };
+        let used =
+            Use { item, name: node.name_or(item.name), block, access, residency, is_lent: node.is_lent };
         // SAFETY: the caller has borrowed the block but for any gaps, and the walk has found its residency.
         unsafe {
             if let Some(strides) = node.link.strides().filter(|_| node.has_gaps) {
@@ -246,15 +243,14 @@ impl Graph {
     /// Every node is still borrowed, and a root that is in the argument may be written there.
     unsafe fn attach(&mut self) {
         let mut given = mem::take(&mut self.memory.given);
-        for (node, copy) in
-            self.copies().filter(|(node, copy)| copy.is_some() || node.access == Access::Write)
-        {
+        let affected = self.copies().filter(|(node, copy)| copy.is_some() || node.access == Access::Write);
+        for (node, copy) in affected {
             let block = node.block();
             // SAFETY: the node is borrowed, and its copy has room for it. Each holder lies in the node.
             unsafe {
-                copy.inspect(|&copy| {
-                    ptr::copy_nonoverlapping(block.address as *const u8, copy as *mut u8, block.bytes())
-                });
+                if let Some(copy) = copy {
+                    ptr::copy_nonoverlapping(block.address as *const u8, copy as *mut u8, block.bytes());
+                }
                 self.for_each_link(node, |link, offset, target| {
                     copy.inspect(|copy| link.attach(copy + offset, target));
                     if node.access == Access::Write {
@@ -268,14 +264,10 @@ impl Graph {
 
     /// The nodes in its pack.
     pub(super) fn packed(&self) -> impl Iterator<Item = Copied<'_>> {
-        let nodes = self.memory.nodes.iter().enumerate();
-        let packed = nodes.filter(|&(n, node)| {
-            matches!(self.memory.locations[n], Location::Packed(_)) && node.block().bytes() != 0
-        });
-        packed.map(|(n, node)| Copied {
-            device: self.address(n),
-            host: node.block().addresses(),
-            by: Holder::Pack(node),
+        self.memory.nodes.iter().enumerate().filter_map(|(n, node)| {
+            let is_packed = matches!(self.memory.locations[n], Location::Packed(_));
+            let (device, host) = (self.address(n), node.block().addresses());
+            (is_packed && !host.is_empty()).then_some(Copied { device, host, by: Holder::Pack(node) })
         })
     }
 
@@ -296,17 +288,18 @@ impl Graph {
         let Some(pack) = &self.pack else { return Ok(()) };
         let cause = self.cause(at, self.item.upload_reason());
         // SAFETY: both have the pack's layout.
-        unsafe { stream.upload(pack.memory.address, self.staged(0) as *const u8, self.layout.size(), cause) }
+        unsafe { stream.copy(Direction::To, pack.memory.address, self.staged(0), self.layout.size(), cause) }
     }
 
     /// Queues the pack's copy back, if the kernel could write any of it.
     pub(super) fn download(&self, stream: &mut Stream, at: Site) -> Result<(), Failure> {
-        let (Some(pack), Some(_)) = (&self.pack, self.written().find_map(|(_, copy)| copy)) else {
-            return Ok(());
-        };
+        let is_written = self.written().any(|(_, copy)| copy.is_some());
+        let (Some(pack), true) = (&self.pack, is_written) else { return Ok(()) };
         let cause = self.cause(at, self.item.download_reason());
         // SAFETY: both have the pack's layout, and the staging lasts until the launch has waited.
-        unsafe { stream.download(self.staged(0) as *mut u8, pack.memory.address, self.layout.size(), cause) }
+        unsafe {
+            stream.copy(Direction::From, self.staged(0), pack.memory.address, self.layout.size(), cause)
+        }
     }
 
     /// Checks that the kernel, which is over, left every pointer and length as it was.
@@ -325,21 +318,13 @@ impl Graph {
             !is_same || before.next().is_some()
         };
         // On the host a changed pointer may have freed its target, so the first change ends the search.
-        let Some((node, _)) = self.written().filter(|(node, _)| node.block().is_deep()).find(has_changed)
-        else {
-            return Ok(());
-        };
-        let label = if node.name.is_empty() {
-            self.item.label()
-        } else {
-            Label { name: node.name, site: self.item.site }
-        };
-        Err(Error::new(
-            ErrorKind::Panic,
-            format_args!(
-                "{kernel} changed a pointer or a length in {label}: a kernel may change only the elements that they lead to"
-            ),
-        ))
+        let changed = self.written().filter(|(node, _)| node.block().is_deep()).find(has_changed);
+        let Some((node, _)) = changed else { return Ok(()) };
+        let label = Label { name: node.name_or(self.item.name), site: self.item.site };
+        let message = format_args!(
+            "{kernel} changed a pointer or a length in {label}: a kernel may change only the elements that they lead to"
+        );
+        Err(Error::new(ErrorKind::Panic, message))
     }
 
     /// Copies what the kernel wrote in the pack to the host, but for the pointers. `verify` has passed.

@@ -30,8 +30,7 @@ impl Launch<'_> {
         mut start: impl FnMut(&mut dyn Queue) -> Result<(), Fault>,
     ) -> Result<(), Error> {
         self.finish(&mut |launch| {
-            let mut stream = launch.await_dependences()?;
-            launch.upload_variables(&mut stream).inspect_err(|_| _ = stream.queue().wait())?;
+            let mut stream = launch.send_variables()?;
             let span = launch.note_launch(name, grid, format_args!("from PTX"));
             let started = start(stream.queue());
             launch.wait_and_download(stream, started, (name, grid, span))

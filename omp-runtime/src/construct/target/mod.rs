@@ -129,6 +129,22 @@ impl<'a> Launch<'a> {
         self.region.timing = Timing::Wait;
     }
 
+    /// Makes `block` current on the host, if it has a residency, and for a write nowhere else. `reason` is for the log.
+    ///
+    /// # Safety
+    /// `block` is borrowed as `access` says, and `residency` is its own.
+    #[inline]
+    unsafe fn use_on_host(
+        &self,
+        block: HostSlice,
+        residency: Option<&Residency>,
+        access: Access,
+        reason: &'static str,
+    ) -> Result<(), Failure> {
+        // SAFETY: the caller has borrowed the block, which the residency tracks.
+        residency.map_or(Ok(()), |it| unsafe { it.use_on_host(&[block], access, (self.site, Some(reason))) })
+    }
+
     /// Where the kernel finds `block`. After an error it is the host's address, which nothing will use.
     ///
     /// # Safety

@@ -9,8 +9,7 @@ use std::alloc::Layout;
 
 #[derive(Default)]
 pub(super) struct Preparation {
-    /// Each with its size.
-    pub(super) zeroed: Vec<(Temporary, usize)>,
+    pub(super) zeroed: Vec<Temporary>,
     /// Each with its number of iterations. They take the launch's argument.
     pub(super) kernels: Vec<(Kernel, usize)>,
 }
@@ -20,9 +19,9 @@ impl Preparation {
     /// `argument` is the launch's, and `self` lives until the queue's work is over.
     #[inline]
     pub(super) unsafe fn enqueue(&self, queue: &mut dyn Queue, argument: *mut Header) -> Result<(), Fault> {
-        for (temporary, bytes) in &self.zeroed {
+        for temporary in &self.zeroed {
             // SAFETY: the temporary has this size, and the caller keeps it alive.
-            unsafe { queue.zero(temporary.memory.address, *bytes) }?;
+            unsafe { queue.zero(temporary.memory.address, temporary.bytes) }?;
         }
         for (kernel, iterations) in &self.kernels {
             let work = Work::of_loop(*iterations, &[*iterations]);
@@ -42,7 +41,7 @@ impl Launch<'_> {
         }
         let address = self.attempt(|launch| {
             let temporary = Temporary::new(launch.region.device, item.label(), 0, layout)?;
-            Ok(launch.preparation.zeroed.push_mut((temporary, layout.size())).0.memory.address)
+            Ok(launch.preparation.zeroed.push_mut(temporary).memory.address)
         });
         address.unwrap_or(0) as *mut u8
     }

@@ -4,7 +4,7 @@
 use super::{Item, Launch, LaunchError, binding::Temporary};
 use crate::{
     Error,
-    device::{Cause, Device, Failure, Stream},
+    device::{Cause, Failure, Stream},
     layout::{HostSlice, demand},
     mapped::ViewMut,
     plugin::{Address, Grid, Work},
@@ -17,7 +17,7 @@ use omp_device::{
         reduction::{Operator, Reducer, TypeOf},
     },
 };
-use std::{alloc::Layout, ops::RangeBounds, slice};
+use std::{alloc::Layout, ops::RangeBounds, ptr, slice};
 
 /// Without `num_teams`, an array reduction runs on no more teams than this much scratch allows.
 const SCRATCH_BUDGET: usize = 64 << 20;
@@ -43,38 +43,6 @@ impl Slots {
     }
 }
 
-/// A reduction's variable, with its type erased.
-trait Folder {
-    /// Room on the host for `slots` partial results.
-    fn reserve(&mut self, slots: usize) -> *mut u8;
-    /// # Safety
-    /// The room that was reserved has been filled.
-    unsafe fn fold(&mut self, slots: usize);
-}
-
-struct ReducedElements<'a, T, O, F> {
-    elements: &'a mut [T],
-    reducer: Reducer<T, O, F>,
-    partials: Vec<Option<T>>,
-}
-
-impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Folder for ReducedElements<'_, T, O, F> {
-    fn reserve(&mut self, slots: usize) -> *mut u8 {
-        self.partials.reserve_exact(slots);
-        self.partials.as_mut_ptr().cast()
-    }
-
-    unsafe fn fold(&mut self, slots: usize) {
-        // SAFETY: `reserve` made room for `slots`, and the caller ensures that it has been filled.
-        let partials = unsafe { slice::from_raw_parts(self.partials.as_ptr(), slots) };
-        for team in partials.chunks(self.elements.len().max(1)) {
-            for (element, partial) in self.elements.iter_mut().zip(team) {
-                *element = partial.map_or(*element, |partial| self.reducer.combine(*element, partial));
-            }
-        }
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Scalar,
@@ -86,71 +54,59 @@ pub(super) struct Reduction<'a> {
     kind: Kind,
     /// Of one team's results.
     team: Layout,
-    elements: usize,
-    folder: Box<dyn Folder + 'a>,
+    /// Has room for the teams' results, which need not be aligned here.
+    partials: Vec<u8>,
+    /// Combines one team's results, at this address, into the variable.
+    combine: Box<dyn FnMut(*const u8) + 'a>,
     pub(super) memory: Option<Temporary>,
 }
 
 impl<'a> Launch<'a> {
-    fn add_reduction<T, O, F>(
+    fn add_reduction<T: Copy, O: Operator + 'a, F: Fn(T, T) -> T + Copy + 'a>(
         &mut self,
         (item, kind): (&'static Item, Kind),
         elements: &'a mut [T],
         reducer: Reducer<T, O, F>,
-    ) where
-        T: Copy,
-        O: Operator + 'a,
-        F: Fn(T, T) -> T + Copy + 'a,
-    {
+    ) {
         HostSlice::of::<{ demand::FLAT }, T>(elements);
         item.log_as("reduction", size_of_val(elements));
         let team = Layout::array::<Option<T>>(elements.len()).expect("about the size of the array");
-        let (count, folder) =
-            (elements.len(), Box::new(ReducedElements { elements, reducer, partials: Vec::new() }));
-        self.reductions.push(Reduction { item, kind, team, elements: count, folder, memory: None });
+        let combine = Box::new(move |partials: *const u8| {
+            for (index, element) in elements.iter_mut().enumerate() {
+                // SAFETY: only `Reduction::fold` calls this, with a team's results: one for each element.
+                let partial = unsafe { partials.cast::<Option<T>>().add(index).read_unaligned() };
+                *element = partial.map_or(*element, |partial| reducer.combine(*element, partial));
+            }
+        });
+        self.reductions.push(Reduction { item, kind, team, partials: Vec::new(), combine, memory: None });
     }
 
     /// A reduction into `variable`. `reducer` is given its type.
-    pub fn reduce<T, O, F>(
+    pub fn reduce<T: Copy, O: Operator + 'a, F: Fn(T, T) -> T + Copy + 'a>(
         &mut self,
         item: &'static Item,
         variable: &'a mut T,
         reducer: impl FnOnce(TypeOf<T>) -> Reducer<T, O, F>,
-    ) -> Reducer<T, O, F>
-    where
-        T: Copy,
-        O: Operator + 'a,
-        F: Fn(T, T) -> T + Copy + 'a,
-    {
+    ) -> Reducer<T, O, F> {
         let reducer = reducer(TypeOf::default());
         self.add_reduction((item, Kind::Scalar), slice::from_mut(variable), reducer);
         reducer
     }
 
     /// A reduction into each element of a section.
-    pub fn reduce_array<T, O, F>(
+    pub fn reduce_array<T: Copy, O: Operator + 'a, F: Fn(T, T) -> T + Copy + 'a>(
         &mut self,
         item: &'static Item,
         (view, section): (ViewMut<'a, T>, impl RangeBounds<usize>),
         reducer: impl FnOnce(TypeOf<T>) -> Reducer<T, O, F>,
-    ) -> (Reducer<T, O, F>, ArraySection)
-    where
-        T: Copy,
-        O: Operator + 'a,
-        F: Fn(T, T) -> T + Copy + 'a,
-    {
+    ) -> (Reducer<T, O, F>, ArraySection) {
         let (reducer, len) = (reducer(TypeOf::default()), view.len());
         let section = self.part(item, section, len);
         let (elements, residency) = view.slice(section.start..section.end).raw();
         // SAFETY: the elements are borrowed with `&mut` for `'a`, and are used only once they are current.
         self.attempt(|launch| unsafe {
-            if let Some(residency) = residency {
-                residency.as_ref().use_on_host(
-                    &[HostSlice::flat(elements)],
-                    Access::Write,
-                    (launch.site, Some("a reduction ends on the host")),
-                )?;
-            }
+            let (block, residency) = (HostSlice::flat(elements), residency.map(|it| it.as_ref()));
+            launch.use_on_host(block, residency, Access::Write, "a reduction ends on the host")?;
             launch.add_reduction((item, Kind::Array), &mut *elements, reducer);
             Ok(())
         });
@@ -165,13 +121,9 @@ impl<'a> Launch<'a> {
     /// The most teams whose array reductions fit the budget.
     pub(super) fn affordable_teams(&self, work: Work, grid: Grid) -> u32 {
         let arrays = self.reductions.iter().filter(|reduction| reduction.kind == Kind::Array);
-        let each = arrays
-            .map(|reduction| reduction.team.size())
-            .sum::<usize>()
-            .saturating_mul(Self::folding_threads(work, grid));
-        SCRATCH_BUDGET
-            .checked_div(each)
-            .map_or(grid.teams, |teams| teams.clamp(1, grid.teams as usize) as u32)
+        let bytes: usize = arrays.map(|reduction| reduction.team.size()).sum();
+        let teams = SCRATCH_BUDGET.checked_div(bytes.saturating_mul(Self::folding_threads(work, grid)));
+        teams.map_or(grid.teams, |teams| teams.clamp(1, grid.teams as usize) as u32)
     }
 
     pub(super) fn allocate_slots(
@@ -182,8 +134,8 @@ impl<'a> Launch<'a> {
     ) -> Result<(), LaunchError> {
         let (teams, threads) = (grid.teams as usize, Self::folding_threads(work, grid));
         for (reduction, slots) in self.reductions.iter_mut().zip(slots) {
-            let (label, copies) =
-                (reduction.item.label(), if reduction.kind == Kind::Array { 1 + threads } else { 1 });
+            let label = reduction.item.label();
+            let copies = if reduction.kind == Kind::Array { 1 + threads } else { 1 };
             let layout = (reduction.team.size().checked_mul(teams * copies))
                 .and_then(|bytes| Layout::from_size_align(bytes.max(1), reduction.team.align()).ok())
                 .ok_or_else(|| {
@@ -199,35 +151,21 @@ impl<'a> Launch<'a> {
 
 impl Reduction<'_> {
     /// Queues the copy of the teams' results.
-    pub(super) fn download(
-        &mut self,
-        stream: &mut Stream,
-        (device, grid): (Device, Grid),
-        at: Site,
-    ) -> Result<(), Failure> {
-        let (bytes, host) = (
-            self.team.size() * grid.teams as usize,
-            self.folder.reserve(self.elements * grid.teams as usize),
-        );
-        let (Some(slots), 1..) = (&self.memory, bytes) else { return Ok(()) };
-        let (from, cause) =
-            (slots.memory.address, Cause { bookkeeping: bytes, ..Cause::new(self.item.label(), at, None) });
+    pub(super) fn download(&mut self, stream: &mut Stream, grid: Grid, at: Site) -> Result<(), Failure> {
+        let Some(slots) = &self.memory else { return Ok(()) };
+        let bytes = self.team.size() * grid.teams as usize;
+        self.partials.reserve_exact(bytes);
+        let host = ptr::slice_from_raw_parts_mut(self.partials.as_mut_ptr(), bytes);
+        let cause = Cause { bookkeeping: bytes, ..Cause::new(self.item.label(), at, None) };
         // SAFETY: both have a slot for each element of each team, and last until the launch has waited.
-        unsafe {
-            if device.is_host() {
-                return stream
-                    .queue()
-                    .download(host, from, bytes)
-                    .map_err(|fault| stream.failure(format!("the kernel at {at}"), fault));
-            }
-            stream.download(host, from, bytes, cause)
-        }
+        unsafe { stream.download_results(host, slots.memory.address, cause) }
     }
 
     /// # Safety
     /// The kernel and `download` have succeeded.
     pub(super) unsafe fn fold(&mut self, grid: Grid) {
-        // SAFETY: `download` reserved this many slots, and the caller ensures that its copy has filled them.
-        unsafe { self.folder.fold(self.elements * grid.teams as usize) }
+        for team in 0..grid.teams as usize {
+            (self.combine)(self.partials.as_ptr().wrapping_add(team * self.team.size()));
+        }
     }
 }

@@ -46,8 +46,7 @@ impl Launch<'_> {
         while let Some(first) = rest.first() {
             let copy = copies[..copies.partition_point(|copy| copy.device <= first.target.address)].last();
             let is_within = |link: &Link| {
-                let is_reference = matches!(link.pointer.kind, PointerKind::Shared | PointerKind::Unique);
-                is_reference
+                link.is_reference()
                     && copy.is_some_and(|copy| link.target.addresses().end <= copy.device + copy.host.len())
             };
             let (Some(copy), count @ 1..) = (copy, rest.iter().take_while(|link| is_within(link)).count())
@@ -68,7 +67,7 @@ impl Launch<'_> {
     /// # Safety
     /// The links' holders are writable, and their targets lie in `copy`, in the order of their addresses.
     unsafe fn redirect(&self, links: &[Link], copy: &Copied) -> Result<(), LaunchError> {
-        let need = (self.site, Some("a result refers to it"));
+        let reason = "a result refers to it";
         let mut pieces: [Vec<Range<usize>>; 2] = Default::default();
         for link in links {
             let target =
@@ -79,31 +78,25 @@ impl Launch<'_> {
             unsafe {
                 link.attach(link.holder, target.address);
                 if let Holder::Pack(node) = copy.by {
-                    node.residency()
-                        .map_or(Ok(()), |residency| residency.use_on_host(&[target], access, need))?;
+                    self.use_on_host(target, node.residency(), access, reason)?;
                 }
             }
             let (pieces, new) = (&mut pieces[usize::from(access == Access::Write)], target.addresses());
             // One copy costs as much as some kilobytes more of another.
             let gap = if access == Access::Read { 4096 } else { 0 };
-            match pieces
-                .last_mut()
-                .filter(|last| new.start <= last.end + gap && self.has_borrowed(last.start..new.end))
-            {
-                Some(last) => last.end = last.end.max(new.end),
-                None => pieces.push(new),
+            let is_borrowed = |all| self.bindings.iter().take(Self::SEARCHED).any(|it| it.contains(&all));
+            match pieces.last_mut() {
+                Some(last) if new.start <= last.end + gap && is_borrowed(last.start..new.end) => {
+                    last.end = last.end.max(new.end)
+                }
+                _ => pieces.push(new),
             }
         }
         if let Holder::Entry(reference) = copy.by {
             for (pieces, access) in pieces.iter().zip([Access::Read, Access::Write]) {
-                reference.entry.use_on_host(pieces, access, need)?;
+                reference.entry.use_on_host(pieces, access, (self.site, Some(reason)))?;
             }
         }
         Ok(())
-    }
-
-    fn has_borrowed(&self, addresses: Range<usize>) -> bool {
-        let mut borrowed = self.bindings.iter().take(Self::SEARCHED).map(|binding| &binding.addresses);
-        borrowed.any(|own| own.start <= addresses.start && addresses.end <= own.end)
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     Error,
     device::{Cause, Failure, Stream},
     diagnostics::{
-        counters,
+        counters::{self, Direction},
         log::{self, Info},
         names::KernelName,
         profile::{Activity, Span},
@@ -138,14 +138,11 @@ impl Launch<'_> {
         };
         let bytes = self.bindings.iter().map(|binding| binding.addresses.len()).sum();
         let request = limits.request(work, bytes, device, self.site)?;
-        if let Some(absent) =
-            self.bindings.iter().find(|binding| binding.item.present && binding.needs_upload(device))
-        {
+        if let Some(absent) = self.bindings.iter().find(|it| it.item.present && it.needs_upload(device)) {
             return Err(absent.item.absent(device).into());
         }
-        let mut inputs = Inputs::default();
-        let (mut stream, lane) = if self.can_defer(argument) {
-            self.follow_dependences(name, &mut inputs)?
+        let (mut stream, deferral) = if self.can_defer(argument) {
+            self.follow_dependences(name).map(|(stream, lane, inputs)| (stream, Some((lane, inputs))))?
         } else {
             (self.await_dependences()?, None)
         };
@@ -166,7 +163,7 @@ impl Launch<'_> {
             let prepared = self.preparation.enqueue(stream.queue(), argument.header);
             prepared.and_then(|()| stream.queue().launch(kernel, work, grid, argument.header))
         };
-        if let (Some(lane), Ok(())) = (lane, &started) {
+        if let (Some((lane, mut inputs)), Ok(())) = (deferral, &started) {
             match stream.queue().record() {
                 Ok(event) => {
                     if let Some(span) = span {
@@ -174,8 +171,8 @@ impl Launch<'_> {
                         span.end_after(lane, move || _ = event.wait());
                     }
                     let packs = self.graphs.iter_mut().filter_map(|graph| graph.pack.take());
-                    inputs.memory.extend(packs.map(|pack| Box::new(pack) as Box<_>));
-                    inputs.memory.extend(self.preparation.zeroed.drain(..).map(|it| Box::new(it) as Box<_>));
+                    let temporaries = packs.chain(self.preparation.zeroed.drain(..));
+                    inputs.memory.extend(temporaries.map(|it| Box::new(it) as Box<_>));
                     // The lane stays locked, so that entries hear of its tasks in the order that they run.
                     Task::start((device, lane), event, name, inputs, |task| {
                         self.entry_refs().for_each(|(binding, reference)| {
@@ -189,9 +186,8 @@ impl Launch<'_> {
         }
         let began = (work == Work::Single && !device.is_host()).then(coarse_clock);
         self.wait_and_download(stream, started, (name, grid, span))?;
-        if let Some(time) =
-            began.map(|began| coarse_clock() - began).filter(|&time| time > LONG_FOR_ONE_THREAD)
-        {
+        let time = began.map_or(Duration::ZERO, |began| coarse_clock() - began);
+        if time > LONG_FOR_ONE_THREAD {
             self.warn_if_serial(kernel, time);
         }
         Ok(())
@@ -244,30 +240,34 @@ impl Launch<'_> {
             Err(fault) => Err(self.region.device.failure(name, fault).into()),
         };
         drop(stream);
-        self.commit(outcome, grid)
+        self.end_writes(outcome.is_ok());
+        outcome.and_then(|()| self.commit(grid))
     }
 
     fn entry_refs(&self) -> impl Iterator<Item = (&Binding, &mapping::EntryRef)> {
         self.bindings.iter().filter_map(|binding| Some((binding, binding.entry_ref()?)))
     }
 
-    pub(super) fn await_dependences(&self) -> Result<Stream, Failure> {
-        self.entry_refs().try_for_each(|(binding, reference)| {
-            reference.wait_for_tasks(&binding.addresses, binding.access())
-        })?;
+    /// For work that the host waits for: a stream with the variables' uploads in it.
+    pub(super) fn send_variables(&self) -> Result<Stream, Failure> {
+        let mut stream = self.await_dependences()?;
+        self.upload_variables(&mut stream).inspect_err(|_| _ = stream.queue().wait())?;
+        Ok(stream)
+    }
+
+    fn await_dependences(&self) -> Result<Stream, Failure> {
+        for (binding, reference) in self.entry_refs() {
+            reference.wait_for_tasks(&binding.addresses, binding.access())?;
+        }
         Stream::new(self.region.device)
     }
 
-    /// A lane on which the kernel starts after the deferred ones whose data it shares. Those that wrote it go in `inputs`.
-    fn follow_dependences(
-        &self,
-        name: KernelName,
-        inputs: &mut Inputs,
-    ) -> Result<(Stream, Option<usize>), Failure> {
-        let (device, mut after) = (self.region.device, Dependences::new());
-        self.entry_refs().try_for_each(|(binding, reference)| {
-            reference.dependences(&binding.addresses, binding.access(), &mut after)
-        })?;
+    /// A lane on which the kernel starts after the deferred ones whose data it shares. Those that wrote it are its inputs.
+    fn follow_dependences(&self, name: KernelName) -> Result<(Stream, usize, Inputs), Failure> {
+        let (device, mut after, mut inputs) = (self.region.device, Dependences::new(), Inputs::default());
+        for (binding, reference) in self.entry_refs() {
+            reference.dependences(&binding.addresses, binding.access(), &mut after)?;
+        }
         // A chain stays on its lane, where order costs nothing.
         let lane = after.last().map_or_else(|| device.next_lane(), |(task, _)| task.lane);
         let mut stream = Stream::lane(device, lane)?;
@@ -279,7 +279,7 @@ impl Launch<'_> {
                 inputs.producers.push(task);
             }
         }
-        Ok((stream, Some(lane)))
+        Ok((stream, lane, inputs))
     }
 
     /// Returns the memory of an indirect argument.
@@ -300,11 +300,8 @@ impl Launch<'_> {
                 address = memory.insert(Temporary::new(device, label, address, layout)?).memory.address;
                 let cause = Cause { bookkeeping: layout.size(), ..Cause::new(label, site, None) };
                 // SAFETY: the packet and the temporary both have this layout.
-                unsafe { stream.upload(address, packet, layout.size(), cause) }?;
-                stream
-                    .queue()
-                    .wait()
-                    .map_err(|fault| device.failure(format_args!("copying {label}"), fault))?;
+                unsafe { stream.copy(Direction::To, address, packet as usize, layout.size(), cause) }?;
+                stream.wait(format_args!("copying {label}"))?;
             }
             // SAFETY: it is a field of the argument, which the caller lends to nothing else.
             unsafe { pointer.write(address) };
@@ -312,36 +309,33 @@ impl Launch<'_> {
         self.upload_variables(stream).map(|()| memory)
     }
 
-    pub(super) fn upload_variables(&self, stream: &mut Stream) -> Result<(), Failure> {
+    fn upload_variables(&self, stream: &mut Stream) -> Result<(), Failure> {
         self.bindings.iter().try_for_each(|binding| binding.upload(stream, self.site))?;
         self.graphs.iter().try_for_each(|graph| graph.upload(stream, self.site))
     }
 
     /// Waits for the kernel and its copies back, and checks the pointers.
     fn download(&mut self, stream: &mut Stream, name: KernelName, grid: Grid) -> Result<(), LaunchError> {
-        let (device, site) = (self.region.device, self.site);
+        let site = self.site;
         let mut queue_all = || {
             self.graphs.iter().try_for_each(|graph| graph.download(stream, site))?;
-            self.reductions
-                .iter_mut()
-                .try_for_each(|reduction| reduction.download(stream, (device, grid), site))?;
+            self.reductions.iter_mut().try_for_each(|reduction| reduction.download(stream, grid, site))?;
             self.bindings.iter_mut().try_for_each(|binding| binding.download(stream, site))
         };
         queue_all().map_err(|failure| failure.blaming(name))?;
-        stream.queue().wait().map_err(|fault| device.failure(name, fault))?;
+        stream.wait(name)?;
         Ok(self.graphs.iter().try_for_each(|graph| graph.verify(name))?)
     }
 
-    /// Tells the entries what the kernel did, and gives the host what is its own.
-    fn commit(&mut self, outcome: Result<(), LaunchError>, grid: Grid) -> Result<(), LaunchError> {
+    /// Tells the entries that the kernel has written them, or has failed and may have.
+    pub(super) fn end_writes(&self, has_succeeded: bool) {
         for (binding, reference) in self.entry_refs().filter(|(binding, _)| binding.role != Role::Read) {
-            if outcome.is_ok() {
-                reference.wrote(&binding.addresses)
-            } else {
-                reference.write_failed(&binding.addresses)
-            }
+            reference.end_write(&binding.addresses, has_succeeded);
         }
-        outcome?;
+    }
+
+    /// Gives the host what is its own. The kernel and the copies have succeeded.
+    fn commit(&mut self, grid: Grid) -> Result<(), LaunchError> {
         self.graphs.iter().for_each(|graph| graph.deliver());
         // SAFETY: the kernel and the copies have succeeded.
         self.reductions.iter_mut().for_each(|reduction| unsafe { reduction.fold(grid) });
@@ -350,11 +344,8 @@ impl Launch<'_> {
             if let Place::Mapped(reference) = &binding.place
                 && (binding.item.always || reference.entry.kind == EntryKind::Lent)
             {
-                reference.entry.use_on_host(
-                    slice::from_ref(&binding.addresses),
-                    Access::Read,
-                    (self.site, None),
-                )?;
+                let written = slice::from_ref(&binding.addresses);
+                reference.entry.use_on_host(written, Access::Read, (self.site, None))?;
             }
         }
         Ok(())

@@ -2,19 +2,20 @@
 //!
 //! The library's iterators, scans and sorts are built on it. All that it logs is under its caller's name and line.
 
-use super::{
-    Launch,
-    binding::{Role, Temporary},
-};
+use super::{Launch, binding::Temporary};
 use crate::{
     Error,
     construct::{Clause, Item, Limits, Region, Timing},
     device::{Cause, Device, Failure, Stream},
-    diagnostics::names::{KernelName, Label},
+    diagnostics::{
+        counters::Direction,
+        names::{KernelName, Label},
+    },
+    layout::Pointee,
     lock,
     plugin::{Fault, Grid, Work, gpu::program},
 };
-use omp_abi::{Header, Mode, Site, Trips};
+use omp_abi::{Header, Mode, Site};
 use omp_device::{
     algorithm::THREADS,
     kernel::{Argument, Directive, Kernel},
@@ -83,11 +84,7 @@ impl Directive for Library {
 impl<'a> Sequence<'a> {
     /// Sends the variables.
     pub(crate) fn start(operation: Operation, mut launch: Launch<'a>) -> Result<Self, Error> {
-        let stream = launch.attempt(|launch| {
-            let mut stream = launch.await_dependences()?;
-            launch.upload_variables(&mut stream).inspect_err(|_| _ = stream.queue().wait())?;
-            Ok(stream)
-        });
+        let stream = launch.attempt(|launch| Ok(launch.send_variables()?));
         match launch.error.take() {
             Some(error) => Err(error),
             None => Ok(Sequence { launch, operation, stream, scratch: Vec::new(), keeps_writes: false }),
@@ -120,9 +117,7 @@ impl<'a> Sequence<'a> {
         let outcome = match &mut self.stream {
             Some(stream) => work(stream),
             None => Stream::new(device).and_then(|mut stream| {
-                let result = work(&mut stream)?;
-                stream.queue().wait().map_err(|fault| device.failure(name, fault))?;
-                Ok(result)
+                work(&mut stream).and_then(|result| stream.wait(name).map(|()| result))
             }),
         };
         outcome.map_err(|failure| self.explain(failure))
@@ -130,9 +125,8 @@ impl<'a> Sequence<'a> {
 
     /// The layout of `len` values, or an error that names the operation.
     pub(crate) fn layout<T>(&self, len: usize) -> Result<Layout, Error> {
-        let layout =
-            Layout::array::<T>(len).and_then(|it| Layout::from_size_align(it.size().max(1), it.align()));
-        layout
+        Layout::array::<T>(len)
+            .and_then(|it| Layout::from_size_align(it.size().max(1), it.align()))
             .map_err(|_| Error::invalid(format_args!("{} needs more memory than there can be", self.label())))
     }
 
@@ -168,12 +162,14 @@ impl<'a> Sequence<'a> {
     /// # Safety
     /// Both ranges are on the device until the sequence has waited, and do not overlap.
     pub(crate) unsafe fn copy<T>(&mut self, to: *mut T, from: *const T, len: usize) -> Result<(), Error> {
-        let (from, bytes, cause) = ((self.device(), from as usize), len * size_of::<T>(), self.cause(0));
+        let (bytes, cause) = (len * size_of::<T>(), self.cause(0));
         if bytes == 0 {
             return Ok(());
         }
         // SAFETY: the caller keeps both ranges on the device, and apart, until the sequence has waited.
-        self.queue(|stream| unsafe { stream.copy(to as usize, from, bytes, cause) })
+        self.queue(|stream| unsafe {
+            stream.copy(Direction::Within, to as usize, from as usize, bytes, cause)
+        })
     }
 
     /// Queues a copy of some results, or of something that is only the runtime's own.
@@ -181,26 +177,16 @@ impl<'a> Sequence<'a> {
     /// # Safety
     /// Both ranges are valid, and the host's unused, until the sequence has waited or has had an error.
     unsafe fn download<T>(&mut self, to: *mut [T], from: *const T, is_own: bool) -> Result<(), Error> {
-        let (bytes, device, name) = (to.len() * size_of::<T>(), self.device(), self.name());
-        let cause = self.cause(if is_own { bytes } else { 0 });
+        let to = ptr::slice_from_raw_parts_mut(to.cast(), to.len() * size_of::<T>());
+        let cause = self.cause(if is_own { to.len() } else { 0 });
         // SAFETY: the caller keeps both ranges valid, and the host's unused, until a wait or an error.
-        self.queue(|stream| unsafe {
-            match bytes {
-                0 => Ok(()),
-                // The host device counts no copies.
-                _ if device.is_host() => stream
-                    .queue()
-                    .download(to.cast(), from as usize, bytes)
-                    .map_err(|it| device.failure(name, it)),
-                _ => stream.download(to.cast(), from as usize, bytes, cause),
-            }
-        })
+        self.queue(|stream| unsafe { stream.download_results(to, from as usize, cause) })
     }
 
     /// Waits for the kernels so far.
     pub(crate) fn wait(&mut self) -> Result<(), Error> {
-        let (device, name) = (self.device(), self.name());
-        self.queue(|stream| stream.queue().wait().map_err(|fault| device.failure(name, fault)))
+        let name = self.name();
+        self.queue(|stream| stream.wait(name))
     }
 
     /// Waits for the kernels so far, and reads what they have left.
@@ -217,10 +203,10 @@ impl<'a> Sequence<'a> {
     /// Waits for the kernels, and brings the variables back.
     pub(crate) fn finish(&mut self) -> Result<(), Error> {
         let (name, grid) = (self.name(), Grid { teams: 1, threads: 1 });
-        let mut ending = self.stream.take().map(|stream| (stream, (name, grid, None)));
-        self.launch.finish(&mut |launch| match ending.take() {
-            Some((stream, ending)) => launch.wait_and_download(stream, Ok(()), ending),
-            None => Ok(()),
+        self.launch.finish(&mut |launch| {
+            self.stream
+                .take()
+                .map_or(Ok(()), |stream| launch.wait_and_download(stream, Ok(()), (name, grid, None)))
         })
     }
 
@@ -244,10 +230,7 @@ impl<'a> Sequence<'a> {
     pub(crate) unsafe fn finish_with_one<T>(&mut self, from: *const T) -> Result<T, Error> {
         let mut value = MaybeUninit::<T>::uninit();
         // SAFETY: the caller ensures that the kernels leave a `T` at `from`, so after success `value` is initialised.
-        unsafe {
-            self.finish_with(ptr::slice_from_raw_parts_mut(value.as_mut_ptr(), 1), from)
-                .map(|()| value.assume_init())
-        }
+        unsafe { self.finish_with(T::as_elements(value.as_mut_ptr()), from).map(|()| value.assume_init()) }
     }
 
     /// Queues a kernel, whose every thread calls `body` with the device's copies of `shared` and `own`. It captures nothing.
@@ -274,8 +257,8 @@ impl<'a> Sequence<'a> {
                 return self.run_erased(kernel, teams, (&raw mut argument).cast());
             }
             let (copy, bytes) = (self.scratch::<(ManuallyDrop<S>, O)>(1)?, size_of_val(&captures));
-            let cause = self.cause(bytes);
-            self.queue(|stream| stream.upload(copy as usize, (&raw const captures).cast(), bytes, cause))?;
+            let (from, cause) = ((&raw const captures).expose_provenance(), self.cause(bytes));
+            self.queue(|stream| stream.copy(Direction::To, copy as usize, from, bytes, cause))?;
             let mut argument = Argument { header: Header::default(), captures: copy };
             self.run_erased(kernel, teams, (&raw mut argument).cast())
         }
@@ -291,12 +274,11 @@ impl<'a> Sequence<'a> {
     ) -> Result<(), Error> {
         let (device, name, Label { name: type_name, site }) = (self.device(), self.name(), self.label());
         let kernel = Kernel { type_name, site, ..kernel };
-        let trips = |total| Trips { total, columns: total, rows: None };
         let threads = Some(if device.is_host() { 1 } else { THREADS as i64 });
         let fixed = Limits { num_threads: threads, bound: threads, ..Limits::default() };
         let (work, limits) = match teams {
-            Teams::Loop(total) => (Work::Loop(trips(total)), Limits::default()),
-            Teams::Resident(total) => (Work::ResidentLoop(trips(total)), fixed),
+            Teams::Loop(total) => (Work::Loop(total.into()), Limits::default()),
+            Teams::Resident(total) => (Work::ResidentLoop(total.into()), fixed),
             Teams::Exactly(teams) => (Work::Block, Limits { num_teams: Some(teams as i64), ..fixed }),
         };
         let request = limits.request(work, 0, device, site)?;
@@ -319,12 +301,6 @@ impl Drop for Sequence<'_> {
     fn drop(&mut self) {
         let Some(mut stream) = self.stream.take() else { return };
         _ = stream.queue().wait();
-        for binding in self.launch.bindings.iter().filter(|binding| binding.role != Role::Read) {
-            match binding.entry_ref() {
-                Some(reference) if self.keeps_writes => reference.wrote(&binding.addresses),
-                Some(reference) => reference.write_failed(&binding.addresses),
-                None => {}
-            }
-        }
+        self.launch.end_writes(self.keeps_writes);
     }
 }
