@@ -6,6 +6,7 @@ use omp_runtime::{
     Device,
     construct::{
         Clause, Item, Limits, Region, Timing,
+        dispatch::{As, ByValue, Slice},
         target::{Launch, body},
     },
     mapped::{Buf, BufMut, Mapped},
@@ -34,9 +35,9 @@ fn defer<T>(input: &impl Buf<T>, output: &mut impl BufMut<u32>, compute: impl Fn
     let region = Region::enter(Spmd::SITE, Some(Device::try_current()), Timing::Nowait).unwrap();
     let mut launch = Launch::new(region, Spmd::SITE);
     let captures = (
-        launch.slice::<T, Direct>(&ITEMS[0], input.view()),
-        launch.exclusive_slice::<u32, Direct>(&ITEMS[1], output.view_mut()),
-        launch.value(&ITEMS[0], &compute),
+        As::<Slice>::default().read(&mut launch, &ITEMS[0], input),
+        As::<Slice>::default().write(&mut launch, &ITEMS[1], output),
+        As::<ByValue>::default().read(&mut launch, &ITEMS[0], &compute),
     );
     let kernel = body::<_, 0, _>(&captures, |((input, output, compute), [])| {
         // One of these kernels sleeps, so they are not compiled for a GPU.

@@ -3,7 +3,7 @@
 use super::{Chain, Closure, start};
 use crate::{
     Error,
-    construct::target::sequence::{Operation, Sequence, Teams},
+    construct::target::sequence::{Sequence, Teams},
     device::Allocation,
     layout::holds_pointers,
     mapped::Mapped,
@@ -47,12 +47,11 @@ impl<T> Output<T> {
         let mut new = Output { capacity, len: self.len, ..Output::new() };
         if sequence.device().is_host() {
             let failure = |error| {
-                Error::invalid(format_args!("{} has no room for its result: {error}", sequence.label()))
+                Error::invalid(format_args!("{} has no room for its result: {error}", sequence.label))
             };
             new.host.try_reserve_exact(capacity).map_err(failure)?;
         } else {
-            let memory =
-                Allocation::new(sequence.device(), sequence.layout::<T>(capacity)?, sequence.label());
+            let memory = Allocation::new(sequence.device(), sequence.layout::<T>(capacity)?, sequence.label);
             new.device = Some(memory.map_err(|failure| sequence.explain(failure))?);
         }
         if self.len != 0 {
@@ -130,9 +129,9 @@ unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
     space: &impl Space<Item = Option<(usize, T)>>,
     mut room: impl FnMut(&mut Sequence, [usize; SIDES], usize) -> Result<P, Error>,
 ) -> Result<[usize; SIDES], Error> {
-    let (mut lens, trips) = ([0; SIDES], space.trips());
     if const { C::IS_DENSE && SIDES == 1 } {
-        let put = room(sequence, lens, trips)?;
+        let trips = space.trips();
+        let put = room(sequence, [0; SIDES], trips)?;
         // SAFETY: the caller passes a space on the device whose items are all for side 0, and the loop gives each of
         // its iterations to one thread.
         unsafe {
@@ -143,7 +142,7 @@ unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
         return Ok([trips; SIDES]);
     }
     // SAFETY: the caller passes a space on the device, whose sides are below `SIDES`.
-    unsafe { compact(sequence, space, room, &mut lens) }.map(|()| lens)
+    unsafe { compact(sequence, space, room) }
 }
 
 /// As `fill`, for any space.
@@ -154,12 +153,11 @@ unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
     sequence: &mut Sequence,
     space: &impl Space<Item = Option<(usize, T)>>,
     mut room: impl FnMut(&mut Sequence, [usize; SIDES], usize) -> Result<P, Error>,
-    lens: &mut [usize; SIDES],
-) -> Result<(), Error> {
-    let batch = BATCH_BYTES / size_of::<T>().max(1);
+) -> Result<[usize; SIDES], Error> {
+    let (mut lens, batch) = ([0; SIDES], BATCH_BYTES / size_of::<T>().max(1));
     for first in (0..space.trips()).step_by(batch) {
         let trips = batch.min(space.trips() - first);
-        let (put, teams) = (room(sequence, *lens, trips)?, compact::tiles::<T>(trips));
+        let (put, teams) = (room(sequence, lens, trips)?, compact::tiles::<T>(trips));
         let words = sequence.zeros::<AtomicU64>(SIDES + Tiles::<[usize; SIDES]>::words(teams))?;
         // SAFETY: the caller passes a space on the device, whose sides are below `SIDES`. The batch is part of it. The
         // words are new zeros.
@@ -171,9 +169,9 @@ unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
             })?;
             sequence.read(shared.1)
         }?;
-        *lens = array::from_fn(|side| lens[side] + counts[side]);
+        lens = array::from_fn(|side| lens[side] + counts[side]);
     }
-    Ok(())
+    Ok(lens)
 }
 
 /// A `room` for `fill`, with one output for each side.
@@ -192,11 +190,11 @@ fn sides<T, const SIDES: usize>(
 
 #[track_caller]
 pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(
-    operation: Operation,
+    name: &'static str,
     mut chain: I,
 ) -> Result<C, Error> {
     let mut outputs = [Output::new()];
-    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
     let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the space is the chain's, and the kernels write as many elements as `fill` says.
     unsafe {
@@ -210,33 +208,27 @@ pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(
 /// An item goes to the first collection if it comes with `true`.
 #[track_caller]
 pub(crate) fn partition<T, A: FromTargetIterator<T>, B: FromTargetIterator<T>>(
-    operation: Operation,
+    name: &'static str,
     mut chain: impl Chain<Item = (bool, T)>,
 ) -> Result<(A, B), Error> {
-    let (mut outputs, mut lens) = ([Output::new(), Output::new()], [0; 2]);
-    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let mut outputs = [Output::new(), Output::new()];
+    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
     let space = space.map(|item| item.map(|(is_first, item)| (usize::from(!is_first), item)));
     // SAFETY: the space is the chain's, and the kernels write as many elements as `compact` says.
     unsafe {
-        compact(&mut sequence, &space, |it, lens, more| sides(it, &mut outputs, (lens, more)), &mut lens)?;
+        let lens = compact(&mut sequence, &space, |it, lens, more| sides(it, &mut outputs, (lens, more)))?;
         [outputs[0].len, outputs[1].len] = lens;
         Ok((A::__omp_take(&mut sequence, &mut outputs[0])?, B::__omp_take(&mut sequence, &mut outputs[1])?))
     }
 }
 
 #[track_caller]
-pub(crate) fn unzip<
-    I: Chain<Item = (A, B)>,
-    A,
-    B,
-    FromA: FromTargetIterator<A>,
-    FromB: FromTargetIterator<B>,
->(
-    operation: Operation,
+pub(crate) fn unzip<I: Chain<Item = (A, B)>, A, B, L: FromTargetIterator<A>, R: FromTargetIterator<B>>(
+    name: &'static str,
     mut chain: I,
-) -> Result<(FromA, FromB), Error> {
+) -> Result<(L, R), Error> {
     let (mut left, mut right) = (Output::<A>::new(), Output::<B>::new());
-    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
     let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the space is the chain's. `fill` gives each item a place of its own, for which both outputs have room.
     unsafe {
@@ -248,7 +240,7 @@ pub(crate) fn unzip<
             })
         })?;
         (left.len, right.len) = (len, len);
-        Ok((FromA::__omp_take(&mut sequence, &mut left)?, FromB::__omp_take(&mut sequence, &mut right)?))
+        Ok((L::__omp_take(&mut sequence, &mut left)?, R::__omp_take(&mut sequence, &mut right)?))
     }
 }
 
@@ -256,7 +248,7 @@ pub(crate) fn unzip<
 /// whole runs. So no thread has much to do, however long a run is.
 #[track_caller]
 pub(crate) fn reduce_by_key<I, K, V, C>(
-    operation: Operation,
+    name: &'static str,
     mut chain: I,
     operator: impl Fn(V, V) -> V + Sync,
 ) -> Result<C, Error>
@@ -268,7 +260,7 @@ where
 {
     let (mut pairs, mut shorter) = ([Output::new()], [Output::new()]);
     let (mut sequence, (space, operator)) =
-        start(operation, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
+        start(name, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
     let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the first space is the chain's. Each later one reads only the pairs that the pass before has written.
     unsafe {
@@ -291,9 +283,7 @@ where
                     (0, (pairs[k].0, total))
                 })
             });
-            let mut lens = [0];
-            compact(&mut sequence, &runs, |it, lens, more| sides(it, &mut shorter, (lens, more)), &mut lens)?;
-            [len] = lens;
+            [len] = compact(&mut sequence, &runs, |it, lens, more| sides(it, &mut shorter, (lens, more)))?;
             std::mem::swap(&mut pairs, &mut shorter);
             if within == usize::MAX {
                 pairs[0].len = len;
@@ -307,12 +297,12 @@ where
 
 #[track_caller]
 pub(crate) fn histogram<C: FromTargetIterator<usize>>(
-    operation: Operation,
+    name: &'static str,
     mut chain: impl Chain<Item = usize>,
     bins: usize,
 ) -> Result<C, Error> {
     let mut output = Output::<usize>::new();
-    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
     let counts = ptr::slice_from_raw_parts(output.room(&mut sequence, 0, bins)?.cast::<AtomicUsize>(), bins);
     // SAFETY: the space is the chain's, its bins are checked, and the counts are the output's, which starts as zeros.
     unsafe {

@@ -1,19 +1,18 @@
 //! What consumes a chain and keeps few of its items or none.
 
 use super::{Chain, Closure, start};
-use crate::{
-    Error,
-    construct::target::sequence::{Operation, Teams},
-};
+use crate::{Error, construct::target::sequence::Teams, layout::Pointee};
 use omp_device::{
     algorithm::fold::{self, Order, Progress},
     exec::workshare::over_all_threads,
     iter::Space,
 };
+use std::mem::MaybeUninit;
 
 /// Makes every item, for what its closures do.
-pub(crate) fn exhaust(operation: Operation, mut chain: impl Chain<Item = ()>) -> Result<(), Error> {
-    let (mut sequence, space) = start(operation, |launch| chain.__omp_bind(launch))?;
+#[track_caller]
+pub(crate) fn exhaust(name: &'static str, mut chain: impl Chain<Item = ()>) -> Result<(), Error> {
+    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
     if space.trips() != 0 {
         // SAFETY: the space is the device's, and the loop gives each of its iterations to one thread.
         unsafe {
@@ -26,29 +25,29 @@ pub(crate) fn exhaust(operation: Operation, mut chain: impl Chain<Item = ()>) ->
 }
 
 /// `order` captures nothing, so that the kernel has code for only the one that it gives.
+#[track_caller]
 pub(crate) fn fold<T>(
-    operation: Operation,
+    name: &'static str,
     mut chain: impl Chain<Item = T>,
     order: impl Fn() -> Order + Copy,
     operator: impl Fn(Order, T, T) -> T + Sync,
 ) -> Result<Option<T>, Error> {
     let (mut sequence, bound) =
-        start(operation, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
+        start(name, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
     let trips = bound.0.trips();
     if trips == 0 {
         return sequence.finish().map(|()| None);
     }
     let progress = sequence.zeros::<Progress>(1)?;
     let slots = sequence.scratch::<Option<T>>(sequence.most_resident())?;
-    // SAFETY: all is the device's, the progress is zero, and there is a slot for each resident team.
+    let own = (order, progress, slots);
+    // SAFETY: all is the device's, the progress is zero, and there is a slot for each resident team. The kernel leaves
+    // its result in the first.
     unsafe {
-        sequence.run(
-            Teams::Resident(trips),
-            (&bound, (order, progress, slots)),
-            |(bound, (order, progress, slots))| {
-                fold::run(&bound.0, (order(), bound.1.get()), &**progress, *slots)
-            },
-        )?;
-        sequence.finish_with_one(slots)
+        sequence.run(Teams::Resident(trips), (&bound, own), |(bound, (order, progress, slots))| {
+            fold::run(&bound.0, (order(), bound.1.get()), &**progress, *slots)
+        })?;
+        let mut result = MaybeUninit::uninit();
+        sequence.finish_with(Option::as_elements(result.as_mut_ptr()), slots).map(|()| result.assume_init())
     }
 }

@@ -7,11 +7,9 @@ pub(crate) mod sort;
 
 use crate::{
     Device, Error,
-    construct::target::{
-        Launch,
-        sequence::{Operation, Sequence},
-    },
+    construct::target::{Launch, sequence::Sequence},
     layout,
+    mapped::Holds,
 };
 use omp_device::{iter::Space, ownership::capture::ValueOrOriginal};
 
@@ -41,14 +39,13 @@ fn device() -> Result<Device, Error> {
         .and_then(|device| if layout::is_described() { Ok(device) } else { Device::try_host() })
 }
 
-/// Starts an operation. `bind` maps its variables.
+/// [`Sequence::start`], on the default device.
+#[track_caller]
 pub(crate) fn start<'a, B>(
-    operation: Operation,
+    name: &'static str,
     bind: impl FnOnce(&mut Launch<'a>) -> B,
 ) -> Result<(Sequence<'a>, B), Error> {
-    let mut launch = operation.launch(device())?;
-    let bound = bind(&mut launch);
-    Ok((Sequence::start(operation, launch)?, bound))
+    Sequence::start(name, device(), bind)
 }
 
 /// A closure as a kernel has it, with all that it captures mapped.
@@ -56,7 +53,7 @@ pub(crate) struct Closure<'a, F>(ValueOrOriginal<'a, F>);
 
 impl<'a, F: Sync> Closure<'a, F> {
     pub(crate) fn bind(launch: &mut Launch<'a>, closure: &'a F) -> Self {
-        Closure(launch.value_or_original(launch.item("the closure"), closure))
+        Closure(launch.firstprivate(launch.item("the closure"), closure.__omp_held()))
     }
 
     /// # Safety

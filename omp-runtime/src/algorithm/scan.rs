@@ -6,7 +6,7 @@
 use super::{Closure, start};
 use crate::{
     Error,
-    construct::target::sequence::{Operation, Teams},
+    construct::target::sequence::Teams,
     mapped::{BufMut, ViewMut},
     or_panic,
 };
@@ -23,7 +23,7 @@ use std::sync::atomic::AtomicU64;
 /// ```
 #[track_caller]
 pub fn inclusive<T: Pod>(data: &mut (impl BufMut<T> + ?Sized), combine: impl Fn(T, T) -> T + Sync) {
-    or_panic(run(Operation::new("inclusive"), data.view_mut(), || None, combine))
+    or_panic(run("inclusive", data.view_mut(), || None, combine))
 }
 
 /// Replaces each element with the combination of `first` and all before it.
@@ -35,19 +35,19 @@ pub fn inclusive<T: Pod>(data: &mut (impl BufMut<T> + ?Sized), combine: impl Fn(
 /// ```
 #[track_caller]
 pub fn exclusive<T: Pod>(data: &mut (impl BufMut<T> + ?Sized), first: T, combine: impl Fn(T, T) -> T + Sync) {
-    or_panic(run(Operation::new("exclusive"), data.view_mut(), move || Some(first), combine))
+    or_panic(run("exclusive", data.view_mut(), move || Some(first), combine))
 }
 
 /// `first` is a closure, so that each kind of scan has a kernel of its own.
+#[track_caller]
 fn run<T: Pod>(
-    operation: Operation,
+    name: &'static str,
     data: ViewMut<T>,
     first: impl Fn() -> Option<T> + Copy,
     combine: impl Fn(T, T) -> T + Sync,
 ) -> Result<(), Error> {
-    let (mut sequence, (data, combine)) = start(operation, |launch| {
-        (launch.whole(launch.item("the data"), data), Closure::bind(launch, &combine))
-    })?;
+    let (mut sequence, (data, combine)) =
+        start(name, |launch| (launch.data(data), Closure::bind(launch, &combine)))?;
     if let teams @ 1.. = scan::tiles::<T>(data.len()) {
         let words = sequence.zeros::<AtomicU64>(Tiles::<T>::words(teams))?;
         // SAFETY: all is the device's, the data is borrowed with `&mut`, and the words are new zeros.

@@ -6,7 +6,7 @@
 use super::{Closure, device, start};
 use crate::{
     Error,
-    construct::target::sequence::{Operation, Sequence, Teams},
+    construct::target::sequence::{Sequence, Teams},
     layout::holds_pointers,
     mapped::ViewMut,
 };
@@ -44,23 +44,25 @@ fn suits_radix<T, K>() -> Result<bool, Error> {
     Ok(has_digits::<K>() && holds_pointers::<T>() != Some(true) && !device()?.is_host())
 }
 
-pub(crate) fn sort<T: Ord + Send>(operation: Operation, data: ViewMut<T>) -> Result<(), Error> {
+#[track_caller]
+pub(crate) fn sort<T: Ord + Send>(name: &'static str, data: ViewMut<T>) -> Result<(), Error> {
     if const { may_have_digits::<T>() } && suits_radix::<T, T>()? {
         // SAFETY: `T` is an integer, so a copy is as good as the element.
-        return by_radix(operation, data, |element| unsafe { ptr::read(element) }, || Keys::Trusted);
+        return by_radix(name, data, |element| unsafe { ptr::read(element) }, || Keys::Trusted);
     }
-    by_comparison(operation, data, T::cmp)
+    by_comparison(name, data, T::cmp)
 }
 
+#[track_caller]
 pub(crate) fn by_key<T: Send, K: Ord>(
-    operation: Operation,
+    name: &'static str,
     data: ViewMut<T>,
     key: impl Fn(&T) -> K + Sync,
 ) -> Result<(), Error> {
     if const { is_light::<T>() && may_have_digits::<K>() } && suits_radix::<T, K>()? {
-        return by_radix(operation, data, key, || Keys::Checked);
+        return by_radix(name, data, key, || Keys::Checked);
     }
-    by_comparison(operation, data, move |a, b| key(a).cmp(&key(b)))
+    by_comparison(name, data, move |a, b| key(a).cmp(&key(b)))
 }
 
 /// The data, and the buffer that its passes alternate with.
@@ -88,13 +90,9 @@ impl<T> Buffers<T> {
         queued.and_then(|()| sequence.wait()).inspect_err(|_| {
             // SAFETY: the buffers are the device's, and the last pass that began has not changed its source.
             let mut restore = || unsafe {
-                let number = sequence.read(self.latest.cast::<usize>())?;
-                let Pass { from, len, .. } = self.pass(number);
-                if number != 0 && from == self.spare {
-                    sequence.copy(self.data.cast(), from, len)
-                } else {
-                    Ok(())
-                }
+                let Pass { from, len, number, .. } = self.pass(sequence.read(self.latest.cast::<usize>())?);
+                let is_in_spare = number != 0 && from == self.spare;
+                sequence.copy(self.data.cast(), from, if is_in_spare { len } else { 0 })
             };
             sequence.keeps_writes = restore().is_ok();
         })
@@ -102,8 +100,9 @@ impl<T> Buffers<T> {
 }
 
 /// `keys` captures nothing, so that the kernel has code for only the kind that it gives.
+#[track_caller]
 fn by_radix<T: Send, K>(
-    operation: Operation,
+    name: &'static str,
     data: ViewMut<T>,
     key: impl Fn(&T) -> K + Sync,
     keys: impl Fn() -> Keys + Copy,
@@ -111,9 +110,7 @@ fn by_radix<T: Send, K>(
     if data.len() < 2 || size_of::<T>() == 0 {
         return Ok(());
     }
-    let (mut sequence, (data, key)) = start(operation, |launch| {
-        (launch.whole(launch.item("the data"), data), Closure::bind(launch, &key))
-    })?;
+    let (mut sequence, (data, key)) = start(name, |launch| (launch.data(data), Closure::bind(launch, &key)))?;
     let (passes, teams) = (size_of::<K>(), radix_sort::tiles::<T>(data.len()));
     let spare = sequence.scratch::<T>(data.len())?;
     // Which pass has begun and each one's next tile, in a row of their own; a histogram for each; and the tiles' counts.
@@ -161,8 +158,9 @@ fn by_radix<T: Send, K>(
     sequence.finish()
 }
 
+#[track_caller]
 pub(crate) fn by_comparison<T: Send>(
-    operation: Operation,
+    name: &'static str,
     mut data: ViewMut<T>,
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) -> Result<(), Error> {
@@ -172,31 +170,29 @@ pub(crate) fn by_comparison<T: Send>(
     let mut device = device()?;
     if !device.is_host() && (!is_light::<T>() || holds_pointers::<T>() == Some(true)) {
         if const { !is_light::<T>() || align_of::<T>() >= align_of::<usize>() } {
-            return by_index(operation, data, compare);
+            return by_index(name, data, compare);
         }
         // Pointers in a packed struct are too rare to compile a second sort of every small type for.
         device = crate::Device::try_host()?;
     }
-    let mut launch = operation.launch(Ok(device))?;
-    let compare = Closure::bind(&mut launch, &compare);
-    // On the host the elements may hold pointers, which a launch would not let move.
-    let data = if device.is_host() { &raw mut *data } else { launch.whole(launch.item("the data"), data) };
-    let mut sequence = Sequence::start(operation, launch)?;
+    let (mut sequence, (compare, data)) = Sequence::start(name, Ok(device), |launch| {
+        // On the host the elements may hold pointers, which a launch would not let move.
+        (Closure::bind(launch, &compare), if device.is_host() { &raw mut *data } else { launch.data(data) })
+    })?;
     // SAFETY: the data is borrowed with `&mut` and is on the device, where it is light, and only kernels compare.
     unsafe { merge(&mut sequence, data, &move |a: &T, b: &T| compare.get()(a, b)) }?;
     sequence.finish()
 }
 
+#[track_caller]
 fn by_index<T: Send>(
-    operation: Operation,
+    name: &'static str,
     mut data: ViewMut<T>,
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) -> Result<(), Error> {
     let (len, is_flat) = (data.len(), holds_pointers::<T>() == Some(false));
-    let (mut sequence, (elements, compare)) = start(operation, |launch| {
-        let item = launch.item("the data");
-        let elements =
-            if is_flat { launch.whole(item, data.slice_mut(..)) } else { launch.whole(item, data.slice(..)) };
+    let (mut sequence, (elements, compare)) = start(name, |launch| {
+        let elements = if is_flat { launch.data(data.slice_mut(..)) } else { launch.data(data.slice(..)) };
         (elements.cast::<T>(), Closure::bind(launch, &compare))
     })?;
     let order = sequence.scratch::<usize>(len)?;
@@ -209,15 +205,12 @@ fn by_index<T: Send>(
         merge(&mut sequence, ptr::slice_from_raw_parts_mut(order, len), &by_element)?;
         if is_flat {
             let sorted = sequence.scratch::<T>(len)?;
-            sequence.run(
-                Teams::Loop(len),
-                (&(), (sorted, elements, order, len)),
-                |(_, (sorted, elements, order, len))| {
-                    over_all_threads([*len], |[k]| {
-                        sorted.add(k).copy_from_nonoverlapping(elements.add(*order.add(k)), 1)
-                    })
-                },
-            )?;
+            let own = (sorted, elements, order, len);
+            sequence.run(Teams::Loop(len), (&(), own), |(_, (sorted, elements, order, len))| {
+                over_all_threads([*len], |[k]| {
+                    sorted.add(k).copy_from_nonoverlapping(elements.add(*order.add(k)), 1)
+                })
+            })?;
             sequence.copy(elements, sorted, len)?;
             return sequence.finish();
         }
@@ -263,12 +256,10 @@ unsafe fn merge<T>(
     // SAFETY: the caller gives data that is on the device and its alone, and a comparison that kernels may call. Each
     // kernel has a team or a thread for each tile.
     let mut queue = || unsafe {
-        let first = Pass { from: data.cast(), ..buffers.pass(0) };
-        sequence.run(
-            Teams::Exactly(teams),
-            (compare, (first, tile_len)),
-            |(compare, (pass, tile_len))| merge_sort::sort_tiles(*pass, *tile_len, &**compare),
-        )?;
+        let own = (Pass { from: data.cast(), ..buffers.pass(0) }, tile_len);
+        sequence.run(Teams::Exactly(teams), (compare, own), |(compare, (pass, tile_len))| {
+            merge_sort::sort_tiles(*pass, *tile_len, &**compare)
+        })?;
         for doublings in 0..passes {
             let merge = Merge { pass: buffers.pass(doublings as usize + 1), tile_len, doublings, cuts };
             sequence.run(for_cuts, (compare, (merge, teams)), |(compare, (merge, tiles))| {

@@ -92,7 +92,6 @@ pub trait Refused {
 }
 
 impl<I: Iterator> Refused for I {}
-
 /// Whether a check passes, for a variable of type `T`.
 pub struct Verdict<T: ?Sized, const IS_SUPPORTED: bool>(PhantomData<fn(&T)>);
 
@@ -193,19 +192,24 @@ where
 )]
 pub trait NeverProjected {}
 
-macro_rules! trusted {
-    ($($kind:ident)*) => {$(
-        impl As<$kind> {
-            /// Takes the result of a method that the container is known to have.
-            pub fn inherits<R>(self, _: R) -> NotOverridden {
-                NotOverridden
-            }
-        }
-    )*};
+impl As<ByValue> {
+    /// Takes the result of a method that the container is known to have.
+    pub fn inherits<R>(self, _: R) -> NotOverridden {
+        NotOverridden
+    }
 }
-trusted!(Known ByValue);
 
 impl As<Known> {
+    /// Takes the result of a method that the container is known to have.
+    pub fn inherits<R>(self, _: R) -> NotOverridden {
+        NotOverridden
+    }
+
+    /// The items of `for x in source`.
+    #[inline]
+    pub fn items<S>(self, space: S) -> S {
+        space
+    }
     /// Takes a value whose fields, or whose pointee, the language itself finds.
     pub fn projects<T: ?Sized>(self, _: &T) {}
 
@@ -240,6 +244,11 @@ impl As<Unknown> {
     /// The result of a method that the type may have overridden.
     pub fn inherits<R>(self, result: R) -> R {
         result
+    }
+
+    /// For a header that a check refuses.
+    pub fn items<S>(self, space: S) -> S {
+        space
     }
 
     /// The variable itself.

@@ -7,6 +7,7 @@ use crate::{
         log::{self, Info},
         profile,
     },
+    lock,
     mapping::Label,
     plugin::{Fault, Grid, Queue, Request, Work},
     settings,
@@ -17,7 +18,11 @@ use omp_device::{
     kernel::Kernel,
     ownership::{Access, Part},
 };
-use std::ops::{Bound, RangeBounds};
+use std::{
+    collections::HashMap,
+    ops::{Bound, RangeBounds},
+    sync::{LazyLock, Mutex},
+};
 
 /// Whether a region waits for its kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,8 +51,7 @@ impl Region {
                 "the region at {site} is inside a kernel: regions do not nest"
             )));
         }
-        let device = device.unwrap_or_else(Device::try_host);
-        let device = device.map_err(|error| {
+        let device = device.unwrap_or_else(Device::try_host).map_err(|error| {
             Error::new(error.kind(), format_args!("the region at {site} has no device: {error}"))
         })?;
         Ok(Region { device, site, timing })
@@ -55,7 +59,7 @@ impl Region {
 }
 
 /// How a variable came to be mapped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Clause {
     /// By being used.
     Implicit,
@@ -85,6 +89,15 @@ pub struct Item {
 }
 
 impl Item {
+    /// Stands for a variable that no directive names. Each is stored once.
+    pub(crate) fn interned(name: &str, site: Site, clause: Clause) -> &'static Item {
+        static ITEMS: LazyLock<Mutex<HashMap<(&str, Site, Clause), &Item>>> = LazyLock::new(Mutex::default);
+        let mut items = lock(&ITEMS);
+        items.get(&(name, site, clause)).copied().unwrap_or_else(|| {
+            let item = Item { name: name.to_owned().leak(), site, clause, always: false, present: false };
+            items.entry((item.name, site, clause)).or_insert(Box::leak(Box::new(item)))
+        })
+    }
     pub(crate) fn label(&self) -> Label {
         Label { name: self.name, site: self.site }
     }
@@ -146,9 +159,9 @@ impl Item {
         if start <= end && end <= len {
             return Ok(Part { start, end });
         }
-        let label = self.label();
         Err(Error::invalid(format_args!(
-            "the section {label} is {start}..{end}, but it must lie within 0..{len}"
+            "the section {} is {start}..{end}, but it must lie within 0..{len}",
+            self.label()
         )))
     }
 }

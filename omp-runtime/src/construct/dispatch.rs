@@ -2,20 +2,17 @@
 //!
 //! It works by autoref specialisation. Generated code calls `__omp_dispatch` on many references to a
 //! `Probe<Purpose, T>`. Method lookup strips them one by one, so it takes the row of the table below that has the
-//! most references and fits. The result is a strategy, [`As`], whose methods do the work.
+//! most references and fits. The result is a strategy, [`As`], whose methods do the work. Most of those
+//! lie beside what they serve, such as `target/strategies.rs` and `target_data/strategies.rs`.
 
-use super::{
-    Item,
-    target::Launch,
-    threads::{Capture, KernelSafe},
-};
-use crate::mapped::{Buf, BufMut, Holds, HoldsMut, IsField, Mapped, Resident, Sequence, UniqueField};
+use super::threads::{Capture, KernelSafe};
+use crate::mapped::{Buf, BufMut, IsField, Mapped, Resident, Sequence, UniqueField};
 use omp_device::{
     iter::{Copied, Space},
     number::Integer,
     ownership::{
         Extent, Writable,
-        capture::{Behind, Borrowed, Direct, Exclusive, Form, Indirect, Value, ValueOrOriginal},
+        capture::{Behind, Direct, Exclusive, Form, Indirect},
     },
 };
 use purpose::*;
@@ -58,6 +55,7 @@ impl<K, F> Default for As<K, F> {
     }
 }
 
+/// Declares types that are only names.
 macro_rules! markers {
     ($($(#[$doc:meta])* $name:ident)*) => {$( $(#[$doc])* pub enum $name {} )*};
 }
@@ -301,12 +299,6 @@ impl<K: 'static, F: Form> As<K, F> {
 }
 
 impl As<ByValue> {
-    /// Captures a variable that is only read.
-    #[inline]
-    pub fn read<'a, T>(self, launch: &mut Launch<'a>, item: &'static Item, value: &'a T) -> Value<'a, T> {
-        launch.value(item, value)
-    }
-
     /// A `move` closure's own copy.
     #[inline]
     pub fn take<T: Copy>(self, value: &T) -> Indirect<T> {
@@ -320,122 +312,11 @@ impl As<ByValue> {
     }
 }
 
-impl As<ByBits> {
-    /// Captures a variable that is only read.
-    #[inline]
-    pub fn read<'a, T>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        value: &'a T,
-    ) -> ValueOrOriginal<'a, T> {
-        launch.value_or_original(item, value)
-    }
-}
-
-impl As<HeldValue> {
-    /// Captures a field that is only read.
-    #[inline]
-    pub fn read<'a, T, S: IsField>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        view: &'a Mapped<T, S>,
-    ) -> ValueOrOriginal<'a, T> {
-        launch.held_value(item, view.__omp_held())
-    }
-}
-
-impl<F: Form> As<HeldMemory, F> {
-    /// Captures a variable that is only read.
-    #[inline]
-    pub fn read<'a, T, S: IsField>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        view: &'a Mapped<T, S>,
-    ) -> Borrowed<'a, T, F> {
-        launch.borrowed(item, view.__omp_held())
-    }
-
-    /// Captures a variable that one thread at a time writes.
-    #[inline]
-    pub fn write<'a, T>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        view: &'a mut Mapped<T, UniqueField<'_, T>>,
-    ) -> Exclusive<'a, T, F> {
-        launch.exclusive(item, view.__omp_held_mut())
-    }
-}
-
-impl As<Known> {
-    /// The items of `for x in source`.
-    #[inline]
-    pub fn items<S>(self, space: S) -> S {
-        space
-    }
-}
-
-impl As<Unknown> {
-    /// For a header that a check refuses.
-    pub fn items<S>(self, space: S) -> S {
-        space
-    }
-}
-
 impl<F: Form> As<Memory, F> {
-    /// Captures a variable that is only read.
-    #[inline]
-    pub fn read<'a, T>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        value: &'a T,
-    ) -> Borrowed<'a, T, Direct> {
-        launch.borrowed(item, value.__omp_held())
-    }
-
-    /// Captures a variable that one thread at a time writes.
-    #[inline]
-    pub fn write<'a, T>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        value: &'a mut T,
-    ) -> Exclusive<'a, T, F> {
-        launch.exclusive(item, value.__omp_held_mut())
-    }
-
     /// A `move` closure borrows what it would have moved: nothing else can use that afterwards.
     #[inline]
     pub fn take<T: ?Sized>(self, value: &T) -> &T {
         value
-    }
-}
-
-impl<F: Form> As<Slice, F> {
-    /// Captures a variable that is only read.
-    #[inline]
-    pub fn read<'a, T>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        buf: &'a (impl Buf<T> + ?Sized),
-    ) -> Borrowed<'a, [T], F> {
-        launch.slice(item, buf.view())
-    }
-
-    /// Captures a variable that one thread at a time writes.
-    #[inline]
-    pub fn write<'a, T>(
-        self,
-        launch: &mut Launch<'a>,
-        item: &'static Item,
-        buf: &'a mut (impl BufMut<T> + ?Sized),
-    ) -> Exclusive<'a, [T], F> {
-        launch.exclusive_slice(item, buf.view_mut())
     }
 }
 

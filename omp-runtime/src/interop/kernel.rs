@@ -5,17 +5,12 @@ use crate::{
     Device, Error,
     construct::{Clause, Item, Region, Timing, target::Launch},
     diagnostics::names::KernelName,
-    lock,
     mapped::{Buf, BufMut},
     plugin::{Grid, cuda::foreign::ForeignKernel},
 };
 use bytemuck::Pod;
 use omp_abi::Site;
-use std::{
-    collections::HashMap,
-    ffi::CString,
-    sync::{LazyLock, Mutex},
-};
+use std::ffi::CString;
 
 /// A kernel in a PTX module from rust-cuda, nvcc or any other compiler, loaded on one GPU.
 ///
@@ -65,13 +60,9 @@ impl PtxKernel {
     /// Starts a call, with no arguments yet.
     #[track_caller]
     pub fn call(&self) -> Call<'_> {
-        let region = Region { device: self.device, site: Site::caller(), timing: Timing::Wait };
-        Call {
-            kernel: self,
-            launch: Launch::new(region, region.site),
-            site: region.site,
-            arguments: Vec::new(),
-        }
+        let site = Site::caller();
+        let launch = Launch::new(Region { device: self.device, site, timing: Timing::Wait }, site);
+        Call { kernel: self, launch, site, arguments: Vec::new() }
     }
 }
 
@@ -86,21 +77,10 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// What logs and errors call the next argument. There is one for each place in the source and position.
+    /// What logs and errors call the next argument.
     #[track_caller]
     fn item(&self, clause: Clause) -> &'static Item {
-        static ITEMS: LazyLock<Mutex<HashMap<(Site, usize), &Item>>> = LazyLock::new(Mutex::default);
-        let (site, position) = (Site::caller(), self.arguments.len());
-        let new = || {
-            &*Box::leak(Box::new(Item {
-                name: format!("parameter {position}").leak(),
-                site,
-                clause,
-                always: false,
-                present: false,
-            }))
-        };
-        lock(&ITEMS).entry((site, position)).or_insert_with(new)
+        Item::interned(&format!("parameter {}", self.arguments.len()), Site::caller(), clause)
     }
 
     /// A parameter that is passed by value.
@@ -143,8 +123,8 @@ impl<'a> Call<'a> {
     /// The kernel must be sound to run on that grid with these arguments, and write only those given as mutable.
     pub unsafe fn launch(mut self, teams: [u32; 3], threads: [u32; 3], team_bytes: u32) -> Result<(), Error> {
         let PtxKernel { kernel, name, parameters, .. } = self.kernel;
-        let (name, sizes) =
-            (KernelName::foreign(name, self.site), Vec::from_iter(self.arguments.iter().map(Vec::len)));
+        let name = KernelName::foreign(name, self.site);
+        let sizes = Vec::from_iter(self.arguments.iter().map(Vec::len));
         if sizes != *parameters {
             let (wanted, given) = (parameters.len(), sizes.len());
             return Err(Error::invalid(format_args!(

@@ -5,7 +5,6 @@ use super::{
 };
 use crate::{
     algorithm::{Chain, collect, fold},
-    construct::target::sequence::Operation,
     or_panic,
 };
 use omp_device::{
@@ -31,7 +30,7 @@ fn select<T: Send>(
     chain: impl Chain<Item = T>,
     prefers_later: impl Fn(&T, &T) -> bool + Sync,
 ) -> Option<(usize, T)> {
-    or_panic(fold::fold(Operation::new(name), Enumerate(chain), order, move |order, a, b| {
+    or_panic(fold::fold(name, Enumerate(chain), order, move |order, a, b| {
         let (earlier, later) = if order == Order::Kept || a.0 < b.0 { (a, b) } else { (b, a) };
         if !prefers_later(&earlier.1, &later.1) {
             return earlier;
@@ -50,24 +49,15 @@ fn first<T: Send>(name: &'static str, chain: impl Chain<Item = T>) -> Option<(us
     select((name, || Order::First), chain, |_, _| false)
 }
 
-/// Of equal items, the first.
+/// The least item if `replaces` is [`Ordering::is_gt`], and of equal ones the first. With [`Ordering::is_le`], the
+/// greatest and the last.
 #[track_caller]
-fn least<T: Send>(
-    name: &'static str,
+fn extreme<T: Send>(
+    (name, replaces): (&'static str, impl Fn(Ordering) -> bool + Sync),
     chain: impl Chain<Item = T>,
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) -> Option<T> {
-    select((name, || Order::Any), chain, move |a, b| compare(a, b).is_gt()).map(|(_, item)| item)
-}
-
-/// Of equal items, the last.
-#[track_caller]
-fn greatest<T: Send>(
-    name: &'static str,
-    chain: impl Chain<Item = T>,
-    compare: impl Fn(&T, &T) -> Ordering + Sync,
-) -> Option<T> {
-    select((name, || Order::Any), chain, move |a, b| compare(a, b).is_le()).map(|(_, item)| item)
+    select((name, || Order::Any), chain, move |a, b| replaces(compare(a, b))).map(|(_, item)| item)
 }
 
 /// An iterator whose items are made on the default device, in parallel: rayon's `ParallelIterator`.
@@ -108,34 +98,29 @@ pub trait TargetIterator: Chain + Sized {
     /// As [`Iterator::for_each`], in no particular order.
     #[track_caller]
     fn for_each<F: Fn(Self::Item) + Sync>(self, body: F) {
-        or_panic(fold::exhaust(Operation::new("for_each"), Map(self, body)))
+        or_panic(fold::exhaust("for_each", Map(self, body)))
     }
 
     /// As [`Iterator::sum`]. As in any reduction, floats are grouped in another way, and integers wrap.
     #[track_caller]
     fn sum<S: Send + Sum<Self::Item> + Sum<S>>(self) -> S {
         let terms = Map(self, |item| iter::once(item).sum::<S>());
-        or_panic(fold::fold(Operation::new("sum"), terms, arithmetic_order::<S>, |_, a, b| {
-            numbers::sum(a, b)
-        }))
-        .unwrap_or_else(|| iter::empty::<S>().sum())
+        or_panic(fold::fold("sum", terms, arithmetic_order::<S>, |_, a, b| numbers::sum(a, b)))
+            .unwrap_or_else(|| iter::empty::<S>().sum())
     }
 
     /// As [`Iterator::product`], and as [`sum`](TargetIterator::sum).
     #[track_caller]
     fn product<P: Send + Product<Self::Item> + Product<P>>(self) -> P {
         let factors = Map(self, |item| iter::once(item).product::<P>());
-        or_panic(fold::fold(Operation::new("product"), factors, arithmetic_order::<P>, |_, a, b| {
-            numbers::product(a, b)
-        }))
-        .unwrap_or_else(|| iter::empty::<P>().product())
+        or_panic(fold::fold("product", factors, arithmetic_order::<P>, |_, a, b| numbers::product(a, b)))
+            .unwrap_or_else(|| iter::empty::<P>().product())
     }
 
     /// As [`Iterator::count`].
     #[track_caller]
     fn count(self) -> usize {
-        or_panic(fold::fold(Operation::new("count"), Map(self, |_| 1), || Order::Any, |_, a, b| a + b))
-            .unwrap_or(0)
+        or_panic(fold::fold("count", Map(self, |_| 1), || Order::Any, |_, a, b| a + b)).unwrap_or(0)
     }
 
     /// Combines the items in their order, so `combine` need only be associative. With no items it gives `identity()`.
@@ -145,7 +130,7 @@ pub trait TargetIterator: Chain + Sized {
         F: Fn(Self::Item, Self::Item) -> Self::Item + Sync,
         I: FnOnce() -> Self::Item,
     {
-        or_panic(fold::fold(Operation::new("reduce"), self, || Order::Kept, move |_, a, b| combine(a, b)))
+        or_panic(fold::fold("reduce", self, || Order::Kept, move |_, a, b| combine(a, b)))
             .unwrap_or_else(identity)
     }
 
@@ -155,12 +140,7 @@ pub trait TargetIterator: Chain + Sized {
         self,
         combine: F,
     ) -> Option<Self::Item> {
-        or_panic(fold::fold(
-            Operation::new("reduce_with"),
-            self,
-            || Order::Kept,
-            move |_, a, b| combine(a, b),
-        ))
+        or_panic(fold::fold("reduce_with", self, || Order::Kept, move |_, a, b| combine(a, b)))
     }
 
     /// As [`Iterator::min`].
@@ -169,20 +149,20 @@ pub trait TargetIterator: Chain + Sized {
     where
         Self::Item: Ord,
     {
-        least("min", self, Ord::cmp)
+        extreme(("min", Ordering::is_gt), self, Ord::cmp)
     }
 
     /// As [`Iterator::min_by`].
     #[track_caller]
     fn min_by<F: Fn(&Self::Item, &Self::Item) -> Ordering + Sync>(self, compare: F) -> Option<Self::Item> {
-        least("min_by", self, compare)
+        extreme(("min_by", Ordering::is_gt), self, compare)
     }
 
     /// As [`Iterator::min_by_key`].
     #[track_caller]
     fn min_by_key<K: Ord + Send, F: Fn(&Self::Item) -> K + Sync>(self, key: F) -> Option<Self::Item> {
-        least("min_by_key", Map(self, move |item| (key(&item), item)), |a, b| a.0.cmp(&b.0))
-            .map(|(_, item)| item)
+        let keyed = Map(self, move |item| (key(&item), item));
+        extreme(("min_by_key", Ordering::is_gt), keyed, |a, b| a.0.cmp(&b.0)).map(|(_, item)| item)
     }
 
     /// As [`Iterator::max`].
@@ -191,20 +171,20 @@ pub trait TargetIterator: Chain + Sized {
     where
         Self::Item: Ord,
     {
-        greatest("max", self, Ord::cmp)
+        extreme(("max", Ordering::is_le), self, Ord::cmp)
     }
 
     /// As [`Iterator::max_by`].
     #[track_caller]
     fn max_by<F: Fn(&Self::Item, &Self::Item) -> Ordering + Sync>(self, compare: F) -> Option<Self::Item> {
-        greatest("max_by", self, compare)
+        extreme(("max_by", Ordering::is_le), self, compare)
     }
 
     /// As [`Iterator::max_by_key`].
     #[track_caller]
     fn max_by_key<K: Ord + Send, F: Fn(&Self::Item) -> K + Sync>(self, key: F) -> Option<Self::Item> {
-        greatest("max_by_key", Map(self, move |item| (key(&item), item)), |a, b| a.0.cmp(&b.0))
-            .map(|(_, item)| item)
+        let keyed = Map(self, move |item| (key(&item), item));
+        extreme(("max_by_key", Ordering::is_le), keyed, |a, b| a.0.cmp(&b.0)).map(|(_, item)| item)
     }
 
     /// As [`Iterator::any`]. It stops early, but may have tested some later items by then.
@@ -235,7 +215,7 @@ pub trait TargetIterator: Chain + Sized {
     /// ```
     #[track_caller]
     fn collect<C: FromTargetIterator<Self::Item>>(self) -> C {
-        or_panic(collect::collect(Operation::new("collect"), self))
+        or_panic(collect::collect("collect", self))
     }
 
     /// As [`Iterator::unzip`].
@@ -244,7 +224,7 @@ pub trait TargetIterator: Chain + Sized {
     where
         Self: Chain<Item = (A, B)>,
     {
-        or_panic(collect::unzip(Operation::new("unzip"), self))
+        or_panic(collect::unzip("unzip", self))
     }
 
     /// As [`Iterator::partition`].
@@ -255,7 +235,7 @@ pub trait TargetIterator: Chain + Sized {
         B: FromTargetIterator<Self::Item>,
         F: Fn(&Self::Item) -> bool + Sync,
     {
-        or_panic(collect::partition(Operation::new("partition"), Map(self, move |item| (test(&item), item))))
+        or_panic(collect::partition("partition", Map(self, move |item| (test(&item), item))))
     }
 
     /// Makes one pair of each run of pairs with equal keys. It has the run's first key, and its values combined in order.
@@ -276,7 +256,7 @@ pub trait TargetIterator: Chain + Sized {
         C: FromTargetIterator<(K, V)>,
         F: Fn(V, V) -> V + Sync,
     {
-        or_panic(collect::reduce_by_key(Operation::new("reduce_by_key"), self, combine))
+        or_panic(collect::reduce_by_key("reduce_by_key", self, combine))
     }
 
     /// How often each of the numbers below `bins` occurs.
@@ -294,7 +274,7 @@ pub trait TargetIterator: Chain + Sized {
     where
         Self: Chain<Item = usize>,
     {
-        or_panic(collect::histogram(Operation::new("histogram"), self, bins))
+        or_panic(collect::histogram("histogram", self, bins))
     }
 }
 

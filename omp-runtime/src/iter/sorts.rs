@@ -1,6 +1,6 @@
 //! The sorts' methods.
 
-use crate::{algorithm::sort, construct::target::sequence::Operation, mapped::BufMut, or_panic};
+use crate::{algorithm::sort, mapped::BufMut, or_panic};
 use std::cmp::Ordering;
 
 /// Sorts of a slice, array, `Vec` or [`Mapped`](crate::mapped::Mapped), on the default device.
@@ -26,19 +26,19 @@ pub trait TargetSort<T: Send>: BufMut<T> {
     where
         T: Ord,
     {
-        or_panic(sort::sort(Operation::new("target_sort"), self.view_mut()))
+        or_panic(sort::sort("target_sort", self.view_mut()))
     }
 
     /// As [`slice::sort_by`].
     #[track_caller]
     fn target_sort_by<F: Fn(&T, &T) -> Ordering + Sync>(&mut self, compare: F) {
-        or_panic(sort::by_comparison(Operation::new("target_sort_by"), self.view_mut(), compare))
+        or_panic(sort::by_comparison("target_sort_by", self.view_mut(), compare))
     }
 
     /// As [`slice::sort_by_key`].
     #[track_caller]
     fn target_sort_by_key<K: Ord, F: Fn(&T) -> K + Sync>(&mut self, key: F) {
-        or_panic(sort::by_key(Operation::new("target_sort_by_key"), self.view_mut(), key))
+        or_panic(sort::by_key("target_sort_by_key", self.view_mut(), key))
     }
 
     /// As [`slice::sort_unstable`].
@@ -47,19 +47,19 @@ pub trait TargetSort<T: Send>: BufMut<T> {
     where
         T: Ord,
     {
-        or_panic(sort::sort(Operation::new("target_sort_unstable"), self.view_mut()))
+        or_panic(sort::sort("target_sort_unstable", self.view_mut()))
     }
 
     /// As [`slice::sort_unstable_by`].
     #[track_caller]
     fn target_sort_unstable_by<F: Fn(&T, &T) -> Ordering + Sync>(&mut self, compare: F) {
-        or_panic(sort::by_comparison(Operation::new("target_sort_unstable_by"), self.view_mut(), compare))
+        or_panic(sort::by_comparison("target_sort_unstable_by", self.view_mut(), compare))
     }
 
     /// As [`slice::sort_unstable_by_key`].
     #[track_caller]
     fn target_sort_unstable_by_key<K: Ord, F: Fn(&T) -> K + Sync>(&mut self, key: F) {
-        or_panic(sort::by_key(Operation::new("target_sort_unstable_by_key"), self.view_mut(), key))
+        or_panic(sort::by_key("target_sort_unstable_by_key", self.view_mut(), key))
     }
 }
 

@@ -158,7 +158,7 @@ impl<'d, T: Sync> Iter<'d, T> {
     where
         'd: 'a,
     {
-        let elements = launch.whole(launch.item("the data"), self.0);
+        let elements = launch.data(self.0);
         // SAFETY: the launch has placed the elements, which are borrowed for `'d`, or else has an error and will not run.
         // References that outlast it are changed to the host's.
         unsafe { Items::new(elements.cast(), elements.len()) }
@@ -167,7 +167,7 @@ impl<'d, T: Sync> Iter<'d, T> {
 
 impl<'d, T: Send> IterMut<'d, T> {
     fn items<'a>(&'a mut self, launch: &mut Launch<'a>) -> Items<&'d mut T> {
-        let elements = launch.whole(launch.item("the data"), self.0.slice_mut(..));
+        let elements = launch.data(self.0.slice_mut(..));
         // SAFETY: the launch has placed the elements, which are borrowed with `&mut` for `'d`, or else has an error and will
         // not run. A chain is bound once, and references that outlast the launch are changed to the host's.
         unsafe { Items::new(elements.cast(), elements.len()) }

@@ -6,7 +6,7 @@
 use crate::{
     Error,
     algorithm::{Closure, start},
-    construct::target::sequence::{Operation, Teams},
+    construct::target::sequence::Teams,
     mapped::ViewMut,
     or_panic,
 };
@@ -32,39 +32,37 @@ pub trait TargetZip<F> {
 }
 
 /// `halve` splits a zip that has more than one element, and `run` goes through one. Neither captures anything.
+#[track_caller]
 fn for_each<Parts, D: Dimension, F: Sync>(
-    operation: Operation,
+    name: &'static str,
     (mut zip, body): (Zip<Parts, D>, F),
     halve: impl Fn(Zip<Parts, D>) -> (Zip<Parts, D>, Zip<Parts, D>) + Copy,
     run: impl Fn(Zip<Parts, D>, &F) + Copy,
 ) -> Result<(), Error> {
     const { assert!(!std::mem::needs_drop::<Zip<Parts, D>>(), "`target_for_each` needs a fixed number of axes") };
     let size = zip.size();
-    let (mut sequence, (zip, body)) = start(operation, |launch| {
+    let (mut sequence, (zip, body)) = start(name, |launch| {
         let zip = launch.whole(launch.item("the zip"), ViewMut::from(slice::from_mut(&mut zip)));
         (zip.cast::<Zip<Parts, D>>(), Closure::bind(launch, &body))
     })?;
     let pieces = size.div_ceil(PIECE[usize::from(sequence.device().is_host())]).next_power_of_two();
+    let own = (zip, pieces, halve, run);
     // SAFETY: the zip is the device's. Each thread keeps of its copy only the piece that its number leads to, so no two
     // have an element in common.
     unsafe {
-        sequence.run(
-            Teams::Loop(pieces),
-            (&body, (zip, pieces, halve, run)),
-            |(body, (zip, pieces, halve, run))| {
-                over_all_threads([*pieces], |[number]| {
-                    let (mut piece, mut sharing) = (ptr::read(*zip), *pieces);
-                    while sharing > 1 && piece.size() > 1 {
-                        let (first, second) = halve(piece);
-                        sharing /= 2;
-                        piece = if number & sharing == 0 { first } else { second };
-                    }
-                    if number & (sharing - 1) == 0 {
-                        run(piece, body.get());
-                    }
-                })
-            },
-        )
+        sequence.run(Teams::Loop(pieces), (&body, own), |(body, (zip, pieces, halve, run))| {
+            over_all_threads([*pieces], |[number]| {
+                let (mut piece, mut sharing) = (ptr::read(*zip), *pieces);
+                while sharing > 1 && piece.size() > 1 {
+                    let (first, second) = halve(piece);
+                    sharing /= 2;
+                    piece = if number & sharing == 0 { first } else { second };
+                }
+                if number & (sharing - 1) == 0 {
+                    run(piece, body.get());
+                }
+            })
+        })
     }?;
     sequence.finish()
 }
@@ -76,8 +74,7 @@ macro_rules! arities {
             F: Fn($($part::Item),*) + Sync,
         {
             fn target_for_each(self, body: F) {
-                let operation = Operation::new("target_for_each");
-                or_panic(for_each(operation, (self, body), Self::split, |zip, body| zip.for_each(body)))
+                or_panic(for_each("target_for_each", (self, body), Self::split, |zip, body| zip.for_each(body)))
             }
         }
     )*};

@@ -1,21 +1,20 @@
 //! Turns a region's variables into the fields of its kernel's argument.
 
 use super::{
-    Clause, Item, Launch, LaunchError,
-    binding::{Role, Use},
+    Clause, Item, Launch,
+    binding::{Binding, Role, Use},
 };
 use crate::{
     Error,
     layout::{HostSlice, Pointee, demand},
-    mapped::{Holds, Mapped, SharedField, Storage, UniqueField, View, ViewMut},
+    mapped::{Mapped, SharedField, Storage, View, ViewMut},
 };
 use bytemuck::Pod;
 use omp_device::{
     ownership::{
-        Access, Lent, Part, RawSlice, Whole,
+        Access, Lent, Part, RawSlice,
         capture::{
-            Borrowed, BorrowedSection, DevicePointer, Direct, Exclusive, ExclusiveSection, Form, Value,
-            ValueOrOriginal,
+            BorrowedSection, DevicePointer, Direct, Exclusive, ExclusiveSection, Value, ValueOrOriginal,
         },
         footprint::{Footprint, Overlap, Proof},
     },
@@ -66,12 +65,13 @@ impl<'a> Launch<'a> {
         unsafe { self.place(item, HostSlice::flat(view.elements()), view.residency(), S::ACCESS) }
     }
 
-    /// After an error, an empty section.
+    /// The section's bounds, if they lie within `len`. After an error, an empty section.
     pub(super) fn part(&mut self, item: &'static Item, section: impl RangeBounds<usize>, len: usize) -> Part {
         self.attempt(|_| Ok(item.section(&section, len)?)).unwrap_or(Part { start: 0, end: 0 })
     }
 
-    fn lend_section<T, S: Storage + 'a>(
+    /// An array section that many threads write by index.
+    pub fn indexed_section<T, S: Storage + 'a>(
         &mut self,
         item: &'static Item,
         view: Mapped<[T], S>,
@@ -83,21 +83,9 @@ impl<'a> Launch<'a> {
         unsafe { Lent::new(self.elements(item, view, part).cast(), len, part) }
     }
 
-    /// A value that the kernel reads from its argument. It has no interior mutability, though its targets may.
+    /// A value that the kernel reads from its argument. It may lie in a `Mapped`.
     #[inline]
-    pub fn value<T>(&mut self, item: &'static Item, value: &'a T) -> Value<'a, T> {
-        self.value_or_original(item, value).0
-    }
-
-    /// Any value that the kernel reads from its argument.
-    #[inline]
-    pub fn value_or_original<T>(&mut self, item: &'static Item, value: &'a T) -> ValueOrOriginal<'a, T> {
-        self.held_value(item, value.__omp_held())
-    }
-
-    /// As `value_or_original`, for a value that may lie in a `Mapped`.
-    #[inline]
-    pub fn held_value<T>(
+    pub(crate) fn firstprivate<T>(
         &mut self,
         item: &'static Item,
         view: Mapped<T, SharedField<'a, T>>,
@@ -131,12 +119,12 @@ impl<'a> Launch<'a> {
 
     /// A variable in `is_device_ptr`. Nothing tracks what it points to, so the region must be over when it returns.
     pub fn device_pointer<P>(&mut self, pointer: P) -> DevicePointer<P> {
-        self.region.timing = super::Timing::Wait;
+        self.use_in_place();
         DevicePointer(pointer)
     }
 
     /// The device's address of a value.
-    fn one<T, S: Storage + 'a>(&mut self, item: &'static Item, view: Mapped<T, S>) -> *mut T {
+    pub(super) fn one<T, S: Storage + 'a>(&mut self, item: &'static Item, view: Mapped<T, S>) -> *mut T {
         let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(view.raw().0));
         // Only the whole value can say what an opaque one points to.
         if block.is_opaque {
@@ -146,77 +134,24 @@ impl<'a> Launch<'a> {
         unsafe { self.place(item, block, view.residency(), S::ACCESS) as *mut T }
     }
 
-    /// A value that the kernel reads from memory.
-    pub fn borrowed<T, F: Form>(
-        &mut self,
-        item: &'static Item,
-        view: Mapped<T, SharedField<'a, T>>,
-    ) -> Borrowed<'a, T, F> {
-        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Borrowed::new(self.one(item, view)) }
-    }
-
-    /// A slice that the kernel reads.
-    pub fn slice<T, F: Form>(&mut self, item: &'static Item, view: View<'a, T>) -> Borrowed<'a, [T], F> {
-        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Borrowed::new(self.whole(item, view)) }
-    }
-
-    /// A value that one thread at a time writes.
-    pub fn exclusive<T, F: Form>(
-        &mut self,
-        item: &'static Item,
-        view: Mapped<T, UniqueField<'a, T>>,
-    ) -> Exclusive<'a, T, F> {
-        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Exclusive::new(self.one(item, view)) }
-    }
-
-    /// A slice that one thread at a time writes.
-    pub fn exclusive_slice<T, F: Form>(
-        &mut self,
-        item: &'static Item,
-        view: ViewMut<'a, T>,
-    ) -> Exclusive<'a, [T], F> {
-        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Exclusive::new(self.whole(item, view)) }
-    }
-
-    /// A slice that many threads write by index.
-    pub fn indexed<T>(&mut self, item: &'static Item, view: ViewMut<'a, T>) -> Lent<'a, RawSlice<T>> {
-        let elements = self.whole(item, view);
-        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Lent::new(elements.cast(), elements.len(), Whole) }
-    }
-
-    /// As `slice`, for an array section.
+    /// An array section that the kernel reads.
     pub fn section<T>(
         &mut self,
         item: &'static Item,
         view: View<'a, T>,
         section: impl RangeBounds<usize>,
     ) -> BorrowedSection<'a, T> {
-        BorrowedSection(self.lend_section(item, view, section))
+        BorrowedSection(self.indexed_section(item, view, section))
     }
 
-    /// As `exclusive_slice`, for an array section.
+    /// An array section that one thread at a time writes.
     pub fn exclusive_section<T>(
         &mut self,
         item: &'static Item,
         view: ViewMut<'a, T>,
         section: impl RangeBounds<usize>,
     ) -> ExclusiveSection<'a, T> {
-        ExclusiveSection(self.lend_section(item, view, section))
-    }
-
-    /// As `indexed`, for an array section.
-    pub fn indexed_section<T>(
-        &mut self,
-        item: &'static Item,
-        view: ViewMut<'a, T>,
-        section: impl RangeBounds<usize>,
-    ) -> Lent<'a, RawSlice<T, Part>> {
-        self.lend_section(item, view, section)
+        ExclusiveSection(self.indexed_section(item, view, section))
     }
 
     /// Checks a section that the loop's header has already narrowed to what it iterates.
@@ -270,23 +205,16 @@ impl<'a> Launch<'a> {
         let proof = self.attempt(|launch| {
             footprint.prove().map_err(|Overlap| {
                 let reason = omp_abi::render(Overlap::TEMPLATE, item.name, [0, 0]);
-                LaunchError::User(Error::invalid(format_args!(
-                    "the loop at {} cannot run in parallel: {reason}",
-                    launch.site
-                )))
+                Error::invalid(format_args!("the loop at {} cannot run in parallel: {reason}", launch.site))
+                    .into()
             })
         });
-        if proof.is_some() && self.would_upload(item) && footprint.overwrites(mapped) {
+        let is_uploaded = |it: &Binding| ptr::eq(it.item, item) && it.needs_upload(self.region.device);
+        if proof.is_some() && self.bindings.iter().any(is_uploaded) && footprint.overwrites(mapped) {
             // SAFETY: the caller ensures that the footprint tells the truth, and it covers all that is mapped.
             unsafe { self.overwrites(item) };
         }
         proof.unwrap_or_default()
-    }
-
-    fn would_upload(&self, item: &'static Item) -> bool {
-        self.bindings
-            .iter()
-            .any(|binding| ptr::eq(binding.item, item) && binding.needs_upload(self.region.device))
     }
 
     /// Skips a variable's upload.
@@ -297,10 +225,8 @@ impl<'a> Launch<'a> {
         // A deferred kernel could fail after its output had been marked as current.
         let is_deferred = self.region.timing == super::Timing::Nowait;
         for binding in self.bindings.iter_mut().filter(|binding| ptr::eq(binding.item, item)) {
-            if binding.is_overwritable
-                && item.clause != Clause::ToFrom
-                && !(is_deferred && binding.can_outlive())
-            {
+            let may_run_late = is_deferred && binding.can_outlive();
+            if binding.is_overwritable && item.clause != Clause::ToFrom && !may_run_late {
                 binding.role = Role::Overwrite;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{Item, Launch};
 use crate::mapped::ViewMut;
-use omp_device::ownership::{Lent, RawSlice, rows::Nesting};
+use omp_device::ownership::{Lent, RawSlice, Whole, rows::Nesting};
 
 /// A borrowed variable that a loop writes with `N` coordinates.
 pub trait Indexable<'a, const N: usize> {
@@ -15,7 +15,9 @@ pub trait Indexable<'a, const N: usize> {
 impl<'a, T, const N: usize> Indexable<'a, N> for ViewMut<'a, T> {
     type Raw = RawSlice<T>;
     fn __omp_map(self, _: [(); N], launch: &mut Launch<'a>, item: &'static Item) -> Lent<'a, RawSlice<T>> {
-        launch.indexed(item, self)
+        let elements = launch.whole(item, self);
+        // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
+        unsafe { Lent::new(elements.cast(), elements.len(), Whole) }
     }
 }
 

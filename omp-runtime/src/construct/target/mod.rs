@@ -18,6 +18,7 @@ mod run;
 pub(crate) mod sequence;
 mod sources;
 mod speculate;
+mod strategies;
 #[cfg(feature = "ndarray")]
 mod strided;
 

@@ -11,8 +11,7 @@ use crate::{
         counters::Direction,
         names::{KernelName, Label},
     },
-    layout::Pointee,
-    lock,
+    mapped::{Mapped, Storage},
     plugin::{Fault, Grid, Work, gpu::program},
 };
 use omp_abi::{Header, Mode, Site};
@@ -20,35 +19,17 @@ use omp_device::{
     algorithm::THREADS,
     kernel::{Argument, Directive, Kernel},
 };
-use std::{
-    alloc::Layout,
-    collections::HashMap,
-    mem::{ManuallyDrop, MaybeUninit},
-    ptr,
-    sync::{LazyLock, Mutex},
-};
+use std::{alloc::Layout, mem::ManuallyDrop, ptr};
 
-/// A call of the library: its name, and the user's line.
-#[derive(Clone, Copy)]
-pub struct Operation(pub(crate) Label);
-
-impl Operation {
-    #[track_caller]
-    pub(crate) fn new(name: &'static str) -> Operation {
-        Operation(Label { name, site: Site::caller() })
+impl<'a> Launch<'a> {
+    /// Stands for a variable that no directive names.
+    pub(crate) fn item(&self, name: &str) -> &'static Item {
+        Item::interned(name, self.site, Clause::Implicit)
     }
 
-    pub(crate) fn launch<'a>(self, device: Result<Device, Error>) -> Result<Launch<'a>, Error> {
-        Ok(Launch::new(Region::enter(self.0.site, Some(device), Timing::Wait)?, self.0.site))
-    }
-}
-
-impl Launch<'_> {
-    /// Stands for a variable that no directive names. Each name and line is stored once.
-    pub(crate) fn item(&self, name: &'static str) -> &'static Item {
-        static ITEMS: LazyLock<Mutex<HashMap<(&str, Site), &Item>>> = LazyLock::new(Mutex::default);
-        let item = Item { name, site: self.site, clause: Clause::Implicit, always: false, present: false };
-        lock(&ITEMS).entry((name, self.site)).or_insert_with(|| Box::leak(Box::new(item)))
+    /// Maps the elements that the library is called on.
+    pub(crate) fn data<T, S: Storage + 'a>(&mut self, view: Mapped<[T], S>) -> *mut [T] {
+        self.whole(self.item("the data"), view)
     }
 }
 
@@ -66,7 +47,8 @@ pub(crate) enum Teams {
 /// A launch that runs several kernels in one queue. If it is dropped unfinished, it counts as a region that has failed.
 pub struct Sequence<'a> {
     launch: Launch<'a>,
-    operation: Operation,
+    /// The library's method, and the user's line.
+    pub(crate) label: Label,
     /// Until it has finished.
     stream: Option<Stream>,
     scratch: Vec<Temporary>,
@@ -82,12 +64,25 @@ impl Directive for Library {
 }
 
 impl<'a> Sequence<'a> {
-    /// Sends the variables.
-    pub(crate) fn start(operation: Operation, mut launch: Launch<'a>) -> Result<Self, Error> {
+    /// Starts the library's method `name` for the caller's line. `bind` maps its variables, which are then sent.
+    #[track_caller]
+    pub(crate) fn start<B>(
+        name: &'static str,
+        device: Result<Device, Error>,
+        bind: impl FnOnce(&mut Launch<'a>) -> B,
+    ) -> Result<(Self, B), Error> {
+        let label = Label { name, site: Site::caller() };
+        let mut launch = Launch::new(Region::enter(label.site, Some(device), Timing::Wait)?, label.site);
+        let bound = bind(&mut launch);
+        Ok((Self::send(label, launch)?, bound))
+    }
+
+    /// The part of `start` that is not generic.
+    fn send(label: Label, mut launch: Launch<'a>) -> Result<Self, Error> {
         let stream = launch.attempt(|launch| Ok(launch.send_variables()?));
         match launch.error.take() {
             Some(error) => Err(error),
-            None => Ok(Sequence { launch, operation, stream, scratch: Vec::new(), keeps_writes: false }),
+            None => Ok(Sequence { launch, label, stream, scratch: Vec::new(), keeps_writes: false }),
         }
     }
 
@@ -95,12 +90,8 @@ impl<'a> Sequence<'a> {
         self.launch.region.device
     }
 
-    pub(crate) fn label(&self) -> Label {
-        self.operation.0
-    }
-
     fn name(&self) -> KernelName {
-        KernelName::foreign(self.label().name, self.label().site)
+        KernelName::foreign(self.label.name, self.label.site)
     }
 
     pub(crate) fn most_resident(&self) -> usize {
@@ -127,12 +118,12 @@ impl<'a> Sequence<'a> {
     pub(crate) fn layout<T>(&self, len: usize) -> Result<Layout, Error> {
         Layout::array::<T>(len)
             .and_then(|it| Layout::from_size_align(it.size().max(1), it.align()))
-            .map_err(|_| Error::invalid(format_args!("{} needs more memory than there can be", self.label())))
+            .map_err(|_| Error::invalid(format_args!("{} needs more memory than there can be", self.label)))
     }
 
     /// Uninitialised device memory, which lasts as long as the sequence.
     pub(crate) fn scratch<T>(&mut self, len: usize) -> Result<*mut T, Error> {
-        let memory = Temporary::new(self.device(), self.label(), 0, self.layout::<T>(len)?);
+        let memory = Temporary::new(self.device(), self.label, 0, self.layout::<T>(len)?);
         let memory = memory.map_err(|failure| self.explain(failure))?;
         Ok(self.scratch.push_mut(memory).memory.address as *mut T)
     }
@@ -156,7 +147,7 @@ impl<'a> Sequence<'a> {
     }
 
     fn cause(&self, bookkeeping: usize) -> Cause {
-        Cause { bookkeeping, ..Cause::new(self.label(), self.label().site, None) }
+        Cause { bookkeeping, ..Cause::new(self.label, self.label.site, None) }
     }
 
     /// # Safety
@@ -218,19 +209,9 @@ impl<'a> Sequence<'a> {
         // SAFETY: the caller gives as many values at `from` as `to` has room for, and `finish` waits for the copy.
         unsafe { self.download(to, from, false) }?;
         self.finish()?;
-        let item = self.launch.item(self.label().name);
+        let item = self.launch.item(self.label.name);
         // SAFETY: they are values that this launch's kernels made.
         unsafe { self.launch.bring_home(item, to) }.map_err(|error| self.launch.explain(error))
-    }
-
-    /// As `finish_with`, for one value.
-    ///
-    /// # Safety
-    /// As there.
-    pub(crate) unsafe fn finish_with_one<T>(&mut self, from: *const T) -> Result<T, Error> {
-        let mut value = MaybeUninit::<T>::uninit();
-        // SAFETY: the caller ensures that the kernels leave a `T` at `from`, so after success `value` is initialised.
-        unsafe { self.finish_with(T::as_elements(value.as_mut_ptr()), from).map(|()| value.assume_init()) }
     }
 
     /// Queues a kernel, whose every thread calls `body` with the device's copies of `shared` and `own`. It captures nothing.
@@ -272,7 +253,7 @@ impl<'a> Sequence<'a> {
         teams: Teams,
         argument: *mut Header,
     ) -> Result<(), Error> {
-        let (device, name, Label { name: type_name, site }) = (self.device(), self.name(), self.label());
+        let (device, name, Label { name: type_name, site }) = (self.device(), self.name(), self.label);
         let kernel = Kernel { type_name, site, ..kernel };
         let threads = Some(if device.is_host() { 1 } else { THREADS as i64 });
         let fixed = Limits { num_threads: threads, bound: threads, ..Limits::default() };
