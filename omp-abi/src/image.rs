@@ -1,6 +1,10 @@
 //! The device code that the compiler embeds in a binary.
 
-use crate::{Mode, section::section};
+use crate::{
+    Mode,
+    section::section,
+    wire::{Wire, conversions, records},
+};
 use std::{ffi::CStr, sync::LazyLock};
 
 /// One kernel, compiled for one architecture, as a module of its own.
@@ -64,19 +68,6 @@ impl Variant {
     pub const FEWEST_PACKED_THREADS: u32 = 4;
     /// The size of a jammed kernel's teams.
     pub const JAMMED_THREADS: u32 = 256;
-
-    fn encode(self) -> u32 {
-        u32::from_le_bytes(match self {
-            Variant::Plain => [0; 4],
-            Variant::Packed => [1, 0, 0, 0],
-            Variant::Jammed([rows, columns]) => [2, rows, columns, 0],
-        })
-    }
-
-    fn decode(word: u32) -> Option<Variant> {
-        let [kind, rows, columns, _] = word.to_le_bytes();
-        [Variant::Plain, Variant::Packed, Variant::Jammed([rows, columns])].get(usize::from(kind)).copied()
-    }
 }
 
 /// What a kernel has the threads of a team do, besides the first.
@@ -101,72 +92,34 @@ impl<'a> Kernel<'a> {
 
     /// Appends the kernel's record to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.id.to_le_bytes());
-        for word in [
-            self.variant.encode(),
-            self.mode as u32,
-            self.workers as u32,
-            self.argument_bytes,
-            self.argument_align,
-            self.max_threads.unwrap_or(0),
-            self.team_bytes,
-            self.dynamic_team_bytes,
-            self.team_scratch_bytes,
-            self.stack_bytes,
-            self.batch,
-            self.prints.into(),
-        ] {
-            out.extend_from_slice(&word.to_le_bytes());
-        }
-        for text in [
-            self.name.as_bytes(),
-            self.place.as_bytes(),
-            self.symbol.to_bytes_with_nul(),
-            self.arch.as_bytes(),
-            self.code,
-        ] {
-            out.extend_from_slice(&(text.len() as u64).to_le_bytes());
-            out.extend_from_slice(text);
-        }
+        self.put(out);
     }
+}
 
-    /// Takes one record off the front of `bytes`.
-    fn decode(bytes: &mut &'a [u8]) -> Option<Self> {
-        fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-            bytes.split_off(..N)?.try_into().ok()
-        }
-        fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-            let len = usize::try_from(u64::from_le_bytes(take(bytes)?)).ok()?;
-            bytes.split_off(..len)
-        }
-        let id = u128::from_le_bytes(take(bytes)?);
-        let mut word = || take(bytes).map(u32::from_le_bytes);
-        Some(Kernel {
-            id,
-            variant: Variant::decode(word()?)?,
-            mode: if word()? == Mode::Spmd as u32 { Mode::Spmd } else { Mode::Generic },
-            workers: *[Workers::RunAlong, Workers::Wait, Workers::Unused].get(word()? as usize)?,
-            argument_bytes: word()?,
-            argument_align: word()?,
-            max_threads: Some(word()?).filter(|&threads| threads != 0),
-            team_bytes: word()?,
-            dynamic_team_bytes: word()?,
-            team_scratch_bytes: word()?,
-            stack_bytes: word()?,
-            batch: word()?,
-            prints: word()? != 0,
-            name: str::from_utf8(text(bytes)?).ok()?,
-            place: str::from_utf8(text(bytes)?).ok()?,
-            symbol: CStr::from_bytes_with_nul(text(bytes)?).ok()?,
-            arch: str::from_utf8(text(bytes)?).ok()?,
-            code: text(bytes)?,
-        })
+records! {
+    Kernel<'a> {
+        id variant mode workers argument_bytes argument_align max_threads team_bytes dynamic_team_bytes
+        team_scratch_bytes stack_bytes batch prints name place symbol arch code
     }
+}
+
+conversions! {
+    Variant as [u8; 4]: |it| match *it {
+        Variant::Plain => [0; 4],
+        Variant::Packed => [1, 0, 0, 0],
+        Variant::Jammed([rows, columns]) => [2, rows, columns, 0],
+    }, |[kind, rows, columns, _]| {
+        [Variant::Plain, Variant::Packed, Variant::Jammed([rows, columns])].get(usize::from(kind)).copied()
+    };
+    Mode as bool: |it| (*it == Mode::Generic), |is_generic| Some(if is_generic { Mode::Generic } else { Mode::Spmd });
+    Workers as u32: |it| (*it as u32),
+        |number| [Workers::RunAlong, Workers::Wait, Workers::Unused].get(number as usize).copied();
+    Option<u32> as u32: |it| it.unwrap_or(0), |number| Some((number != 0).then_some(number));
 }
 
 /// The kernels in a run of records, or `None` if it is damaged.
 pub fn decode(mut bytes: &[u8]) -> Option<Vec<Kernel<'_>>> {
-    std::iter::from_fn(|| (!bytes.is_empty()).then(|| Kernel::decode(&mut bytes))).collect()
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| Kernel::take(&mut bytes))).collect()
 }
 
 /// Every kernel embedded in this binary. Empty if it was built without the rustc wrapper.

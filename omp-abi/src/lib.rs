@@ -9,6 +9,7 @@ mod report;
 mod section;
 pub mod shape;
 pub mod sim;
+mod wire;
 
 pub use arch::{Arch, Isa};
 pub use element::{Indices, Notation};

@@ -17,12 +17,18 @@ macro_rules! prefixed {
 }
 
 macro_rules! symbols {
-    ($($primitive:ident)*; $($library:ident)*) => {
+    ($($primitive:ident)*; $($library:ident)*; $($hint:ident)*) => {
         /// The symbol of a function that both omp-device and the compiler name. A misspelt one does not compile.
         #[macro_export]
         macro_rules! symbol {
             $(($primitive) => { omp_abi::prefixed!(stringify!($primitive)) };)*
             $(($library) => { omp_abi::prefixed!(library stringify!($library)) };)*
+        }
+
+        /// The comment in inline assembly that stands for a hint.
+        #[macro_export]
+        macro_rules! marker {
+            $(($hint) => { concat!("omp.", stringify!($hint)) };)*
         }
     };
 }
@@ -33,22 +39,6 @@ symbols! {
     can_fork run_work rendezvous barrier shuffle ballot team_memory pause
     has_failed follows_failure may_print abandon fail atomic_add_f32 atomic_add_f64
     shared_address ptx_begin ptx_operand ptx_constant ptx_end;
-    run_region print eprint panic_formatted
-}
-
-/// The comment in inline assembly that stands for a hint.
-#[macro_export]
-macro_rules! marker {
-    (unroll) => {
-        "omp.unroll"
-    };
-    (read_only) => {
-        "omp.read_only"
-    };
-    (fp_contract) => {
-        "omp.fp_contract"
-    };
-    (fp_fast) => {
-        "omp.fp_fast"
-    };
+    run_region print eprint panic_formatted;
+    unroll read_only fp_contract fp_fast
 }

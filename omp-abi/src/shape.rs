@@ -1,6 +1,9 @@
 //! Where the pointers in a type are. The compiler reads that from debug information, and embeds it for the runtime.
 
-use crate::section::section;
+use crate::{
+    section::section,
+    wire::{Wire, conversions, records},
+};
 use std::sync::LazyLock;
 
 /// The linker section that holds one encoded [`Shapes`].
@@ -156,35 +159,7 @@ impl Pointer {
     }
 }
 
-/// A value's encoding. The compiler and the runtime of one program have the same version of it.
-trait Wire: Sized {
-    fn put(&self, out: &mut Vec<u8>);
-    fn take(bytes: &mut &[u8]) -> Option<Self>;
-}
-
-macro_rules! wire {
-    ($($number:ty)*; $($name:ident { $($field:ident)* })*) => {
-        $(impl Wire for $number {
-            fn put(&self, out: &mut Vec<u8>) {
-                out.extend(self.to_le_bytes());
-            }
-            fn take(bytes: &mut &[u8]) -> Option<Self> {
-                Some(Self::from_le_bytes(bytes.split_off(..size_of::<Self>())?.try_into().ok()?))
-            }
-        })*
-        $(impl Wire for $name {
-            fn put(&self, out: &mut Vec<u8>) {
-                $(self.$field.put(out);)*
-            }
-            fn take(bytes: &mut &[u8]) -> Option<Self> {
-                Some($name { $($field: Wire::take(bytes)?),* })
-            }
-        })*
-    };
-}
-
-wire! {
-    u8 usize u128;
+records! {
     Shapes { all roots }
     Root { id shape }
     Shape { size align header parts }
@@ -195,44 +170,13 @@ wire! {
     Axis { length stride }
 }
 
-impl<T: Wire> Wire for Vec<T> {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.len().put(out);
-        self.iter().for_each(|item| item.put(out));
-    }
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        (0..usize::take(bytes)?).map(|_| T::take(bytes)).collect()
-    }
+conversions! {
+    Option<usize> as usize: |it| it.map_or(0, |offset| offset + 1), |number| Some(number.checked_sub(1));
+    PointerKind as u8: |it| (*it as u8),
+        |number| [Self::Shared, Self::Unique, Self::Owning, Self::Counted].get(usize::from(number)).copied();
 }
 
-impl Wire for Option<usize> {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.map_or(0, |offset| offset + 1).put(out);
-    }
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        Some(usize::take(bytes)?.checked_sub(1))
-    }
-}
-
-impl Wire for String {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.as_bytes().to_vec().put(out);
-    }
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        String::from_utf8(Wire::take(bytes)?).ok()
-    }
-}
-
-impl Wire for PointerKind {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.push(*self as u8);
-    }
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        [Self::Shared, Self::Unique, Self::Owning, Self::Counted].get(usize::from(u8::take(bytes)?)).copied()
-    }
-}
-
-impl Wire for Part {
+impl Wire<'_> for Part {
     fn put(&self, out: &mut Vec<u8>) {
         match self {
             Part::Pointer(pointer) => (out.push(0), pointer.put(out)),
