@@ -20,18 +20,13 @@ fn set(config: &mut DocumentMut, [table, key]: [&str; 2], mut value: Value) -> R
 fn configured(text: &str, root: &Path) -> Result<String> {
     let mut config: DocumentMut = text.parse()?;
     let wrapper = project::configured_wrapper(root)?;
-    if let Some(other) =
-        wrapper.filter(|wrapper| !project::is_ours(wrapper) && !wrapper.as_os_str().is_empty())
-    {
+    if let Some(other) = wrapper.filter(|it| !project::is_ours(it) && !it.as_os_str().is_empty()) {
         println!("{} now runs after omp-offload's wrapper", other.display());
-        let value = match other.strip_prefix(root) {
-            Ok(path) => InlineTable::from_iter([
-                ("value", Value::from(&*path.to_string_lossy())),
-                ("relative", true.into()),
-            ])
-            .into(),
-            Err(_) => Value::from(&*other.to_string_lossy()),
-        };
+        let relative = other.strip_prefix(root).ok();
+        let mut value = Value::from(&*relative.unwrap_or(&other).to_string_lossy());
+        if relative.is_some() {
+            value = InlineTable::from_iter([("value", value), ("relative", true.into())]).into();
+        }
         set(&mut config, ["env", NEXT_WRAPPER], value)?;
     }
     set(&mut config, ["build", "rustc-wrapper"], SCRIPT_PATH.into())?;
@@ -39,10 +34,8 @@ fn configured(text: &str, root: &Path) -> Result<String> {
 }
 
 fn read(path: &Path) -> Result<Option<String>> {
-    path.exists()
-        .then(|| fs::read_to_string(path))
-        .transpose()
-        .with_context(|| format!("cannot read {}", path.display()))
+    let text = path.exists().then(|| fs::read_to_string(path)).transpose();
+    text.with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {
@@ -62,9 +55,8 @@ pub fn run(folder: &Path) -> Result<()> {
     );
     let root = project::root(folder)?;
     // Where both exist, cargo reads the one with no extension.
-    let config = Some(root.join(".cargo/config"))
-        .filter(|old| old.is_file())
-        .unwrap_or(root.join(".cargo/config.toml"));
+    let bare = root.join(".cargo/config");
+    let config = if bare.is_file() { bare } else { bare.with_extension("toml") };
     let text = configured(&read(&config)?.unwrap_or_default(), &root)
         .with_context(|| format!("{} is left as it was", config.display()))?;
 

@@ -7,6 +7,7 @@ use omp_abi::{
     image::{self, Kernel, Variant, Workers},
 };
 use std::{
+    ffi::CStr,
     fs,
     io::{self, Write},
     path::Path,
@@ -47,13 +48,8 @@ fn table(kernels: &[(usize, Variants)]) -> String {
     let widths: [usize; 8] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; 8]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:<width$}  "))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  "));
+        format!("{}\n", String::from_iter(cells).trim_end())
     };
     rows.iter().map(line).collect()
 }
@@ -74,9 +70,7 @@ fn ptx(kernels: &[(usize, Variants)], wanted: &str) -> Result<String> {
         [(_, variants)] => *variants,
         several => bail!("`{wanted}` could be any of these; choose one by its number:\n{}", table(several)),
     };
-    let texts = Vec::from_iter(
-        variants.iter().filter_map(|variant| variant.ptx()).map(|text| text.to_string_lossy()),
-    );
+    let texts = Vec::from_iter(variants.iter().filter_map(Kernel::ptx).map(CStr::to_string_lossy));
     ensure!(!texts.is_empty(), "`{wanted}` was built only for AMD GPUs, whose code is not PTX");
     Ok(texts.join("\n"))
 }

@@ -9,32 +9,24 @@ use clap::{Arg, Command, value_parser};
 use std::{path::PathBuf, process::ExitCode};
 
 fn command() -> Command {
-    let folder = Arg::new("FOLDER")
-        .value_parser(value_parser!(PathBuf))
-        .default_value(".")
-        .help("In the crate or workspace");
-    let binary = Arg::new("BINARY")
-        .value_parser(value_parser!(PathBuf))
-        .required(true)
-        .help("A program, test or cdylib");
+    let path = |name| Arg::new(name).value_parser(value_parser!(PathBuf));
+    let folder = path("FOLDER").default_value(".").help("In the crate or workspace");
+    let binary = path("BINARY").required(true).help("A program, test or cdylib");
     let ptx = Arg::new("ptx")
         .long("ptx")
         .value_name("KERNEL")
         .help("Prints the PTX of the kernel with this number, name or line");
+    let subcommands = [
+        Command::new("init").about("Makes cargo build GPU code, and keeps your other settings").arg(&folder),
+        Command::new("doctor").about("Checks toolchain, wrapper, driver and devices").arg(&folder),
+        Command::new("inspect").about("Lists a binary's kernels").args([binary, ptx]),
+    ];
     let omp = Command::new("omp")
         .about("OpenMP-style GPU offloading for Rust")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommand(
-            Command::new("init")
-                .about("Makes cargo build GPU code, and keeps your other settings")
-                .arg(&folder),
-        )
-        .subcommand(
-            Command::new("doctor").about("Checks toolchain, wrapper, driver and devices").arg(&folder),
-        )
-        .subcommand(Command::new("inspect").about("Lists a binary's kernels").args([binary, ptx]));
+        .subcommands(subcommands);
     Command::new("cargo").bin_name("cargo").subcommand_required(true).subcommand(omp)
 }
 
@@ -48,11 +40,7 @@ fn main() -> ExitCode {
         "doctor" => doctor::run(path("FOLDER")),
         _ => inspect::run(path("BINARY"), arguments.get_one::<String>("ptx")),
     };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }

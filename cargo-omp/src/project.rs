@@ -23,11 +23,8 @@ pub fn root(folder: &Path) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["locate-project", "--workspace", "--message-format=plain"]).current_dir(folder);
     let output = cargo.output().with_context(|| format!("cannot run cargo in {}", folder.display()))?;
-    ensure!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ")
-    );
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{}", errors.trim().trim_start_matches("error: "));
     Ok(Path::new(String::from_utf8(output.stdout)?.trim_end_matches('\n')).with_file_name(""))
 }
 
@@ -35,10 +32,8 @@ pub fn root(folder: &Path) -> Result<PathBuf> {
 pub fn configured_wrapper(root: &Path) -> Result<Option<PathBuf>> {
     let variables = env::vars_os().filter(|(name, _)| !OVERRIDES.iter().any(|overriding| name == overriding));
     let options = cargo_config2::ResolveOptions::default().env(variables);
-    Ok(cargo_config2::Config::load_with_options(root, options)
-        .context("cannot read cargo's configuration")?
-        .build
-        .rustc_wrapper)
+    let config = cargo_config2::Config::load_with_options(root, options);
+    Ok(config.context("cannot read cargo's configuration")?.build.rustc_wrapper)
 }
 
 pub fn is_ours(wrapper: &Path) -> bool {

@@ -38,8 +38,8 @@ fn objection(rustc: &OsStr, folder: &Path, flag: &str) -> io::Result<Option<Stri
         .stdin(Stdio::null())
         .output()?;
     let text = String::from_utf8_lossy(&output.stderr);
-    let complaint = text.lines().find(|line| line.starts_with("error") || line.contains("JumpThreading"));
-    Ok(complaint.map(|line| format!("rustc says `{line}`")))
+    let objection = text.lines().find(|line| line.starts_with("error") || line.contains("JumpThreading"));
+    Ok(objection.map(|line| format!("rustc says `{line}`")))
 }
 
 /// As `panic_report.ll` reads it.
@@ -95,8 +95,8 @@ mod tests {
         fs::create_dir_all(&folder).unwrap();
         assert_eq!(check("rustc".as_ref(), &folder).unwrap(), [""; 0]);
         for flag in ["-Zmir-enable-passes=-JumpThreading2", "-Zno-such-flag"] {
-            let complaint = objection("rustc".as_ref(), &folder, flag).unwrap().unwrap();
-            assert!(complaint.contains("unknown"), "{complaint}");
+            let said = objection("rustc".as_ref(), &folder, flag).unwrap().unwrap();
+            assert!(said.contains("unknown"), "{said}");
         }
         fs::remove_dir_all(folder).unwrap();
     }

@@ -3,7 +3,7 @@
 use crate::program::Batch;
 use std::{
     fs,
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher},
     io,
     path::{Path, PathBuf},
 };
@@ -20,12 +20,8 @@ impl Entry {
         let mut fingerprint = DefaultHasher::new();
         surroundings.hash(&mut fingerprint);
         batch.hash_kernel(symbol, &mut fingerprint);
-        let mut name = DefaultHasher::new();
-        symbol.hash(&mut name);
-        Entry {
-            path: folder.join(format!("{:016x}", name.finish())),
-            fingerprint: fingerprint.finish().to_le_bytes(),
-        }
+        let name = format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(symbol));
+        Entry { path: folder.join(name), fingerprint: fingerprint.finish().to_le_bytes() }
     }
 
     pub fn read(&self) -> Option<Vec<u8>> {

@@ -2,26 +2,23 @@
 
 use crate::diagnostic::{Context, Diagnostic};
 use std::{
+    collections::BTreeSet,
     env, fs,
     path::{Path, PathBuf},
 };
 
 /// Every rlib that the crate depends on, however indirectly.
 pub fn libraries(dep_info: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
-    Ok(parse_libraries(
-        &fs::read_to_string(dep_info).context(format_args!("cannot read {}", dep_info.display()))?,
-    ))
+    let text = fs::read_to_string(dep_info).context(format_args!("cannot read {}", dep_info.display()))?;
+    Ok(parse_libraries(&text))
 }
 
 fn parse_libraries(text: &str) -> Vec<PathBuf> {
     // Each input also stands alone on a line, as a target with no rule.
     let inputs = text.lines().filter_map(|line| line.strip_suffix(':'));
     let crates = inputs.filter(|input| input.ends_with(".rlib") || input.ends_with(".rmeta"));
-    let mut rlibs: Vec<_> =
-        crates.map(|input| Path::new(&input.replace("\\ ", " ")).with_extension("rlib")).collect();
-    rlibs.sort();
-    rlibs.dedup();
-    rlibs
+    let rlibs = crates.map(|input| Path::new(&input.replace("\\ ", " ")).with_extension("rlib"));
+    BTreeSet::from_iter(rlibs).into_iter().collect()
 }
 
 /// Has cargo rebuild the crate when one of `variables` changes.
@@ -34,13 +31,9 @@ pub fn amend(dep_info: &Path, variables: &[&str]) -> Result<(), Diagnostic> {
 fn amended(text: &str, variables: &[&str], value: impl Fn(&str) -> Option<String>) -> String {
     // Cargo never sees the value that we give rustc, and would rebuild for ever.
     let kept = text.lines().filter(|line| !line.starts_with("# env-dep:RUSTC_BOOTSTRAP"));
+    let escaped = |value: String| value.replace('\\', "\\\\").replace('\n', "\\n").replace('\r', "\\r");
     let added = variables.iter().map(|name| match value(name) {
-        Some(value) => {
-            format!(
-                "# env-dep:{name}={}",
-                value.replace('\\', "\\\\").replace('\n', "\\n").replace('\r', "\\r")
-            )
-        }
+        Some(value) => format!("# env-dep:{name}={}", escaped(value)),
         None => format!("# env-dep:{name}"),
     });
     kept.map(String::from).chain(added).map(|line| line + "\n").collect()

@@ -5,8 +5,7 @@ use crate::{
     driver::cache,
     llvm::{self, Context, Machine, Output},
     pipeline::{Compiler, Record},
-    program::library::Libraries,
-    program::{Batch, Program},
+    program::{Batch, Program, library::Libraries},
     settings::{Profile, Settings},
     symbol,
     target::{self, Linker},
@@ -23,6 +22,9 @@ use std::{
 };
 
 const BATCH_KERNELS: usize = 12;
+/// What the child process notes on stderr before and after each kernel, so that the driver can tell which LLVM died in.
+const BEGIN: &str = "omp begin ";
+const END: &str = "omp end ";
 /// LLVM recurses as deep as the code is long.
 const WORKER_STACK_BYTES: usize = 64 << 20;
 
@@ -93,19 +95,15 @@ fn compile(
     batch: &Batch<'_>,
     entry: &str,
 ) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    let cache = cache::Entry::new(
-        &job.cache,
-        batch,
-        entry,
-        (&job.settings, &job.llvm, llvm::version(), compiler.libraries.device_stamp()),
-    );
+    let surroundings = (&job.settings, &job.llvm, llvm::version(), compiler.libraries.device_stamp());
+    let cache = cache::Entry::new(&job.cache, batch, entry, surroundings);
     if let Some(records) = cache.read().filter(|_| job.settings.dump.is_none()) {
         return Ok(records);
     }
-    Progress::begin(entry);
+    eprintln!("{BEGIN}{entry}");
     let compiled = (compiler.compile(&batch.kernel(&Context::new(), entry), entry))
         .or_else(|_| compiler.compile(&batch.kernel_in_full(&Context::new(), entry), entry));
-    Progress::end(entry);
+    eprintln!("{END}{entry}");
     let mut records = Vec::new();
     for record in compiled? {
         if let Some(folder) = &job.settings.dump {
@@ -127,12 +125,8 @@ fn dump(job: &Job<'_>, folder: &Path, record: &Record) -> io::Result<()> {
         Variant::Packed => ".packed".into(),
         Variant::Jammed([rows, columns]) => format!(".{rows}x{columns}"),
     };
-    let path = |extension| {
-        folder.join(format!(
-            "{}.{symbol}.{id:08x}.{profile}.{}{variant}.{extension}",
-            job.crate_name, kernel.arch
-        ))
-    };
+    let stem = format!("{}.{symbol}.{id:08x}.{profile}.{}{variant}", job.crate_name, kernel.arch);
+    let path = |extension| folder.join(format!("{stem}.{extension}"));
     fs::create_dir_all(folder)?;
     fs::write(path("ll"), &record.ir)?;
     match kernel.ptx() {
@@ -147,12 +141,9 @@ fn embed(triple: &str, records: &[u8], shapes: &Shapes) -> Result<Vec<u8>, Diagn
     let mut kernels = omp_abi::image::decode(records).expect("we wrote these records");
     // The same sources give the same binary, whatever the cache held and whichever thread was first.
     kernels.sort_by_key(|kernel| kernel.id);
-    let mut seen = HashSet::new();
-    let mut bytes = Vec::new();
-    kernels
-        .iter()
-        .filter(|kernel| seen.insert((kernel.id, kernel.arch, kernel.variant)))
-        .for_each(|kernel| kernel.encode(&mut bytes));
+    let (mut seen, mut bytes) = (HashSet::new(), Vec::new());
+    kernels.retain(|kernel| seen.insert((kernel.id, kernel.arch, kernel.variant)));
+    kernels.iter().for_each(|kernel| kernel.encode(&mut bytes));
 
     let machine = Machine::new(triple, "", "")
         .context(format_args!("cannot embed kernels in a program for {triple}"))?;
@@ -173,47 +164,31 @@ fn embed(triple: &str, records: &[u8], shapes: &Shapes) -> Result<Vec<u8>, Diagn
     machine.emit(&module, Output::Object).context("cannot write the kernels' object file")
 }
 
-/// What the child process notes on stderr, so that the driver can tell which kernel LLVM died in.
-pub struct Progress;
+/// An entry function's first generic argument is a type declared beside the kernel's directive.
+fn owner(entry: &str) -> String {
+    let path = symbol::demangle(entry);
+    let first = path.split_once("::<").map_or(&*path, |(_, arguments)| arguments);
+    first.split("::__Omp").next().unwrap_or_default().to_owned()
+}
 
-impl Progress {
-    const BEGIN: &str = "omp begin ";
-    const END: &str = "omp end ";
-
-    fn begin(entry: &str) {
-        eprintln!("{}{entry}", Self::BEGIN);
-    }
-
-    fn end(entry: &str) {
-        eprintln!("{}{entry}", Self::END);
-    }
-
-    /// An entry function's first generic argument is a type declared beside the kernel's directive.
-    fn owner(entry: &str) -> String {
-        let path = symbol::demangle(entry);
-        let first = path.split_once("::<").map_or(&*path, |(_, arguments)| arguments);
-        first.split("::__Omp").next().unwrap_or_default().to_owned()
-    }
-
-    pub fn explain_crash(stderr: &str, status: ExitStatus) -> Diagnostic {
-        let mut open = Vec::new();
-        let mut output = Vec::new();
-        for line in stderr.lines().filter(|line| !line.is_empty()) {
-            match (line.strip_prefix(Self::BEGIN), line.strip_prefix(Self::END)) {
-                (Some(entry), _) => open.push(entry),
-                (_, Some(entry)) => open.retain(|other| *other != entry),
-                _ => output.push(line.split(' ').map(symbol::demangle).collect::<Vec<_>>().join(" ")),
-            }
+pub fn explain_crash(stderr: &str, status: ExitStatus) -> Diagnostic {
+    let mut open = Vec::new();
+    let mut output = Vec::new();
+    for line in stderr.lines().filter(|line| !line.is_empty()) {
+        match (line.strip_prefix(BEGIN), line.strip_prefix(END)) {
+            (Some(entry), _) => open.push(entry),
+            (_, Some(entry)) => open.retain(|other| *other != entry),
+            _ => output.push(line.split(' ').map(symbol::demangle).collect::<Vec<_>>().join(" ")),
         }
-        let mut error = Diagnostic::error(format!("omp-offload's compiler stopped unexpectedly ({status})"));
-        for entry in open {
-            error = error.note(format!("it was compiling a kernel in `{}`", Progress::owner(entry)));
-        }
-        if !output.is_empty() {
-            error = error.note(output[..output.len().min(20)].join("\n"));
-        }
-        error.help("this is a fault in omp-offload: please report it, with the kernel's source")
     }
+    let mut error = Diagnostic::error(format!("omp-offload's compiler stopped unexpectedly ({status})"));
+    for entry in open {
+        error = error.note(format!("it was compiling a kernel in `{}`", owner(entry)));
+    }
+    if !output.is_empty() {
+        error = error.note(output[..output.len().min(20)].join("\n"));
+    }
+    error.help("this is a fault in omp-offload: please report it, with the kernel's source")
 }
 
 #[cfg(test)]
@@ -226,7 +201,7 @@ mod tests {
     fn a_crash_names_the_kernel_that_was_under_way() {
         let stderr = "omp begin _ZN3app4doneE\nomp begin _ZN3app4gemmE\nomp end _ZN3app4doneE\nLLVM ERROR: in _ZN3app1fE\n";
         assert_eq!(
-            Progress::explain_crash(stderr, ExitStatus::from_raw(6)).format(Format::Text),
+            explain_crash(stderr, ExitStatus::from_raw(6)).format(Format::Text),
             "error: omp-offload's compiler stopped unexpectedly (signal: 6 (SIGABRT))\n  \
              = note: it was compiling a kernel in `app::gemm`\n  \
              = note: LLVM ERROR: in app::f\n  \

@@ -55,14 +55,12 @@ impl Invocation {
         let mut expanded = Vec::new();
         for argument in arguments {
             // As in rustc: a line for each argument, and no files within files.
-            match argument.strip_prefix('@') {
-                Some(path) => expanded.extend(
-                    fs::read_to_string(path)
-                        .context(format_args!("cannot read the argument file `{path}`"))?
-                        .lines()
-                        .map(String::from),
-                ),
-                None => expanded.push(argument.clone()),
+            if let Some(path) = argument.strip_prefix('@') {
+                let text = fs::read_to_string(path)
+                    .context(format_args!("cannot read the argument file `{path}`"))?;
+                expanded.extend(text.lines().map(String::from));
+            } else {
+                expanded.push(argument.clone());
             }
         }
         let mut expanded = expanded.into_iter();

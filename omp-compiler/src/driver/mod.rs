@@ -17,7 +17,7 @@ use crate::{
     settings::{self, Settings},
     target::Linker,
 };
-use image::{Job, Progress};
+use image::Job;
 use invocation::{INTACT_BARRIERS, Invocation};
 use std::{
     env, fs,
@@ -59,34 +59,25 @@ pub fn install() -> io::Result<()> {
     Ok(())
 }
 
-/// Why a build stops.
-enum Stop {
-    /// The user has been told.
-    Reported,
-    Failed(Diagnostic),
-}
-
-impl From<Diagnostic> for Stop {
-    fn from(diagnostic: Diagnostic) -> Stop {
-        Stop::Failed(diagnostic)
-    }
-}
+/// Why a build stops: the errors that the user has yet to be told of, which may be none.
+type Stop = Vec<Diagnostic>;
 
 pub fn run(home: &Path, mut command: Vec<String>) -> ExitCode {
     let is_child = command.first().is_some_and(|first| first == IMAGE_STEP);
     let command = command.split_off(is_child.into());
     let invocation = Invocation::new(&command);
     let format = invocation.as_ref().map_or(Format::Text, Invocation::format);
-    let outcome = invocation.map_err(Stop::Failed).and_then(|invocation| {
+    let outcome = invocation.map_err(Stop::from).and_then(|invocation| {
         let build =
             Build { home, toolchain: Toolchain::recorded(home)?, command: &command, invocation: &invocation };
         if is_child { build.make_image() } else { build.compile() }
     });
-    match outcome {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(Stop::Reported) => {}
-        Err(Stop::Failed(diagnostic)) if is_child => print!("{}", diagnostic.format(format)),
-        Err(Stop::Failed(diagnostic)) => eprint!("{}", diagnostic.format(format)),
+    let Err(errors) = outcome else { return ExitCode::SUCCESS };
+    let text = String::from_iter(errors.iter().map(|error| error.format(format)));
+    if is_child {
+        print!("{text}")
+    } else {
+        eprint!("{text}")
     }
     ExitCode::from(if is_child { REPORTED } else { 1 })
 }
@@ -122,10 +113,8 @@ impl Build<'_> {
             host.arg(format!("-Clink-arg={}", invocation.image().display()));
             // Only the default linker can be made to wait: rustc tells from another's name how to call it.
             if invocation.option("-Clinker").is_none() && self.triple() == self.toolchain.host {
-                lock = Some(
-                    linker::hold(&mut host, self.home, &invocation.image())
-                        .context("cannot make the linker wait")?,
-                );
+                let held = linker::hold(&mut host, self.home, &invocation.image());
+                lock = Some(held.context("cannot make the linker wait")?);
             }
         }
         let running =
@@ -143,7 +132,7 @@ impl Build<'_> {
         let device = device.context("cannot run rustc")?;
         if !is_compiled {
             io::stderr().write_all(&device.stderr).context("cannot report errors")?;
-            return Err(Stop::Reported);
+            return Err(Stop::new());
         }
         image.map_or(Ok(()), Self::report)?;
         if is_waiting {
@@ -184,8 +173,8 @@ impl Build<'_> {
         io::stderr().write_all(&output.stdout).context("cannot report errors")?;
         match output.status.code() {
             Some(0) => Ok(()),
-            Some(code) if code == i32::from(REPORTED) => Err(Stop::Reported),
-            _ => Err(Progress::explain_crash(&String::from_utf8_lossy(&output.stderr), output.status).into()),
+            Some(code) if code == i32::from(REPORTED) => Err(Stop::new()),
+            _ => Err(image::explain_crash(&String::from_utf8_lossy(&output.stderr), output.status).into()),
         }
     }
 
@@ -205,13 +194,10 @@ impl Build<'_> {
             linker: Linker { lld: self.toolchain.lld(), folder: self.invocation.device_folder() },
             object: self.invocation.image(),
         };
-        image::build(&job).map_err(|errors| {
-            errors.iter().for_each(|error| print!("{}", error.format(self.invocation.format())));
-            Stop::Reported
-        })
+        image::build(&job)
     }
 }
 
 fn succeed(rustc: io::Result<ExitStatus>) -> Result<(), Stop> {
-    if rustc.context("cannot run rustc")?.success() { Ok(()) } else { Err(Stop::Reported) }
+    if rustc.context("cannot run rustc")?.success() { Ok(()) } else { Err(Stop::new()) }
 }

@@ -73,9 +73,8 @@ impl Toolchain {
     }
 
     pub fn recorded(home: &Path) -> Result<Toolchain, Diagnostic> {
-        Ok(Toolchain::parse(
-            &fs::read_to_string(home.join(FILE)).context("omp-offload's driver is half installed")?,
-        ))
+        let text = fs::read_to_string(home.join(FILE)).context("omp-offload's driver is half installed")?;
+        Ok(Toolchain::parse(&text))
     }
 
     fn parse(text: &str) -> Toolchain {
@@ -106,28 +105,24 @@ impl Toolchain {
     /// Opens the shared LLVM, and returns its major version.
     pub fn load_llvm(&self) -> Result<u32, Diagnostic> {
         let path = self.llvm()?;
-        let advise = |error: Diagnostic| {
-            match chosen_llvm() {
-            Some(_) => error.help(format!(
-                "OMP_LLVM must name a shared library of LLVM {} or later, such as `libLLVM.so.23.1`; unset it to use \
-                 the toolchain's",
-                self.llvm_major()
-            )),
-            None => error,
-        }
-        };
+        let help = format!(
+            "OMP_LLVM must name a shared library of LLVM {} or later, such as `libLLVM.so.23.1`; unset it to use \
+             the toolchain's",
+            self.llvm_major()
+        );
+        let advise = |error: Diagnostic| if chosen_llvm().is_some() { error.help(&help) } else { error };
         // With no folder in the name, the loader would search the system's.
         llvm::load(&Path::new(".").join(&path))
             .map_err(|error| error.source().map_or_else(|| error.to_string(), ToString::to_string))
             .context(format_args!("cannot load LLVM from `{}`", path.display()))
             .map_err(advise)?;
-        match llvm::version() {
-            major if major >= self.llvm_major() => Ok(major),
-            major => Err(advise(Diagnostic::error(format!(
-                "`{}` is LLVM {major}, which cannot read this toolchain's IR",
-                path.display()
-            )))),
+        let major = llvm::version();
+        if major < self.llvm_major() {
+            let problem =
+                format!("`{}` is LLVM {major}, which cannot read this toolchain's IR", path.display());
+            return Err(advise(Diagnostic::error(problem)));
         }
+        Ok(major)
     }
 
     /// The shared library to use.

@@ -54,10 +54,8 @@ impl Libraries {
 
     /// The IR of those that may have kernels or map types.
     pub fn marked_ir(&self) -> impl Iterator<Item = &Path> {
-        self.0
-            .iter()
-            .filter(|library| !UNMARKED.contains(&&*library.name))
-            .filter_map(|library| library.ir.as_deref())
+        let marked = self.0.iter().filter(|library| !UNMARKED.contains(&&*library.name));
+        marked.filter_map(|library| library.ir.as_deref())
     }
 
     /// The module that defines `symbol`.

@@ -22,23 +22,15 @@ pub enum Stage {
 /// Moves into `module` the definitions that `source` has of `wanted`, and all that they use in `source`.
 pub fn take<'c>(module: &Module<'c>, source: Module<'c>, wanted: &[String], machine: &Machine) {
     source.retarget(machine);
-    for variable in source.variables() {
-        // Lists of what to keep and what to run at start-up.
-        if variable.name().starts_with("llvm.") {
-            variable.erase();
+    // Lists of what to keep and what to run at start-up.
+    source.variables().into_iter().filter(|it| it.name().starts_with("llvm.")).for_each(Value::erase);
+    for global in source.globals().into_iter().filter(|global| !global.is_declaration()) {
+        global.set_section("");
+        if !global.is_local() {
+            global.set_linkage(Linkage::OnDemand);
         }
     }
-    for global in source.globals() {
-        if !global.is_declaration() {
-            global.set_section("");
-            if !global.is_local() {
-                global.set_linkage(Linkage::OnDemand);
-            }
-        }
-    }
-    for alias in source.aliases() {
-        alias.set_linkage(Linkage::OnDemand);
-    }
+    source.aliases().into_iter().for_each(|alias| alias.set_linkage(Linkage::OnDemand));
     for name in wanted {
         if let Some(global) = source.function(name).or_else(|| source.variable(name))
             && !global.is_declaration()

@@ -74,12 +74,8 @@ impl Program {
     /// The kernels in groups of `size`. Reading one function costs a pass over all the others' headings, so
     /// taking each kernel straight from the program would be quadratic.
     pub fn batches(&self, size: usize) -> Vec<Batch<'_>> {
-        let batch = |entries| Batch {
-            program: self,
-            entries,
-            bitcode: OnceLock::new(),
-            bare_bitcode: OnceLock::new(),
-        };
+        let batch =
+            |entries| Batch { program: self, entries, bitcode: OnceLock::new(), bare: OnceLock::new() };
         self.entries.chunks(size).map(batch).collect()
     }
 }
@@ -89,7 +85,8 @@ pub struct Batch<'p> {
     program: &'p Program,
     pub entries: &'p [String],
     bitcode: OnceLock<Vec<u8>>,
-    bare_bitcode: OnceLock<Vec<u8>>,
+    /// As `bitcode`, from the program's that has no debug information.
+    bare: OnceLock<Vec<u8>>,
 }
 
 impl Batch<'_> {
@@ -112,14 +109,13 @@ impl Batch<'_> {
     /// Hashes all that [`Batch::kernel`] gives and that bears on the PTX.
     pub fn hash_kernel(&self, entry: &str, hasher: &mut impl Hasher) {
         let context = Context::new();
-        let bitcode = self.bare_bitcode.get_or_init(|| {
+        let bitcode = self.bare.get_or_init(|| {
             extract(&Context::new(), &self.program.bare_bitcode, self.entries, Linkage::OnDemand).bitcode()
         });
         let module = extract(&context, bitcode, &[entry.to_owned()], Linkage::External);
-        module
-            .definitions()
-            .iter()
-            .for_each(|function| self.program.places.get(&function.name()).hash(hasher));
+        for function in module.definitions() {
+            self.program.places.get(&function.name()).hash(hasher);
+        }
         module.bitcode().hash(hasher);
     }
 }
@@ -146,11 +142,8 @@ fn take_kernels<'c>(
     if !declares(&source, symbol!(kernel)) {
         return Ok(Vec::new());
     }
-    let mut names = Vec::new();
-    for entry in entries(&source)? {
-        module.declare(&entry.name(), entry.value_type());
-        names.push(entry.name());
-    }
+    let declare = |entry: Value| module.declare(&entry.name(), entry.value_type()).name();
+    let names = Vec::from_iter(entries(&source)?.into_iter().map(declare));
     link::take(module, source, &names, machine);
     for name in &names {
         module.function(name).expect("it was just linked").set_linkage(Linkage::External);
