@@ -34,15 +34,19 @@ impl Error {
         Error { kind, message: message.to_string() }
     }
 
-    pub(crate) fn invalid(message: impl fmt::Display) -> Error {
-        Error::new(ErrorKind::Invalid, message)
-    }
-
     /// What sort of failure it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 }
+
+/// An error of the kind [`ErrorKind::Invalid`], whose message is formatted as by `format!`.
+macro_rules! invalid {
+    ($($format:tt)*) => {
+        $crate::Error::new($crate::ErrorKind::Invalid, format_args!($($format)*))
+    };
+}
+pub(crate) use invalid;
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -46,6 +46,7 @@ pub use plugin::{
     sim::{Operation, Sim, Style},
 };
 
+use error::invalid;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 unsafe extern "C" {

@@ -1,6 +1,6 @@
 //! The environment variables, read once.
 
-use crate::Error;
+use crate::{Error, invalid};
 use std::{env, fmt, num::NonZeroU32, path::PathBuf, sync::LazyLock};
 
 /// A device, as a user names it.
@@ -104,58 +104,54 @@ pub(crate) fn get() -> Result<&'static Settings, Error> {
     SETTINGS.as_ref().map_err(Error::clone)
 }
 
-/// Parses a variable's trimmed, lower-case value, unless that is blank.
-fn read<T>(
-    (name, value): (&str, Option<String>),
-    valid: &str,
-    parse: impl Fn(&str) -> Option<T>,
-) -> Result<Option<T>, Error> {
-    let Some(value) = value.filter(|value| !value.trim().is_empty()) else { return Ok(None) };
-    let parsed = parse(&value.trim().to_lowercase());
-    parsed
-        .map(Some)
-        .ok_or_else(|| Error::invalid(format_args!("{name} is {value:?}, but it must be {valid}")))
+/// Looks variables up by name.
+struct Environment<F>(F);
+
+impl<F: Fn(&str) -> Option<String>> Environment<F> {
+    /// Parses a variable's trimmed, lower-case value, unless that is blank.
+    fn read<T>(&self, name: &str, valid: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>, Error> {
+        let Some(value) = self.0(name).filter(|value| !value.trim().is_empty()) else { return Ok(None) };
+        let parsed = parse(&value.trim().to_lowercase());
+        parsed.map(Some).ok_or_else(|| invalid!("{name} is {value:?}, but it must be {valid}"))
+    }
+}
+
+/// As in OpenMP, 0 leaves the choice to the runtime.
+fn limit(text: &str) -> Option<Option<NonZeroU32>> {
+    text.trim().parse::<u64>().ok().map(|n| NonZeroU32::new(n.try_into().unwrap_or(u32::MAX)))
 }
 
 fn parse(variable: impl Fn(&str) -> Option<String>) -> Result<Settings, Error> {
-    let named = |name| (name, variable(name));
-    // As in OpenMP, 0 leaves the choice to the runtime.
-    let limit = |text: &str| {
-        text.trim().parse::<u64>().ok().map(|n| NonZeroU32::new(n.try_into().unwrap_or(u32::MAX)))
-    };
-    let upper_bound =
-        |name| read(named(name), "a whole number, or 0 for no limit", limit).map(Option::flatten);
-    let sim_devices = read(named("OMP_SIM_DEVICES"), "a whole number from 1 up", |text| text.parse().ok())?;
+    let env = Environment(variable);
+    let upper_bound = |name| env.read(name, "a whole number, or 0 for no limit", limit).map(Option::flatten);
+    let sim_devices = env.read("OMP_SIM_DEVICES", "a whole number from 1 up", |text| text.parse().ok())?;
     let offload =
-        read(named("OMP_TARGET_OFFLOAD"), "`default`, `mandatory` or `disabled`", |text| match text {
+        env.read("OMP_TARGET_OFFLOAD", "`default`, `mandatory` or `disabled`", |text| match text {
             "default" => Some(Offload::Default),
             "mandatory" => Some(Offload::Mandatory),
             "disabled" => Some(Offload::Disabled),
             _ => None,
         })?;
-    let sim_style = read(named("OMP_SIM_STYLE"), "`nvidia`, `amd` or `compiled`", |text| match text {
+    let sim_style = env.read("OMP_SIM_STYLE", "`nvidia`, `amd` or `compiled`", |text| match text {
         "nvidia" => Some(Style::Nvidia),
         "amd" => Some(Style::Amd),
         "compiled" => Some(Style::Compiled),
         _ => None,
     })?;
     // OpenMP gives a count for each level of nesting. Only the outermost has threads here.
-    let host_threads = read(named("OMP_NUM_THREADS"), "a whole number, or a list of them", |text| {
+    let host_threads = env.read("OMP_NUM_THREADS", "a whole number, or a list of them", |text| {
         text.split(',').map(limit).collect::<Option<Vec<_>>>()?.first().copied()
     });
-    let info =
-        read(
-            named("LIBOMPTARGET_INFO"),
-            "a bit mask in decimal or hex (`0x3f`), or `-1`",
-            |text| match text.strip_prefix("0x") {
-                Some(hex) => u32::from_str_radix(hex, 16).ok(),
-                None if text == "-1" => Some(u32::MAX),
-                None => text.parse().ok(),
-            },
-        )?;
+    let info = env.read("LIBOMPTARGET_INFO", "a bit mask in decimal or hex (`0x3f`), or `-1`", |text| {
+        match text.strip_prefix("0x") {
+            Some(hex) => u32::from_str_radix(hex, 16).ok(),
+            None if text == "-1" => Some(u32::MAX),
+            None => text.parse().ok(),
+        }
+    })?;
     Ok(Settings {
         offload: offload.unwrap_or_default(),
-        default_device: read(named("OMP_DEFAULT_DEVICE"), Selector::VALID, Selector::parse)?,
+        default_device: env.read("OMP_DEFAULT_DEVICE", Selector::VALID, Selector::parse)?,
         sim_devices: sim_devices.map_or(2, NonZeroU32::get),
         sim_style: sim_style.unwrap_or_default(),
         host_threads: host_threads.map(Option::flatten),

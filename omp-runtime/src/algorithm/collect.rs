@@ -5,6 +5,7 @@ use crate::{
     Error,
     construct::target::sequence::{Sequence, Teams},
     device::Allocation,
+    invalid,
     layout::holds_pointers,
     mapped::Mapped,
 };
@@ -46,9 +47,7 @@ impl<T> Output<T> {
     fn set_capacity(&mut self, sequence: &mut Sequence, capacity: usize) -> Result<(), Error> {
         let mut new = Output { capacity, len: self.len, ..Output::new() };
         if sequence.device().is_host() {
-            let failure = |error| {
-                Error::invalid(format_args!("{} has no room for its result: {error}", sequence.label))
-            };
+            let failure = |error| invalid!("{} has no room for its result: {error}", sequence.label);
             new.host.try_reserve_exact(capacity).map_err(failure)?;
         } else {
             let memory = Allocation::new(sequence.device(), sequence.layout::<T>(capacity)?, sequence.label);

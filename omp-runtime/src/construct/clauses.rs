@@ -3,12 +3,8 @@
 use crate::{
     Error, ErrorKind,
     device::Device,
-    diagnostics::{
-        log::{self, Info},
-        profile,
-    },
-    lock,
-    mapping::Label,
+    diagnostics::{Info, Label, log, profile},
+    invalid, lock,
     plugin::{Fault, Grid, Queue, Request, Work},
     settings,
 };
@@ -47,9 +43,7 @@ impl Region {
     pub fn enter(site: Site, device: Option<Result<Device, Error>>, timing: Timing) -> Result<Region, Error> {
         profile::check()?;
         if cpu::current(|_| ()).is_some() {
-            return Err(Error::invalid(format_args!(
-                "the region at {site} is inside a kernel: regions do not nest"
-            )));
+            return Err(invalid!("the region at {site} is inside a kernel: regions do not nest"));
         }
         let device = device.unwrap_or_else(Device::try_host).map_err(|error| {
             Error::new(error.kind(), format_args!("the region at {site} has no device: {error}"))
@@ -159,10 +153,7 @@ impl Item {
         if start <= end && end <= len {
             return Ok(Part { start, end });
         }
-        Err(Error::invalid(format_args!(
-            "the section {} is {start}..{end}, but it must lie within 0..{len}",
-            self.label()
-        )))
+        Err(invalid!("the section {} is {start}..{end}, but it must lie within 0..{len}", self.label()))
     }
 }
 
@@ -190,9 +181,7 @@ impl Limits {
         let properties = device.properties();
         let exact = |clause: &str, value: i64, most: u32| match u32::try_from(value) {
             Ok(value @ 1..) if value <= most => Ok(value),
-            _ => Err(Error::invalid(format_args!(
-                "{clause} at {site} is {value}, but on {device} it must be from 1 to {most}"
-            ))),
+            _ => Err(invalid!("{clause} at {site} is {value}, but on {device} it must be from 1 to {most}")),
         };
         let most = properties.max_threads;
         let upper_bound = |clause, value: i64| exact(clause, value.min(most.into()), most);

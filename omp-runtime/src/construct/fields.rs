@@ -59,9 +59,8 @@ impl Fields {
         if let Some(residency) = self.residency_of(field) {
             let need = (Site::caller(), Some("the host uses it"));
             // SAFETY: the caller has borrowed the field, and so the `Mapped` whose residency this is.
-            or_panic(
-                unsafe { residency.as_ref().use_on_host(&[block(field)], access, need) }.map_err(Error::from),
-            );
+            let fetched = unsafe { residency.as_ref().use_on_host(&[block(field)], access, need) };
+            or_panic(fetched.map_err(Error::from));
         }
     }
 

@@ -1,9 +1,10 @@
 //! Device memory that no host data stands behind: OpenMP's `omp_target_alloc` and `omp_target_memcpy`.
 
-use super::{Allocation, Cause, Device, Stream};
+use super::{Allocation, Device, Stream};
 use crate::{
     Error,
-    diagnostics::{counters::Direction, names::Label},
+    diagnostics::{Cause, Direction, Label},
+    invalid,
 };
 use bytemuck::Pod;
 use omp_abi::Site;
@@ -25,7 +26,7 @@ impl Device {
     #[track_caller]
     pub fn allocate<T: Pod>(self, len: usize) -> Result<DeviceBuffer<T>, Error> {
         let label = Label { name: "DeviceBuffer", site: Site::caller() };
-        let too_large = |_| Error::invalid(format_args!("{label} cannot have {len} elements"));
+        let too_large = |_| invalid!("{label} cannot have {len} elements");
         let layout = Layout::array::<T>(len).map_err(too_large)?;
         let mut memory = None;
         if layout.size() != 0 {
@@ -74,9 +75,7 @@ impl<T: Pod> DeviceBuffer<T> {
     unsafe fn copy(&self, direction: Direction, offset: usize, other: *const [T]) -> Result<(), Error> {
         let (label, len, at, count) = (self.label, self.len, Site::caller(), other.len());
         if offset.checked_add(count).is_none_or(|end| end > len) {
-            return Err(Error::invalid(format_args!(
-                "{at} copies {count} elements at {offset} of {label}, which has {len}"
-            )));
+            return Err(invalid!("{at} copies {count} elements at {offset} of {label}, which has {len}"));
         }
         let (own, bytes) = (self.as_ptr().wrapping_add(offset).addr(), 0..count * size_of::<T>());
         let other = other.expose_provenance();

@@ -2,12 +2,7 @@
 
 use super::{Device, Failure};
 use crate::{
-    diagnostics::{
-        counters::{self, Direction},
-        log::{self, Info},
-        names::{Cause, Label},
-        profile::{Activity, Span},
-    },
+    diagnostics::{Activity, Cause, Direction, Info, Label, Timer, counters, log},
     lock,
     plugin::{Address, Fault, Queue},
 };
@@ -105,7 +100,7 @@ impl Stream {
             "copy {direction} {device}: {bytes} bytes of {label}, at {at}{}",
             implicit.map_or(String::new(), |reason| format!(" (implicit: {reason})"))
         );
-        let span = Span::start(device.name(), Activity::Copy { direction, bytes, cause });
+        let timer = Timer::start(device.name(), Activity::Copy { direction, bytes, cause });
         // SAFETY: the caller gives the ranges that this operation asks for.
         let mut outcome = unsafe {
             match direction {
@@ -114,9 +109,9 @@ impl Stream {
                 Direction::Within | Direction::Across => self.queue().copy(to, from, bytes),
             }
         };
-        if let Some(span) = span {
+        if let Some(timer) = timer {
             outcome = outcome.and_then(|()| self.queue().wait());
-            span.end();
+            timer.end();
         }
         outcome.map_err(|fault| self.copy_failure(direction, cause, fault))?;
         counters::copied(direction, bytes - bookkeeping, bookkeeping);

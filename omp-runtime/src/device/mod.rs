@@ -6,14 +6,13 @@ mod gpus;
 mod memory;
 mod select;
 
-pub(crate) use crate::diagnostics::names::Cause;
 pub use buffer::DeviceBuffer;
 pub(crate) use failure::Failure;
 pub(crate) use memory::{Allocation, Stream};
 pub use select::{IntoDevice, num_devices, set_default_device};
 
 use crate::{
-    diagnostics::log::{self, Info},
+    diagnostics::{Info, log},
     lock,
     plugin::{
         Plugin, Properties, Queue,

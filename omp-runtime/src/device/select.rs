@@ -4,7 +4,7 @@ use super::{Device, gpus};
 use crate::{
     Error, ErrorKind,
     diagnostics::log,
-    lock, or_panic,
+    invalid, lock, or_panic,
     plugin::{Unavailable, host::Host},
     settings::{self, Offload, Selector, Settings},
 };
@@ -206,8 +206,7 @@ impl IntoDevice for Device {
 }
 
 fn named(name: &str) -> Result<Selector, Error> {
-    let unknown =
-        || Error::invalid(format_args!("the device is {name:?}, but it must be {}", Selector::VALID));
+    let unknown = || invalid!("the device is {name:?}, but it must be {}", Selector::VALID);
     Selector::parse(&name.trim().to_lowercase()).ok_or_else(unknown)
 }
 

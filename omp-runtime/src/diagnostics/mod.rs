@@ -2,8 +2,13 @@
 
 pub(crate) mod counters;
 pub(crate) mod log;
-pub(crate) mod names;
+mod names;
 pub(crate) mod profile;
+
+pub(crate) use counters::Direction;
+pub(crate) use log::Info;
+pub(crate) use names::{Cause, KernelName, Label};
+pub(crate) use profile::{Activity, Timer};
 
 use std::{
     panic::{self, PanicHookInfo},

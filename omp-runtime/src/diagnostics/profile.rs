@@ -7,7 +7,7 @@ use super::{
     names::{Cause, KernelName, Label},
 };
 use crate::{
-    Error, lock,
+    Error, invalid, lock,
     settings::{self, Selector},
 };
 use omp_abi::Site;
@@ -64,18 +64,11 @@ struct Profile {
 
 static PROFILE: LazyLock<Result<Option<Mutex<Profile>>, Error>> = LazyLock::new(|| {
     let Some(path) = &settings::get()?.profile else { return Ok(None) };
-    let unwritable = |error| {
-        Error::invalid(format_args!("LIBOMPTARGET_PROFILE is {path:?}, which cannot be written: {error}"))
-    };
+    let unwritable = |error| invalid!("LIBOMPTARGET_PROFILE is {path:?}, which cannot be written: {error}");
     let file = File::create(path).map_err(unwritable)?;
     crate::atexit(write_out);
-    Ok(Some(Mutex::new(Profile {
-        file,
-        began: Instant::now(),
-        events: Vec::new(),
-        watchers: Vec::new(),
-        names: HashMap::new(),
-    })))
+    let (events, watchers, names) = Default::default();
+    Ok(Some(Mutex::new(Profile { file, began: Instant::now(), events, watchers, names })))
 });
 
 /// Fails at the first region, and not after the run, if the trace cannot be written.
@@ -96,15 +89,15 @@ pub(crate) fn name(label: Label) {
 }
 
 /// An activity that is being timed.
-pub(crate) struct Span(Box<Event>);
+pub(crate) struct Timer(Box<Event>);
 
-impl Span {
+impl Timer {
     /// `None` unless profiling is on.
     #[inline]
-    pub(crate) fn start(device: Selector, activity: Activity) -> Option<Span> {
+    pub(crate) fn start(device: Selector, activity: Activity) -> Option<Timer> {
         profile()?;
         let (track, start) = (Track::this_thread(), Instant::now());
-        Some(Span(Box::new(Event { activity, device, track, start, time: Duration::ZERO })))
+        Some(Timer(Box::new(Event { activity, device, track, start, time: Duration::ZERO })))
     }
 
     pub(crate) fn end(self) {
@@ -159,10 +152,9 @@ impl Profile {
             let row = *tracks.entry((device.to_string(), *track)).or_insert(next);
             let (category, name, details) = match activity {
                 Activity::Copy { direction, bytes, cause } => {
-                    let (label, at, implicit) =
-                        (self.named(cause.label), quoted(cause.at), cause.implicit.is_some());
+                    let (at, implicit) = (quoted(cause.at), cause.implicit.is_some());
                     let details = format!(r#""bytes":{bytes},"at":{at},"implicit":{implicit}"#);
-                    ("copy", format!("{} {direction} {device}", label.name), details)
+                    ("copy", format!("{} {direction} {device}", self.named(cause.label).name), details)
                 }
                 Activity::Kernel { name, teams, threads } => {
                     let details =
@@ -203,11 +195,8 @@ impl Profile {
                 }
                 Activity::Copy { direction, bytes, cause } => {
                     let Label { name, site } = self.named(cause.label);
-                    let mark = if cause.implicit.is_some() {
-                        format!("  (implicit, for {})", cause.at)
-                    } else {
-                        String::new()
-                    };
+                    let mark =
+                        cause.implicit.map_or(String::new(), |_| format!("  (implicit, for {})", cause.at));
                     (copies.entry(format!("{direction:<6}  {name} at {site}{mark}")).or_default(), *bytes)
                 }
             };

@@ -4,7 +4,8 @@ use super::{current_gpu, parameters};
 use crate::{
     Device, Error,
     construct::{Clause, Item, Region, Timing, target::Launch},
-    diagnostics::names::KernelName,
+    diagnostics::KernelName,
+    invalid,
     mapped::{Buf, BufMut},
     plugin::{Grid, cuda::foreign::ForeignKernel},
 };
@@ -39,16 +40,13 @@ impl PtxKernel {
         let (name, entries) = (name.trim(), parameters::entries(ptx));
         let Some((_, parameters)) = entries.iter().find(|(entry, _)| entry == name) else {
             let names = Vec::from_iter(entries.iter().map(|(entry, _)| entry));
-            return Err(Error::invalid(format_args!(
-                "the PTX has no kernel `{name}`: its kernels are {names:?}"
-            )));
+            return Err(invalid!("the PTX has no kernel `{name}`: its kernels are {names:?}"));
         };
-        let parameters = parameters.clone().ok_or_else(|| {
-            Error::invalid(format_args!("kernel `{name}` has a parameter that is not plain data"))
-        })?;
+        let parameters = parameters
+            .clone()
+            .ok_or_else(|| invalid!("kernel `{name}` has a parameter that is not plain data"))?;
         let text = |text: &str| {
-            CString::new(text)
-                .map_err(|_| Error::invalid(format_args!("the PTX of kernel `{name}` holds a NUL byte")))
+            CString::new(text).map_err(|_| invalid!("the PTX of kernel `{name}` holds a NUL byte"))
         };
         let (device, cuda) = current_gpu(format_args!("the PTX kernel `{name}`"))?;
         let kernel = cuda.compile(&text(ptx.trim_end_matches('\0'))?, &text(name)?);
@@ -127,9 +125,9 @@ impl<'a> Call<'a> {
         let sizes = Vec::from_iter(self.arguments.iter().map(Vec::len));
         if sizes != *parameters {
             let (wanted, given) = (parameters.len(), sizes.len());
-            return Err(Error::invalid(format_args!(
+            return Err(invalid!(
                 "{name} has {wanted} parameters, of {parameters:?} bytes, but was given {given}, of {sizes:?}: a slice is an address and a length"
-            )));
+            ));
         }
         let [count, size] = [teams, threads].map(|sides| sides.into_iter().fold(1, u32::saturating_mul));
         let mut pointers = Vec::from_iter(self.arguments.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()));

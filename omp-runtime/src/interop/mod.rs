@@ -13,13 +13,12 @@ mod stream;
 pub use cust;
 pub use kernel::{Call, PtxKernel};
 
-use crate::{Device, Error, plugin::cuda::Cuda};
+use crate::{Device, Error, invalid, plugin::cuda::Cuda};
 
 /// The default device, which `what` needs to be an NVIDIA GPU.
 fn current_gpu(what: impl std::fmt::Display) -> Result<(Device, &'static Cuda), Error> {
     let device = Device::try_current()?;
-    let cuda = Cuda::of(device.plugin()).ok_or_else(|| {
-        Error::invalid(format_args!("{what} needs an NVIDIA GPU, but the default device is {device}"))
-    })?;
+    let cuda = Cuda::of(device.plugin())
+        .ok_or_else(|| invalid!("{what} needs an NVIDIA GPU, but the default device is {device}"))?;
     Ok((device, cuda))
 }

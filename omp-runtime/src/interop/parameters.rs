@@ -14,12 +14,7 @@ fn uncommented(ptx: &str) -> String {
 /// Such as `.param .align 8 .b8 value[16]` or `.param .u64 .ptr .global .align 4 data`.
 fn size(parameter: &str) -> Option<usize> {
     let bits = |word: &str| {
-        word.strip_prefix(['b', 's', 'u', 'f'])?
-            .trim()
-            .split(char::is_whitespace)
-            .next()?
-            .parse::<usize>()
-            .ok()
+        word.strip_prefix(['b', 's', 'u', 'f'])?.split_whitespace().next()?.parse::<usize>().ok()
     };
     let count = parameter
         .split_once('[')
@@ -31,16 +26,10 @@ fn size(parameter: &str) -> Option<usize> {
 pub(super) fn entries(ptx: &str) -> Vec<(String, Option<Vec<usize>>)> {
     let entry = |text: &str| {
         let head = text.split('{').next().unwrap_or_default();
-        let name = head
-            .split(|c: char| c == '(' || c.is_whitespace())
-            .find(|word| !word.is_empty())
-            .unwrap_or_default();
-        let list =
-            head.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(list, _)| list);
-        (
-            name.to_owned(),
-            list.split(',').filter(|parameter| !parameter.trim().is_empty()).map(size).collect(),
-        )
+        let (before, rest) = head.split_once('(').unwrap_or((head, ""));
+        let name = before.split_whitespace().next().unwrap_or_default();
+        let list = rest.split_once(')').map_or("", |(list, _)| list);
+        (name.to_owned(), list.split(',').filter(|it| !it.trim().is_empty()).map(size).collect())
     };
     uncommented(ptx).split(".entry").skip(1).map(entry).collect()
 }

@@ -4,12 +4,9 @@ use super::current_gpu;
 use crate::{
     Error,
     device::Stream,
-    diagnostics::names::KernelName,
+    diagnostics::KernelName,
     mapped::{Mapped, Sequence, Storage, StorageMut},
-    mapping::{
-        EntryKind,
-        task::{Inputs, Task},
-    },
+    mapping::{EntryKind, Inputs, Task},
     plugin::cuda::foreign::follow_stream,
 };
 use bytemuck::Pod;

@@ -58,8 +58,8 @@ macro_rules! slices {
 slices!([] [T], [const N: usize] [T; N], [] Vec<T>);
 
 macro_rules! pointers {
-    ($($t:ty),*; mut $($unique:ty),*) => {
-        $(impl<T, B: Buf<T> + ?Sized> Buf<T> for $t {
+    ($($t:ty $(where [$($generics:tt)*] [$($bounds:tt)*])?),*; mut $($unique:ty),*) => {
+        $(impl<T, B: Buf<T> + ?Sized, $($($generics)*)?> Buf<T> for $t where $($($bounds)*)? {
             fn __omp_seal(&self, _: Seal) {}
             #[inline]
             fn view(&self) -> View<'_, T> {
@@ -76,24 +76,9 @@ macro_rules! pointers {
 }
 pointers! {
     &B, &mut B, Box<B>, Rc<B>, Arc<B>, ManuallyDrop<B>, Ref<'_, B>, RefMut<'_, B>, MutexGuard<'_, B>,
-    RwLockReadGuard<'_, B>, RwLockWriteGuard<'_, B>;
+    RwLockReadGuard<'_, B>, RwLockWriteGuard<'_, B>, Cow<'_, B> where [] [B: ToOwned],
+    LazyLock<B, F> where [F] [B: Sized, F: FnOnce() -> B];
     mut &mut B, Box<B>, ManuallyDrop<B>, RefMut<'_, B>, MutexGuard<'_, B>, RwLockWriteGuard<'_, B>
-}
-
-impl<T, B: Buf<T> + ToOwned + ?Sized> Buf<T> for Cow<'_, B> {
-    fn __omp_seal(&self, _: Seal) {}
-    #[inline]
-    fn view(&self) -> View<'_, T> {
-        B::view(self)
-    }
-}
-
-impl<T, B: Buf<T>, F: FnOnce() -> B> Buf<T> for LazyLock<B, F> {
-    fn __omp_seal(&self, _: Seal) {}
-    #[inline]
-    fn view(&self) -> View<'_, T> {
-        B::view(self)
-    }
 }
 
 impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Buf<T> for Mapped<V, S> {

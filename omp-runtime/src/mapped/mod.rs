@@ -33,8 +33,9 @@ pub use transfers::Elements;
 use crate::{
     Error,
     device::Device,
+    diagnostics::Label,
     layout::{self, HostSlice, Pointee, demand},
-    mapping::{EntryKind, EntryOrigin, Label},
+    mapping::{EntryKind, EntryOrigin},
     or_panic,
 };
 use omp_abi::Site;
@@ -119,16 +120,10 @@ impl<V> Mapped<V> {
     fn owning(value: V) -> Self {
         let label = Label { name: "Mapped", site: Site::caller() };
         let origin = EntryOrigin { kind: EntryKind::Owned, label, is_named: false };
-        let (owner, data, residency) =
-            Owner::new(value, |data| match HostSlice::of::<{ demand::NOTHING }, V>(V::as_elements(data)) {
-                root if root.is_opaque => Residency::movable(origin),
-                root => Residency::of(root, origin),
-            });
-        Mapped {
-            data: NonNull::new(data).expect("the address of a value"),
-            residency: Some(residency),
-            owner,
-        }
+        Owner::mapped(value, |data| match HostSlice::of::<{ demand::NOTHING }, V>(V::as_elements(data)) {
+            root if root.is_opaque => Residency::movable(origin),
+            root => Residency::of(root, origin),
+        })
     }
 
     /// Tries to copy `root`, which is its value or its elements, to the default device.
@@ -203,10 +198,11 @@ pub type TakenVec<T> = Mapped<[T], Owner<Vec<T>>>;
 impl<T> TakenVec<T> {
     /// Only `section` of the elements may go to a device.
     pub(crate) fn take(elements: Vec<T>, section: HostSlice, origin: EntryOrigin) -> Self {
-        let (owner, vec, residency) = Owner::new(elements, |_| Residency::of(section, origin));
+        let Mapped { data: vec, residency, owner } =
+            Owner::mapped(elements, |_| Residency::of(section, origin));
         // SAFETY: the owner has just been given this `Vec`, whose buffer is not at null.
-        let data = unsafe { NonNull::new_unchecked(Sequence::elements(vec)) };
-        Mapped { data, residency: Some(residency), owner }
+        let data = unsafe { NonNull::new_unchecked(Sequence::elements(vec.as_ptr())) };
+        Mapped { data, residency, owner }
     }
 
     pub(crate) fn give_back(self, at: Site) -> (Vec<T>, Result<(), Error>) {

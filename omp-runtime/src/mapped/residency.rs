@@ -5,9 +5,10 @@
 
 use crate::{
     device::{Device, Failure},
+    diagnostics::Label,
     layout::{HostSlice, Node, PointerKind, Reach, walk},
     lock,
-    mapping::{Entry, EntryKind, EntryOrigin, EntryRef, Label, Need, Registration},
+    mapping::{Entry, EntryKind, EntryOrigin, Need, Registration},
     plugin::Fault,
 };
 use omp_abi::Site;
@@ -55,8 +56,8 @@ struct Entries {
 }
 
 impl Entries {
-    fn overlapping(&self, addresses: &Range<usize>) -> impl Iterator<Item = &Registration> {
-        let before = self.live.range(..addresses.end).rev().map(|(_, entry)| entry);
+    fn overlapping(&self, addresses: &Range<usize>) -> impl Iterator<Item = &Arc<Entry>> {
+        let before = self.live.range(..addresses.end).rev().map(|(_, entry)| &**entry);
         before.take_while(|entry| addresses.start < entry.addresses().end)
     }
 }
@@ -71,13 +72,8 @@ impl Node {
 impl Residency {
     const fn new(origin: EntryOrigin, buffers: Buffers) -> Residency {
         let entries = Mutex::new(Entries { live: BTreeMap::new(), spare: None });
-        Residency {
-            origin,
-            buffers,
-            entries,
-            whole: AtomicPtr::new(ptr::null_mut()),
-            has_others: AtomicBool::new(false),
-        }
+        let whole = AtomicPtr::new(ptr::null_mut());
+        Residency { origin, buffers, entries, whole, has_others: AtomicBool::new(false) }
     }
 
     /// For all of another library's buffers.
@@ -135,7 +131,7 @@ impl Residency {
     /// bytes, or reach outside a section or across entries.
     pub(crate) fn entry(&self, block: HostSlice, is_lent: bool) -> Option<Arc<Entry>> {
         let (addresses, mut entries) = (block.addresses(), lock(&self.entries));
-        let fits = |entry: &Registration| entry.holds(&addresses, block.shape.align);
+        let fits = |entry: &Entry| entry.holds(&addresses, block.shape.align);
         if let Some(entry) = entries.overlapping(&addresses).next() {
             return (fits(entry) && !addresses.is_empty()).then(|| Arc::clone(entry));
         }
@@ -192,9 +188,8 @@ impl Residency {
         unsafe {
             self.for_each_buffer(pieces, |span, pieces, owner| {
                 let addresses = span.addresses();
-                let entries = SmallVec::<[_; 1]>::from_iter(
-                    lock(&self.entries).overlapping(&addresses).map(|it| Arc::clone(it)),
-                );
+                let entries: SmallVec<[Arc<Entry>; 1]> =
+                    lock(&self.entries).overlapping(&addresses).cloned().collect();
                 for entry in entries {
                     entry.use_on_host(pieces, access, need)?;
                     // With `&mut` of a pointer, the host may move or free its target.
@@ -288,11 +283,9 @@ impl Residency {
             }
             self.for_each_buffer(pieces, |span, pieces, node| {
                 let whole = self.whole().filter(|_| node.is_none()).map(|entry| Arc::clone(&entry));
-                let Some(entry) = whole.or_else(|| self.entry(span, node.is_some_and(|node| node.is_lent)))
-                else {
-                    return Ok(());
-                };
-                let reference: EntryRef = entry.acquire(device, None)?;
+                let is_lent = node.is_some_and(|node| node.is_lent);
+                let Some(entry) = whole.or_else(|| self.entry(span, is_lent)) else { return Ok(()) };
+                let reference = entry.acquire(device, None)?;
                 pieces.iter().try_for_each(|piece| reference.wait_for_tasks(piece, Access::Read))?;
                 reference.make_current(pieces, need)
             })

@@ -1,6 +1,6 @@
 //! Views of a `Mapped` slice. Making one touches no data.
 
-use super::{Mapped, Owner, Sequence, Storage, StorageMut, View, ViewMut};
+use super::{Borrow, Mapped, Owner, Sequence, Storage, StorageMut, View, ViewMut};
 use crate::layout::{HostSlice, demand};
 use omp_device::{ownership::Position, primitives};
 use std::ops::Range;
@@ -44,6 +44,15 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
         }
     }
 
+    /// # Safety
+    /// For as long as the result lasts, these elements are borrowed as `B` says.
+    #[inline]
+    #[track_caller]
+    unsafe fn borrow_part<B: Borrow>(&self, range: impl Position) -> Mapped<[T], B> {
+        // SAFETY: the caller has borrowed the elements, and so the owner of the residency.
+        unsafe { Mapped::borrowing(self.part(range), self.residency) }
+    }
+
     pub(super) fn note_elements(&self) {
         self.owner.note_elements(std::mem::needs_drop::<T>());
     }
@@ -75,7 +84,7 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     pub fn slice(&self, range: impl Position) -> View<'_, T> {
         self.cover();
         // SAFETY: they are part of `self`, which the view borrows.
-        unsafe { Mapped::borrowing(self.part(range), self.residency) }
+        unsafe { self.borrow_part(range) }
     }
 }
 
@@ -96,7 +105,7 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut> Mapped<V, S> {
     pub fn slice_mut(&mut self, range: impl Position) -> ViewMut<'_, T> {
         self.cover();
         // SAFETY: they are part of `self`, which the view borrows.
-        unsafe { Mapped::borrowing(self.part(range), self.residency) }
+        unsafe { self.borrow_part(range) }
     }
 }
 
@@ -121,12 +130,7 @@ where
     pub fn split_at_mut(&mut self, middle: usize) -> (ViewMut<'_, T>, ViewMut<'_, T>) {
         self.cover();
         // SAFETY: they are disjoint parts of `self`, which the views borrow.
-        unsafe {
-            (
-                Mapped::borrowing(self.part(..middle), self.residency),
-                Mapped::borrowing(self.part(middle..), self.residency),
-            )
-        }
+        unsafe { (self.borrow_part(..middle), self.borrow_part(middle..)) }
     }
 
     /// Views of `size` elements each; the last may have fewer.
@@ -155,9 +159,7 @@ where
         let (this, len) = (&*self, self.len());
         self.cover();
         // SAFETY: they are disjoint parts of `self`, which the views borrow.
-        (0..len).step_by(size).map(move |start| unsafe {
-            Mapped::borrowing(this.part(start..start + size.min(len - start)), this.residency)
-        })
+        (0..len).step_by(size).map(move |at| unsafe { this.borrow_part(at..at + size.min(len - at)) })
     }
 }
 

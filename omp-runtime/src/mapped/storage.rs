@@ -1,6 +1,6 @@
 //! How a `Mapped` holds its value: it owns it, or borrows it.
 
-use super::Residency;
+use super::{Mapped, Residency};
 use crate::{Error, or_panic};
 use omp_abi::Site;
 use omp_device::ownership::Access;
@@ -11,7 +11,7 @@ use std::{
     thread,
 };
 
-/// How a [`Mapped`](super::Mapped) holds its value: as its owner, or as a view.
+/// How a [`Mapped`] holds its value: as its owner, or as a view.
 ///
 /// # Safety
 /// Not for users to implement.
@@ -133,11 +133,8 @@ unsafe impl<V> Storage for Owner<V> {
 unsafe impl<V> StorageMut for Owner<V> {}
 
 impl<V> Owner<V> {
-    /// `track` is given the value's final address, and makes its residency.
-    pub(super) fn new(
-        value: V,
-        track: impl FnOnce(*mut V) -> Residency,
-    ) -> (Self, *mut V, NonNull<Residency>) {
+    /// A `Mapped` that owns `value`. `track` is given the value's final address, and makes its residency.
+    pub(super) fn mapped(value: V, track: impl FnOnce(*mut V) -> Residency) -> Mapped<V, Self> {
         let owned = Box::into_raw(Box::<Owned<V>>::new_uninit()).cast::<Owned<V>>();
         // SAFETY: the box has room for each field, and all are written here. Nothing else points to it.
         unsafe {
@@ -145,7 +142,8 @@ impl<V> Owner<V> {
             data.write(value);
             residency.write(track(data));
             (&raw mut (*owned).is_read_on_drop).write(AtomicBool::new(std::mem::needs_drop::<V>()));
-            (Owner(NonNull::new_unchecked(owned), PhantomData), data, NonNull::new_unchecked(residency))
+            let owner = Owner(NonNull::new_unchecked(owned), PhantomData);
+            Mapped { data: NonNull::new_unchecked(data), residency: NonNull::new(residency), owner }
         }
     }
 
@@ -158,7 +156,7 @@ impl<V> Owner<V> {
     /// Ends the mapping, after fetching the data, and gives the value back in any case.
     pub(crate) fn release(self, at: Site) -> (V, Result<(), Error>) {
         let outcome = self.finish(true, at);
-        // SAFETY: `new` made it from a box, which `Drop` now does not free. No view is left, as views borrow the `Mapped`.
+        // SAFETY: `mapped` made it from a box, which `Drop` now does not free. No view is left, as views borrow the `Mapped`.
         let owned = unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).0.as_ptr()) };
         (owned.value, outcome)
     }
@@ -181,7 +179,7 @@ impl<V: ?Sized> Owner<V> {
 impl<V: ?Sized> Drop for Owner<V> {
     fn drop(&mut self) {
         let owned = self.0.as_ptr();
-        // SAFETY: `new` made it from a box, which is freed only here. No view is left, as views borrow the `Mapped`.
+        // SAFETY: `mapped` made it from a box, which is freed only here. No view is left, as views borrow the `Mapped`.
         let outcome = unsafe {
             let outcome =
                 self.finish(*(*owned).is_read_on_drop.get_mut(), (*owned).residency.origin.label.site);
@@ -194,7 +192,7 @@ impl<V: ?Sized> Drop for Owner<V> {
     }
 }
 
-/// A slice, array, `Vec` or boxed slice. A [`Mapped`](super::Mapped) one can be indexed and divided without
+/// A slice, array, `Vec` or boxed slice. A [`Mapped`] one can be indexed and divided without
 /// being fetched.
 ///
 /// # Safety

@@ -3,8 +3,9 @@
 use super::{Buf, Mapped, Residency, Sequence, Storage, StorageMut};
 use crate::{
     Error,
-    device::{Cause, Device, Failure, Stream},
-    diagnostics::counters::Direction,
+    device::{Device, Failure, Stream},
+    diagnostics::{Cause, Direction},
+    invalid,
     layout::{HostSlice, demand},
     mapping::{Entry, EntryRef},
     or_panic,
@@ -132,7 +133,7 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
                 Some(true) => "they are in another library's buffer, so ask that for its address",
                 Some(false) => "some lie outside the section that their scope maps",
             };
-            Error::invalid(format_args!("the elements at {at} are not mapped to {device}: {reason}"))
+            invalid!("the elements at {at} are not mapped to {device}: {reason}")
         })
     }
 

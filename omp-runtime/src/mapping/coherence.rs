@@ -9,8 +9,8 @@ use super::{
     task::Task,
 };
 use crate::{
-    device::{Cause, Device, Failure, Stream},
-    diagnostics::counters::Direction,
+    device::{Device, Failure, Stream},
+    diagnostics::{Cause, Direction},
 };
 use omp_abi::Site;
 use omp_device::ownership::Access;

@@ -1,12 +1,9 @@
 //! One host range that has copies on devices: its life, and who is using it.
 
-use super::{Label, Mapping, log_new, log_removed, ranges::RangeSet, task::Pending};
+use super::{Mapping, log_new, log_removed, ranges::RangeSet, task::Pending};
 use crate::{
     device::{Allocation, Device, Failure},
-    diagnostics::{
-        log::{self, Info},
-        profile,
-    },
+    diagnostics::{Info, Label, log, profile},
     lock,
     plugin::Address,
 };

@@ -9,11 +9,11 @@ mod ranges;
 mod report;
 pub(crate) mod task;
 
-pub(crate) use crate::diagnostics::names::Label;
 pub(crate) use coherence::{Dependences, Need};
 pub(crate) use entry::{Blank, Entry, EntryKind, EntryOrigin, EntryRef, Registration};
 pub use report::Mapping;
 pub(crate) use report::{log_new, log_removed, log_rows};
+pub(crate) use task::{Inputs, Task};
 
 use crate::device::Device;
 use std::{

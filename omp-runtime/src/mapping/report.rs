@@ -3,10 +3,7 @@
 use crate::{
     Error, ErrorKind,
     device::{Device, Failure},
-    diagnostics::{
-        log::{self, Info},
-        names::Label,
-    },
+    diagnostics::{Info, Label, log},
     plugin::{Address, Fault},
 };
 use omp_abi::Site;

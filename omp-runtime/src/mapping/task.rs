@@ -8,7 +8,7 @@ use super::ranges::overlap;
 use crate::{
     Error,
     device::{Device, Failure},
-    diagnostics::names::KernelName,
+    diagnostics::KernelName,
     lock, or_panic,
     plugin::{Event, Fault},
 };

@@ -5,11 +5,11 @@ use super::{
     returned::{Copied, Holder},
 };
 use crate::{
-    device::{Allocation, Cause, Device, Failure, Stream},
-    diagnostics::{counters::Direction, log},
+    device::{Allocation, Device, Failure, Stream},
+    diagnostics::{Cause, Direction, Label, log},
     layout::{HostSlice, Strides},
     mapped::Residency,
-    mapping::{self, EntryKind, EntryRef, Label, Mapping},
+    mapping::{self, EntryKind, EntryRef, Mapping},
     plugin::Address,
 };
 use omp_abi::Site;

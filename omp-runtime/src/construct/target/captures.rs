@@ -5,7 +5,7 @@ use super::{
     binding::{Binding, Role, Use},
 };
 use crate::{
-    Error,
+    invalid,
     layout::{HostSlice, Pointee, demand},
     mapped::{Mapped, SharedField, Storage, View, ViewMut},
 };
@@ -205,8 +205,7 @@ impl<'a> Launch<'a> {
         let proof = self.attempt(|launch| {
             footprint.prove().map_err(|Overlap| {
                 let reason = omp_abi::render(Overlap::TEMPLATE, item.name, [0, 0]);
-                Error::invalid(format_args!("the loop at {} cannot run in parallel: {reason}", launch.site))
-                    .into()
+                invalid!("the loop at {} cannot run in parallel: {reason}", launch.site).into()
             })
         });
         let is_uploaded = |it: &Binding| ptr::eq(it.item, item) && it.needs_upload(self.region.device);

@@ -11,14 +11,11 @@ use super::{
 };
 use crate::{
     Error, ErrorKind,
-    device::{Cause, Failure, Stream},
-    diagnostics::{
-        counters::Direction,
-        log::{self, Info},
-    },
+    device::{Failure, Stream},
+    diagnostics::{Cause, Direction, Info, Label, log},
     layout::{HostSlice, Link, Node, PointerKind, Reach, walk},
     mapped::Residency,
-    mapping::{Label, Mapping},
+    mapping::Mapping,
     plugin::Address,
 };
 use omp_abi::{Site, shape::Pointer};

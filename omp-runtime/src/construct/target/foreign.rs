@@ -3,7 +3,8 @@
 use super::{Item, Launch, LaunchError};
 use crate::{
     Error,
-    diagnostics::names::KernelName,
+    diagnostics::KernelName,
+    invalid,
     plugin::{Address, Fault, Grid, Queue},
 };
 
@@ -13,11 +14,10 @@ impl Launch<'_> {
         let (device, label) = (self.region.device, item.label());
         let failure = |fault| device.failure(format_args!("the earlier work on {label}"), fault);
         if !device.plugin().acquire_foreign(address).map_err(failure)? {
-            let message = format_args!(
+            return Err(LaunchError::User(invalid!(
                 "{label} is a buffer of another device or context than the primary context of {device}: run the \
                  region on the buffer's GPU, and allocate it in that GPU's primary context"
-            );
-            return Err(Error::invalid(message).into());
+            )));
         }
         self.is_foreign = true;
         Ok(address)
@@ -31,9 +31,9 @@ impl Launch<'_> {
     ) -> Result<(), Error> {
         self.finish(&mut |launch| {
             let mut stream = launch.send_variables()?;
-            let span = launch.note_launch(name, grid, format_args!("from PTX"));
+            let timer = launch.note_launch(name, grid, format_args!("from PTX"));
             let started = start(stream.queue());
-            launch.wait_and_download(stream, started, (name, grid, span))
+            launch.wait_and_download(stream, started, (name, grid, timer))
         })
     }
 }

@@ -32,7 +32,7 @@ use super::{Clause, Item, Limits, Region, Timing};
 use crate::{
     Error,
     device::Failure,
-    diagnostics::log::{self, Info},
+    diagnostics::{Info, log},
     layout::HostSlice,
     mapped::Residency,
     mapping::Mapping,

@@ -3,8 +3,9 @@
 
 use super::{Item, Launch, LaunchError, binding::Temporary};
 use crate::{
-    Error,
-    device::{Cause, Failure, Stream},
+    device::{Failure, Stream},
+    diagnostics::Cause,
+    invalid,
     layout::{HostSlice, demand},
     mapped::ViewMut,
     plugin::{Address, Grid, Work},
@@ -138,9 +139,7 @@ impl<'a> Launch<'a> {
             let copies = if reduction.kind == Kind::Array { 1 + threads } else { 1 };
             let layout = (reduction.team.size().checked_mul(teams * copies))
                 .and_then(|bytes| Layout::from_size_align(bytes.max(1), reduction.team.align()).ok())
-                .ok_or_else(|| {
-                    Error::invalid(format_args!("the reduction of {label} is too large for {teams} teams"))
-                })?;
+                .ok_or_else(|| invalid!("the reduction of {label} is too large for {teams} teams"))?;
             let totals =
                 reduction.memory.insert(Temporary::new(self.region.device, label, 0, layout)?).memory.address;
             *slots = Slots { totals, scratch: totals + reduction.team.size() * teams };

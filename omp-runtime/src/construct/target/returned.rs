@@ -2,7 +2,7 @@
 
 use super::{Item, Launch, LaunchError};
 use crate::{
-    Error,
+    invalid,
     layout::{self, HostSlice, Link, Node, PointerKind, demand},
     mapping::EntryRef,
     plugin::Address,
@@ -51,11 +51,11 @@ impl Launch<'_> {
             };
             let (Some(copy), count @ 1..) = (copy, rest.iter().take_while(|link| is_within(link)).count())
             else {
-                return Err(Error::invalid(format_args!(
+                return Err(invalid!(
                     "{} points to memory of {} that is no variable's, such as a constant: give an index or a copy instead",
                     item.label(),
                     self.region.device
-                ))
+                )
                 .into());
             };
             // SAFETY: the links are of `values`, which are writable, and their targets lie in the copy.

@@ -6,17 +6,9 @@ use super::{
 };
 use crate::{
     Error,
-    device::{Cause, Failure, Stream},
-    diagnostics::{
-        counters::{self, Direction},
-        log::{self, Info},
-        names::KernelName,
-        profile::{Activity, Span},
-    },
-    mapping::{
-        self, Dependences, EntryKind, Label,
-        task::{Inputs, Task},
-    },
+    device::{Failure, Stream},
+    diagnostics::{Activity, Cause, Direction, Info, KernelName, Label, Timer, counters, log},
+    mapping::{self, Dependences, EntryKind, Inputs, Task},
     plugin::{Fault, Grid, Work, gpu::program},
 };
 use omp_abi::{
@@ -157,7 +149,7 @@ impl Launch<'_> {
         let _packet =
             unsafe { self.upload(&mut stream, argument) }.inspect_err(|_| _ = stream.queue().wait())?;
 
-        let span = self.note_launch(name, grid, format_args!("{} mode", kernel.mode));
+        let timer = self.note_launch(name, grid, format_args!("{} mode", kernel.mode));
         // SAFETY: the argument is this kernel's, and the launch or its task keeps the memory until it is over.
         let mut started = unsafe {
             let prepared = self.preparation.enqueue(stream.queue(), argument.header);
@@ -166,9 +158,9 @@ impl Launch<'_> {
         if let (Some((lane, mut inputs)), Ok(())) = (deferral, &started) {
             match stream.queue().record() {
                 Ok(event) => {
-                    if let Some(span) = span {
+                    if let Some(timer) = timer {
                         let event = event.clone();
-                        span.end_after(lane, move || _ = event.wait());
+                        timer.end_after(lane, move || _ = event.wait());
                     }
                     let packs = self.graphs.iter_mut().filter_map(|graph| graph.pack.take());
                     let temporaries = packs.chain(self.preparation.zeroed.drain(..));
@@ -185,7 +177,7 @@ impl Launch<'_> {
             }
         }
         let began = (work == Work::Single && !device.is_host()).then(coarse_clock);
-        self.wait_and_download(stream, started, (name, grid, span))?;
+        self.wait_and_download(stream, started, (name, grid, timer))?;
         let time = began.map_or(Duration::ZERO, |began| coarse_clock() - began);
         if time > LONG_FOR_ONE_THREAD {
             self.warn_if_serial(kernel, time);
@@ -217,11 +209,11 @@ impl Launch<'_> {
     }
 
     /// Logs and counts a launch, and starts to time it.
-    pub(super) fn note_launch(&self, name: KernelName, grid: Grid, how: fmt::Arguments) -> Option<Span> {
+    pub(super) fn note_launch(&self, name: KernelName, grid: Grid, how: fmt::Arguments) -> Option<Timer> {
         let (device, Grid { teams, threads }) = (self.region.device, grid);
         log::info!(Info::Launches, "launch of {name} on {device}: {teams} teams of {threads} threads, {how}");
         counters::add(|counters| counters.launches += 1);
-        Span::start(device.name(), Activity::Kernel { name, teams, threads })
+        Timer::start(device.name(), Activity::Kernel { name, teams, threads })
     }
 
     /// Waits for a kernel that has been started, or has failed to, and brings its results back.
@@ -229,11 +221,11 @@ impl Launch<'_> {
         &mut self,
         mut stream: Stream,
         mut started: Result<(), Fault>,
-        (name, grid, span): (KernelName, Grid, Option<Span>),
+        (name, grid, timer): (KernelName, Grid, Option<Timer>),
     ) -> Result<(), LaunchError> {
-        if let Some(span) = span {
+        if let Some(timer) = timer {
             started = started.and_then(|()| stream.queue().wait());
-            span.end();
+            timer.end();
         }
         let outcome = match started {
             Ok(()) => self.download(&mut stream, name, grid),

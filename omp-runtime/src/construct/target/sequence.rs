@@ -6,11 +6,9 @@ use super::{Launch, binding::Temporary};
 use crate::{
     Error,
     construct::{Clause, Item, Limits, Region, Timing},
-    device::{Cause, Device, Failure, Stream},
-    diagnostics::{
-        counters::Direction,
-        names::{KernelName, Label},
-    },
+    device::{Device, Failure, Stream},
+    diagnostics::{Cause, Direction, KernelName, Label},
+    invalid,
     mapped::{Mapped, Storage},
     plugin::{Fault, Grid, Work, gpu::program},
 };
@@ -118,7 +116,7 @@ impl<'a> Sequence<'a> {
     pub(crate) fn layout<T>(&self, len: usize) -> Result<Layout, Error> {
         Layout::array::<T>(len)
             .and_then(|it| Layout::from_size_align(it.size().max(1), it.align()))
-            .map_err(|_| Error::invalid(format_args!("{} needs more memory than there can be", self.label)))
+            .map_err(|_| invalid!("{} needs more memory than there can be", self.label))
     }
 
     /// Uninitialised device memory, which lasts as long as the sequence.
@@ -268,13 +266,13 @@ impl<'a> Sequence<'a> {
         if let Teams::Resident(_) = teams {
             grid.teams = grid.teams.min(self.most_resident() as u32);
         }
-        let span = self.launch.note_launch(name, grid, format_args!("{} mode", kernel.mode));
+        let timer = self.launch.note_launch(name, grid, format_args!("{} mode", kernel.mode));
         // SAFETY: the caller ensures that the argument is this kernel's and suits these teams, and the sequence keeps
         // its memory until it has waited.
         self.queue(|stream| unsafe {
             stream.queue().launch(&kernel, work, grid, argument).map_err(failure)
         })?;
-        span.map_or(Ok(()), |span| self.wait().map(|()| span.end()))
+        timer.map_or(Ok(()), |timer| self.wait().map(|()| timer.end()))
     }
 }
 

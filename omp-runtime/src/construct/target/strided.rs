@@ -2,7 +2,7 @@
 
 use super::{Item, Launch, binding::Use};
 use crate::{
-    Error,
+    invalid,
     layout::{HostSlice, Strides, demand},
     mapped::{Keeper, Strided, StridedMut},
 };
@@ -65,10 +65,10 @@ impl<'a> Launch<'a> {
                 match (has_gaps, span.is_deep()) {
                     (false, _) => launch.place_flat(used),
                     (true, false) => launch.place_with_gaps(used, strides),
-                    (true, true) => Err(Error::invalid(format_args!(
+                    (true, true) => Err(invalid!(
                         "{} is a view with gaps, of elements that hold pointers: use `to_owned`",
                         item.label()
-                    ))
+                    )
                     .into()),
                 }
             })

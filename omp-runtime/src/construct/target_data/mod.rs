@@ -14,7 +14,7 @@ pub use strategies::Id;
 use crate::{
     Error,
     construct::{Item, Region},
-    diagnostics::log::{self, Info},
+    diagnostics::{Info, log},
     layout::{HostSlice, demand},
     mapping::{self, EntryKind, EntryOrigin},
 };

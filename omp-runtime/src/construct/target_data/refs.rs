@@ -55,8 +55,8 @@ impl ScopeRefs {
     /// `origin` is that of the node's residency, if it has one.
     fn enter(&mut self, clause: &MapClause, node: &Node, origin: Origin) -> Result<(), Error> {
         let (leaf, residency) = (node.block(), node.residency().map(|residency| (residency, origin)));
-        let (MapClause { region: Region { device, site, .. }, item, start, .. }, addresses) =
-            (*clause, leaf.addresses());
+        let MapClause { region: Region { device, site, .. }, item, start, .. } = *clause;
+        let addresses = leaf.addresses();
         let found = if residency.is_none() { device.find_plain(leaf).transpose()? } else { None };
         let (reference, origin) = match found {
             Some(reference) => (reference, Origin::Found),

@@ -14,23 +14,37 @@ use crate::{
 use omp_device::ownership::Access;
 use std::{cell::Cell, marker::PhantomData, mem, ptr::NonNull, sync::Arc, thread};
 
-/// A variable that a scope only reads.
+/// A variable that needs no write-back: one that is only read, a `Mapped`, or a plain value. `R` is its borrow.
 #[derive(Default)]
-pub struct Frozen<'a>(
-    #[expect(dead_code, reason = "held until it is dropped")] ScopeRefs,
-    PhantomData<&'a ()>,
-);
+pub struct Passed<R> {
+    pub(super) variable: R,
+    /// If the variable is written, these are only counts. It may be swapped or replaced meanwhile, and its entries
+    /// retire by themselves.
+    pub(super) _refs: ScopeRefs,
+}
+
+/// A variable that a scope only reads.
+pub type Frozen<'a> = Passed<PhantomData<&'a ()>>;
 
 impl<'a> Frozen<'a> {
     /// Keeps `view` mapped.
     pub(super) fn new<T>(clause: MapClause, view: View<'a, T>) -> Result<Self, Error> {
         let (elements, residency) = view.raw();
-        let (root, residency) =
-            (clause.part(elements)?, residency.map(|residency| (residency, Origin::Found)));
+        let residency = residency.zip(Some(Origin::Found));
         // SAFETY: the view is borrowed for `'a`.
-        Ok(Frozen(unsafe { ScopeRefs::new(&clause, root, residency, Access::Read) }?, PhantomData))
+        let refs = unsafe { ScopeRefs::new(&clause, clause.part(elements)?, residency, Access::Read) }?;
+        Ok(Passed { variable: PhantomData, _refs: refs })
     }
+}
 
+impl<T: ?Sized> Passed<&mut T> {
+    /// What the code in the scope uses.
+    pub fn get(&mut self) -> &mut T {
+        self.variable
+    }
+}
+
+impl<R> Passed<R> {
     /// Ends the scope.
     pub fn close(self) -> Result<(), Error> {
         Ok(())
@@ -172,24 +186,5 @@ impl<'a, T> Taken<'a, T> {
 impl<T> Drop for Taken<'_, T> {
     fn drop(&mut self) {
         raise(self.put_back());
-    }
-}
-
-/// A variable that needs no write-back: a `Mapped`, or a plain value.
-pub struct Passed<'a, T: ?Sized> {
-    pub(super) variable: &'a mut T,
-    /// Only counts. The variable may be swapped or replaced meanwhile, and its entries retire by themselves.
-    pub(super) _refs: ScopeRefs,
-}
-
-impl<T: ?Sized> Passed<'_, T> {
-    /// What the code in the scope uses.
-    pub fn get(&mut self) -> &mut T {
-        self.variable
-    }
-
-    /// Ends the scope.
-    pub fn close(self) -> Result<(), Error> {
-        Ok(())
     }
 }

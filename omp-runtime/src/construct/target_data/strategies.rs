@@ -94,7 +94,7 @@ impl<F> As<MappedSequence, F> {
         &self,
         clause: MapClause,
         (_, variable): (Id<ID>, &'a mut Mapped<V, S>),
-    ) -> Result<Passed<'a, Mapped<V, S>>, Error> {
+    ) -> Result<Passed<&'a mut Mapped<V, S>>, Error> {
         Passed::counting(clause, clause.part(variable.slice(..).elements())?, variable)
     }
 }
@@ -108,20 +108,18 @@ impl<F> As<MappedValue, F> {
         &self,
         clause: MapClause,
         (_, variable): (Id<ID>, &'a mut Mapped<V, S>),
-    ) -> Result<Passed<'a, Mapped<V, S>>, Error> {
+    ) -> Result<Passed<&'a mut Mapped<V, S>>, Error> {
         Passed::counting(clause, clause.part(V::as_elements(variable.raw().0))?, variable)
     }
 }
 
-impl<'a, V: ?Sized, S> Passed<'a, Mapped<V, S>> {
+impl<'a, V: ?Sized, S> Passed<&'a mut Mapped<V, S>> {
     /// `root` is the variable's value, or some of its elements.
     fn counting(clause: MapClause, root: HostSlice, variable: &'a mut Mapped<V, S>) -> Result<Self, Error> {
         let (_, residency) = variable.raw();
-        let refs = match residency.filter(|_| clause.start == Start::Eager) {
-            Some(residency) => {
-                // SAFETY: it is borrowed for now, and has a residency, so the result holds nothing but counts.
-                unsafe { ScopeRefs::new(&clause, root, Some((residency, Origin::Found)), Access::Write) }?
-            }
+        let refs = match residency.zip(Some(Origin::Found)).filter(|_| clause.start == Start::Eager) {
+            // SAFETY: it is borrowed for now, and has a residency, so the result holds nothing but counts.
+            found @ Some(_) => unsafe { ScopeRefs::new(&clause, root, found, Access::Write) }?,
             None => ScopeRefs::default(),
         };
         Ok(Passed { variable, _refs: refs })
@@ -145,7 +143,7 @@ impl<F> As<Untouched, F> {
         &self,
         _: MapClause,
         (_, variable): (Id<ID>, &'a mut T),
-    ) -> Result<Passed<'a, T>, Error> {
+    ) -> Result<Passed<&'a mut T>, Error> {
         Ok(Passed { variable, _refs: ScopeRefs::default() })
     }
 }

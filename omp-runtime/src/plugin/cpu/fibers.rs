@@ -88,7 +88,7 @@ impl Running {
 struct Fibers<'a> {
     launch: &'a Launch,
     team: u32,
-    checker: Option<&'a dyn Checker>,
+    checker: Option<&'a Checker<'a>>,
     yielders: Vec<Cell<*const Yielder<Answer, Suspension>>>,
     memory: RefCell<TeamMemory>,
     /// How many barriers the team has passed.
@@ -169,7 +169,7 @@ impl Team for Fibers<'_> {
 }
 
 /// Runs one team to its end. Without `checker` its threads take turns, and only a deadlock is reported.
-pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, checker: Option<&dyn Checker>) {
+pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, checker: Option<&Checker>) {
     #[cfg(target_os = "linux")]
     super::overflow::install_handler();
     let size = launch.size();
@@ -197,18 +197,14 @@ pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, checker: Option<&d
             CoroutineResult::Yield(Suspension::Waits(wait, depth)) => {
                 *slot = Some(fiber);
                 scheduler.waits(number, wait, depth);
+                continue;
             }
-            CoroutineResult::Yield(Suspension::Exits) => {
-                // SAFETY: only compiled code exits, and neither its frames nor those round it own anything.
-                unsafe { fiber.force_reset() };
-                spare.push(fiber.into_stack());
-                scheduler.ended(number);
-            }
-            CoroutineResult::Return(()) => {
-                spare.push(fiber.into_stack());
-                scheduler.ended(number);
-            }
+            // SAFETY: only compiled code exits, and neither its frames nor those round it own anything.
+            CoroutineResult::Yield(Suspension::Exits) => unsafe { fiber.force_reset() },
+            CoroutineResult::Return(()) => {}
         }
+        spare.push(fiber.into_stack());
+        scheduler.ended(number);
     }
     lock(&STACKS).append(&mut spare);
 }

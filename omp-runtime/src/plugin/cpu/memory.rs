@@ -28,6 +28,12 @@ impl RawBuffer {
         NonNull::new(unsafe { alloc::alloc(layout) }).map(|start| RawBuffer { start, layout })
     }
 
+    pub(in crate::plugin) fn filled(layout: Layout, byte: u8) -> Option<RawBuffer> {
+        let mut buffer = RawBuffer::new(layout)?;
+        buffer.fill(byte);
+        Some(buffer)
+    }
+
     pub(in crate::plugin) fn start(&self) -> *mut u8 {
         self.start.as_ptr()
     }
@@ -63,15 +69,12 @@ impl TeamMemory {
         }
         let needed = self.blocks.iter().map(|((_, layout), _)| layout.size()).sum::<usize>() + layout.size();
         let limit = launch.team_memory;
-        let Some(mut block) = (needed <= limit).then(|| RawBuffer::new(layout)).flatten() else {
+        let Some(block) = (needed <= limit).then(|| RawBuffer::filled(layout, POISON)).flatten() else {
             launch.fail(Fault::Refused(format!(
                 "the kernel needs at least {needed} bytes of team memory, and the device's limit is {limit}"
             )));
             abandon()
         };
-        block.fill(POISON);
-        let start = block.start();
-        self.blocks.push(((key, layout), block));
-        start
+        self.blocks.push_mut(((key, layout), block)).1.start()
     }
 }

@@ -10,8 +10,6 @@ mod panics;
 mod scheduler;
 pub mod sim;
 
-pub(super) use scheduler::Checker;
-
 use super::{Fault, Grid, lock};
 pub use crate::settings::Style;
 use omp_abi::{Header, Mode, Panic, Site};
@@ -19,6 +17,7 @@ use omp_device::{
     cpu::{Team, Thread},
     kernel::Kernel,
 };
+use sim::checker::Checker;
 use std::{
     cell::Cell,
     sync::{
@@ -55,10 +54,7 @@ pub(super) enum Entry {
 /// One running kernel.
 pub(super) struct Launch {
     pub(super) entry: Entry,
-    #[cfg_attr(
-        not(target_os = "linux"),
-        expect(dead_code, reason = "only the report of an overflow shows it")
-    )]
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only an overflow's report shows it"))]
     site: Site,
     argument: *const Header,
     pub(super) grid: Grid,
@@ -86,7 +82,6 @@ impl Launch {
         team_memory: usize,
     ) -> Launch {
         panics::install_hook();
-        let (failed, fault) = Default::default();
         Launch {
             entry: Entry::Host(kernel.entry),
             site: kernel.site,
@@ -96,8 +91,8 @@ impl Launch {
             style,
             aside: style.aside(kernel.mode),
             team_memory,
-            failed,
-            fault,
+            failed: AtomicBool::new(false),
+            fault: Mutex::new(None),
         }
     }
 
@@ -124,9 +119,9 @@ impl Launch {
             }
         };
         match panics::catch(run) {
-            panics::End::Returned => {}
-            panics::End::Abandoned => self.mark_failed(),
-            panics::End::Panicked(panic) => self.fail(Fault::Panic(panic)),
+            Ok(()) => {}
+            Err(None) => self.mark_failed(),
+            Err(Some(panic)) => self.fail(Fault::Panic(panic)),
         }
     }
 

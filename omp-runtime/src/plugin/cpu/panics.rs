@@ -9,14 +9,6 @@ use std::{
     sync::Once,
 };
 
-/// How a thread of a kernel ended.
-pub(super) enum End {
-    Returned,
-    /// It gave up because another had failed.
-    Abandoned,
-    Panicked(Panic),
-}
-
 thread_local! {
     /// Where panics that are still unwinding on this OS thread began, with their team and thread.
     static PLACES: RefCell<Vec<((u32, u32), String)>> = const { RefCell::new(Vec::new()) };
@@ -31,10 +23,11 @@ fn identity() -> Option<(u32, u32)> {
 pub(super) fn install_hook() {
     static INSTALLED: Once = Once::new();
     intercept_panics(&INSTALLED, |info| {
-        let found = identity().zip(info.location()).filter(|_| unwinds(info));
-        found
-            .map(|(thread, place)| PLACES.with_borrow_mut(|places| places.push((thread, place.to_string()))))
-            .is_some()
+        let Some((thread, place)) = identity().zip(info.location()).filter(|_| unwinds(info)) else {
+            return false;
+        };
+        PLACES.with_borrow_mut(|places| places.push((thread, place.to_string())));
+        true
     });
 }
 
@@ -44,21 +37,16 @@ fn unwinds(info: &PanicHookInfo<'_>) -> bool {
     !format!("{info:?}").contains("can_unwind: false")
 }
 
-/// Runs the entered thread's `code`.
-pub(super) fn catch(code: impl FnOnce()) -> End {
-    let Err(payload) = panic::catch_unwind(AssertUnwindSafe(code)) else { return End::Returned };
+/// Runs the entered thread's `code`. The error is its panic, or `None` if it gave up because another thread had failed.
+pub(super) fn catch(code: impl FnOnce()) -> Result<(), Option<Panic>> {
+    let Err(payload) = panic::catch_unwind(AssertUnwindSafe(code)) else { return Ok(()) };
     let thread = identity();
     let place = PLACES.with_borrow_mut(|places| {
         places.extract_if(.., |(owner, _)| Some(*owner) == thread).last().map(|(_, place)| place)
     });
-    let message = if payload.is::<Abandoned>() {
-        return End::Abandoned;
-    } else if let Some(panic) = payload.downcast_ref::<Panic>() {
-        return End::Panicked(panic.clone());
-    } else if let Some(text) = payload.downcast_ref::<&str>() {
-        text
-    } else {
-        payload.downcast_ref::<String>().map_or("a panic whose payload is not text", String::as_str)
-    };
-    End::Panicked(Panic { message: message.to_owned(), place })
+    if payload.is::<Abandoned>() || payload.is::<Panic>() {
+        return Err(payload.downcast_ref().cloned());
+    }
+    let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref().map(String::as_str));
+    Err(Some(Panic { message: text.unwrap_or("a panic whose payload is not text").to_owned(), place }))
 }

@@ -1,9 +1,9 @@
 //! Decides which fiber of a team runs next, and notices when none can.
 
-use super::{Launch, MAX_WARP_SIZE, Style, memory::POISON};
+use super::{Checker, Launch, MAX_WARP_SIZE, Style, memory::POISON};
 use crate::plugin::Fault;
 use omp_abi::Panic;
-use omp_device::cpu::{Barrier, Scattered};
+use omp_device::cpu::Barrier;
 use std::{
     collections::VecDeque,
     fmt,
@@ -14,14 +14,6 @@ use std::{
 
 /// With a checker, a team that has done nothing but spin for this many turns and this long is deadlocked.
 const SPIN_LIMIT: (u64, Duration) = (100_000, Duration::from_secs(1));
-
-/// What `sim` adds to a plain run. It also makes the scheduler refuse divergent barriers and endless spinning.
-pub(in crate::plugin) trait Checker {
-    /// Which of so many runnable threads goes next.
-    fn pick(&self, count: usize) -> usize;
-    /// What is wrong with this write, made after `phase` barriers, if it collides with an earlier one.
-    fn collision(&self, team: u32, phase: u64, thread: u32, write: Scattered) -> Option<String>;
-}
 
 /// Why a thread has stopped.
 #[derive(Clone, Copy)]
@@ -74,13 +66,18 @@ impl Group {
     }
 }
 
+/// Whether any two are unequal.
+fn differ<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
+    values.next().is_some_and(|first| values.any(|value| value != first))
+}
+
 pub(super) struct Scheduler<'a> {
     launch: &'a Launch,
     number: u32,
     warp_size: u32,
     /// How deep in its stack each thread last waited.
     depths: Vec<usize>,
-    checker: Option<&'a dyn Checker>,
+    checker: Option<&'a Checker<'a>>,
     runnable: VecDeque<(u32, Option<u64>)>,
     /// For each thread that is at a barrier or with its warp.
     waiting: Vec<Option<Wait>>,
@@ -97,7 +94,7 @@ pub(super) struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    pub(super) fn new(launch: &'a Launch, number: u32, checker: Option<&'a dyn Checker>) -> Self {
+    pub(super) fn new(launch: &'a Launch, number: u32, checker: Option<&'a Checker<'a>>) -> Self {
         let (size, warp_size) = (launch.size(), launch.style.warp_size());
         let warp = |first| Group { live: warp_size.min(size - first), arrived: 0 };
         Scheduler {
@@ -208,8 +205,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn release_warp(&mut self, warp: u32) {
-        let first = warp * self.warp_size;
-        let lanes = first..self.launch.size().min(first + self.warp_size);
+        let (first, lanes) = (warp * self.warp_size, self.lanes(warp));
         if self.is_strict() && self.diverges(lanes.clone()) {
             return self.abort("divergent warp", lanes);
         }
@@ -240,21 +236,19 @@ impl<'a> Scheduler<'a> {
     /// calls are equally deep in their stacks.
     fn split_wave(&self) -> Option<Range<u32>> {
         let size = if self.launch.style == Style::Amd { self.launch.size() } else { 0 };
-        (0..size).step_by(self.warp_size as usize).map(|first| first..size.min(first + self.warp_size)).find(
-            |wave| {
-                let mut depths = wave
-                    .clone()
-                    .filter(|&lane| self.waiting[lane as usize].is_some())
-                    .map(|lane| self.depths[lane as usize]);
-                depths.next().is_some_and(|first| depths.any(|depth| depth != first))
-            },
-        )
+        let mut waves = (0..size.div_ceil(self.warp_size)).map(|warp| self.lanes(warp));
+        waves.find(|wave| {
+            let waiting = wave.clone().filter(|&lane| self.waiting[lane as usize].is_some());
+            differ(waiting.map(|lane| self.depths[lane as usize]))
+        })
     }
 
     fn diverges(&self, threads: Range<u32>) -> bool {
-        let mut places = threads.filter_map(|thread| self.waiting[thread as usize]).map(Wait::place);
-        let first = places.next();
-        places.any(|place| Some(place) != first)
+        differ(threads.filter_map(|thread| self.waiting[thread as usize]).map(Wait::place))
+    }
+
+    fn lanes(&self, warp: u32) -> Range<u32> {
+        warp * self.warp_size..self.launch.size().min((warp + 1) * self.warp_size)
     }
 
     /// Fails the launch, saying where each of `threads` is, and ends every thread of the team.
@@ -271,13 +265,10 @@ impl<'a> Scheduler<'a> {
                 None => states.push((state, thread, 0)),
             }
         }
-        let states: Vec<_> = states
-            .into_iter()
-            .map(|(state, thread, others)| match others {
-                0 => format!("thread {thread} {state}"),
-                _ => format!("thread {thread} (and {others} more) {state}"),
-            })
-            .collect();
+        let states = Vec::from_iter(states.into_iter().map(|(state, thread, others)| match others {
+            0 => format!("thread {thread} {state}"),
+            _ => format!("thread {thread} (and {others} more) {state}"),
+        }));
         let message = format!("{problem} in team {}: {}", self.number, states.join("; "));
         let place = threads.filter_map(|thread| self.waiting[thread as usize]?.place()).next();
         self.launch.fail(Fault::Panic(Panic { message, place: place.map(Location::to_string) }));

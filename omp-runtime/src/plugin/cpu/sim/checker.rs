@@ -3,7 +3,7 @@
 use super::Sim;
 use crate::plugin::{
     Address,
-    cpu::{Checker, Launch, fibers},
+    cpu::{Launch, fibers},
     lock,
 };
 use omp_device::cpu::Scattered;
@@ -39,20 +39,23 @@ impl fmt::Display for Write {
     }
 }
 
-struct SimChecker<'a> {
+/// What `sim` adds to a plain run. It also makes the scheduler refuse divergent barriers and endless spinning.
+pub struct Checker<'a> {
     sim: &'a Sim,
     random: Cell<u64>,
     writes: RefCell<HashMap<Address, Write>>,
 }
 
-impl Checker for SimChecker<'_> {
-    fn pick(&self, count: usize) -> usize {
+impl Checker<'_> {
+    /// Which of so many runnable threads goes next.
+    pub fn pick(&self, count: usize) -> usize {
         // Knuth's MMIX generator, whose high bits are the good ones.
         self.random.update(|state| state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
         (((self.random.get() >> 32) * count as u64) >> 32) as usize
     }
 
-    fn collision(&self, team: u32, phase: u64, thread: u32, write: Scattered) -> Option<String> {
+    /// What is wrong with this write, made after `phase` barriers, if it collides with an earlier one.
+    pub fn collision(&self, team: u32, phase: u64, thread: u32, write: Scattered) -> Option<String> {
         let Scattered { name, index, address, writer, at } = write;
         let new = Write { team, phase, writer: writer.map_or(Writer::Thread(thread), Writer::Iteration), at };
         let old = self.writes.borrow_mut().insert(address, new)?;
@@ -68,7 +71,7 @@ impl Checker for SimChecker<'_> {
 
 /// Runs the teams one at a time, until one fails. `prepare` comes before each.
 pub(super) fn run(sim: &Sim, launch: &Launch, prepare: impl Fn()) {
-    let checker = SimChecker { sim, random: Cell::new(sim.seed.load(Relaxed)), writes: RefCell::default() };
+    let checker = Checker { sim, random: Cell::new(sim.seed.load(Relaxed)), writes: RefCell::default() };
     // Teams are drawn from a window, as a GPU has only so many resident at once.
     let mut later = 0..launch.grid.teams;
     let mut window: Vec<u32> = later.by_ref().take(1024).collect();

@@ -38,8 +38,8 @@ impl Compiled {
         if images().next().is_none() {
             return Err(Fault::Refused("OMP_SIM_STYLE is `compiled`, so build with OMP_ARCH=sim".into()));
         }
-        let Some(image) = images().find(|image| (image.id, image.variant) == (kernel.id, Variant::Plain))
-        else {
+        let plain = images().find(|image| (image.id, image.variant) == (kernel.id, Variant::Plain));
+        let Some(image) = plain else {
             return Ok(None);
         };
         images::check(image, kernel, &sim.properties).map_err(Fault::Refused)?;
@@ -52,7 +52,7 @@ impl Compiled {
         kernel: &Kernel,
         work: Work,
         grid: Grid,
-    ) -> Result<Option<&'static Compiled>, Fault> {
+    ) -> Result<Option<&'static Self>, Fault> {
         static LOADED: Mutex<BTreeMap<(u128, Variant), &Compiled>> = Mutex::new(BTreeMap::new());
         let Some(planner) = Compiled::planner(sim, kernel)? else { return Ok(None) };
         let image = planner.image_for(&sim.properties, work, grid);
@@ -87,29 +87,20 @@ impl Compiled {
                 intrinsics.write(&INTRINSICS);
             }
             let team_memory = library.get::<*mut u8>(sim::TEAM_MEMORY).ok().map(|start| *start as usize);
-            Ok(Compiled {
-                image,
-                entry: Entry::Compiled(*library.get(sim::ENTRY)?),
-                team_memory: Mutex::new(team_memory),
-            })
+            let entry = Entry::Compiled(*library.get(sim::ENTRY)?);
+            Ok(Compiled { image, entry, team_memory: Mutex::new(team_memory) })
         }
     }
 
     /// # Safety
     /// `header` starts the argument that `launch` has, and nothing else uses it.
     pub(super) unsafe fn run(&self, sim: &Sim, mut launch: Launch, header: *mut Header) -> Result<(), Fault> {
-        let filled = |layout, byte| {
-            let mut block = RawBuffer::new(layout).ok_or(Fault::OutOfMemory { free: 0 })?;
-            block.fill(byte);
-            Ok(block)
-        };
+        let filled = |layout, byte| RawBuffer::filled(layout, byte).ok_or(Fault::OutOfMemory { free: 0 });
         let report = filled(Layout::new::<Report>(), 0)?;
         let flags = filled(Layout::new::<Flags>(), 0)?;
         let output = self.image.prints.then(|| filled(Layout::new::<Output>(), 0)).transpose()?;
-        let scratch = filled(
-            scratch_layout(self.image.team_scratch_bytes as usize * launch.grid.teams as usize),
-            POISON,
-        )?;
+        let scratch_bytes = self.image.team_scratch_bytes as usize * launch.grid.teams as usize;
+        let scratch = filled(scratch_layout(scratch_bytes), POISON)?;
         let report = report.start().cast::<Report>();
         // SAFETY: all zeros is an empty report and an empty output, and the blocks outlive the launch.
         unsafe {

@@ -35,8 +35,8 @@ impl Memory {
     pub(super) fn allocate(&mut self, layout: Layout) -> Result<Address, Fault> {
         let free = self.capacity.saturating_sub(self.used);
         let fitting = layout.align_to(ALIGNMENT).ok().filter(|layout| layout.size() <= free);
-        let mut block = fitting.and_then(RawBuffer::new).ok_or(Fault::OutOfMemory { free })?;
-        block.fill(POISON);
+        let block =
+            fitting.and_then(|it| RawBuffer::filled(it, POISON)).ok_or(Fault::OutOfMemory { free })?;
         let address = block.start() as Address;
         self.used += block.len();
         self.blocks.insert(address, block);

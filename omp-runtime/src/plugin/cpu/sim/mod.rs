@@ -4,7 +4,7 @@
 //! only when someone waits for it. It reports deadlocks, divergent barriers and colliding scatters, and it can
 //! be told to fail.
 
-mod checker;
+pub(super) mod checker;
 mod compiled;
 mod memory;
 mod queue;
@@ -102,27 +102,23 @@ impl Sim {
 
     fn check_alive(&self) -> Result<(), Fault> {
         if self.lost.load(Relaxed) {
-            Err(Fault::Lost("the device was lost on request".into()))
-        } else {
-            Ok(())
+            return Err(Fault::Lost("the device was lost on request".into()));
         }
+        Ok(())
     }
 
     /// Counts one `operation`, and returns whether it is the one to fail.
     fn should_fail(&self, operation: Operation) -> bool {
         let injection = &mut *lock(&self.injection);
-        match injection {
-            Injection::Armed { operation: armed, after } if *armed == operation => match after.checked_sub(1)
-            {
-                Some(left) => *after = left,
-                None => {
-                    *injection = Injection::Fired;
-                    return true;
-                }
-            },
-            _ => {}
+        match *injection {
+            Injection::Armed { operation: armed, after } if armed == operation => {
+                *injection = after
+                    .checked_sub(1)
+                    .map_or(Injection::Fired, |after| Injection::Armed { operation, after });
+                after == 0
+            }
+            _ => false,
         }
-        false
     }
 }
 

@@ -28,12 +28,11 @@ impl Step {
     /// A download's host range is valid and unused, and what a launch's argument points to is valid on the device.
     unsafe fn run(self, sim: &Sim) -> Result<(), Fault> {
         let device = |address: Address, bytes| {
-            if lock(&sim.memory).holds(address, bytes) {
-                return Ok(address as *mut u8);
-            }
-            Err(Fault::Refused(format!(
-                "{bytes} bytes at {address:#x} are not in one allocation of the device"
-            )))
+            let stray = || format!("{bytes} bytes at {address:#x} are not in one allocation of the device");
+            lock(&sim.memory)
+                .holds(address, bytes)
+                .then_some(address as *mut u8)
+                .ok_or_else(|| Fault::Refused(stray()))
         };
         // SAFETY: `device` and `holds` check each range on a device, and a step owns its upload and its argument.
         // `Batch::run` ensures that a download's range and a launch's data are still valid.
@@ -43,24 +42,22 @@ impl Step {
                 Step::Download { to, from, bytes } => ptr::copy(device(from, bytes)?, to as *mut u8, bytes),
                 Step::Copy { to, from, bytes } => {
                     let peer =
-                        lock(&sim.peers).iter().copied().find(|peer| lock(&peer.memory).holds(from, bytes));
-                    let from = peer.map_or_else(
-                        || device(from, bytes),
-                        |peer| peer.check_alive().map(|()| from as *mut u8),
-                    )?;
-                    ptr::copy(from, device(to, bytes)?, bytes);
+                        lock(&sim.peers).iter().copied().find(|it| lock(&it.memory).holds(from, bytes));
+                    match peer {
+                        Some(peer) => peer.check_alive()?,
+                        None => _ = device(from, bytes)?,
+                    }
+                    ptr::copy(from as *const u8, device(to, bytes)?, bytes);
                 }
                 Step::Zero { to, bytes } => device(to, bytes)?.write_bytes(0, bytes),
                 Step::Launch { kernel, work, grid, argument } => {
                     let (number, limit) = ((Some(sim.number), sim.style), sim.properties.team_memory);
                     let launch = Launch::new(&kernel, argument.start().cast(), grid, number, limit);
-                    match Compiled::find(sim, &kernel, work, grid)? {
-                        Some(compiled) => compiled.run(sim, launch, argument.start().cast())?,
-                        None => {
-                            checker::run(sim, &launch, || ());
-                            launch.finish()?;
-                        }
+                    if let Some(compiled) = Compiled::find(sim, &kernel, work, grid)? {
+                        return compiled.run(sim, launch, argument.start().cast());
                     }
+                    checker::run(sim, &launch, || ());
+                    launch.finish()?;
                 }
             }
         }
@@ -185,9 +182,8 @@ impl Queue for SimQueue {
     }
 
     fn plan(&mut self, kernel: &Kernel, request: Request) -> Result<Grid, Fault> {
-        if let Some(mut planner) =
-            Compiled::planner(self.sim, kernel).or_else(|fault| self.wait().and(Err(fault)))?
-        {
+        let planner = Compiled::planner(self.sim, kernel).or_else(|fault| self.wait().and(Err(fault)))?;
+        if let Some(mut planner) = planner {
             return planner.plan(&self.sim.properties, request, |_| Ok(2));
         }
         // A whole warp and part of another: small, so that tests are quick, and awkward, so that they find mistakes.
@@ -214,10 +210,8 @@ impl Queue for SimQueue {
     ) -> Result<(), Fault> {
         // SAFETY: the argument is this kernel's.
         let argument = unsafe { snapshot(argument.cast(), kernel.argument) };
-        self.push(
-            Operation::Launch,
-            argument.map(|argument| Step::Launch { kernel: *kernel, work, grid, argument }),
-        )
+        let step = argument.map(|argument| Step::Launch { kernel: *kernel, work, grid, argument });
+        self.push(Operation::Launch, step)
     }
 
     fn wait(&mut self) -> Result<(), Fault> {
