@@ -144,18 +144,10 @@ pub enum PointerKind {
 impl Pointer {
     /// A thin pointer with nothing beside it.
     pub const fn new(offset: usize, kind: PointerKind, target: usize) -> Pointer {
-        let (length, capacity, interior, residency) = (None, None, None, None);
-        Pointer {
-            offset,
-            kind,
-            target,
-            length,
-            axes: Vec::new(),
-            capacity,
-            interior,
-            residency,
-            name: String::new(),
-        }
+        let [length, capacity, interior, residency] = [None; 4];
+        let axes = Vec::new();
+        let name = String::new();
+        Pointer { offset, kind, target, length, axes, capacity, interior, residency, name }
     }
 }
 

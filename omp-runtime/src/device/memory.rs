@@ -80,6 +80,15 @@ impl Stream {
         self.queue().wait().map_err(|fault| self.device.failure(subject, fault))
     }
 
+    /// If there is a timer, waits for the work that has been `queued`, and stops it.
+    #[inline]
+    pub(crate) fn time(&mut self, timer: Option<Timer>, queued: Result<(), Fault>) -> Result<(), Fault> {
+        let Some(timer) = timer else { return queued };
+        let outcome = queued.and_then(|()| self.queue().wait());
+        timer.end();
+        outcome
+    }
+
     /// Queues one copy, and logs, counts and times it. [`Direction::Across`] is from a peer that the device
     /// [can access](Device::can_access_peer).
     ///
@@ -102,18 +111,14 @@ impl Stream {
         );
         let timer = Timer::start(device.name(), Activity::Copy { direction, bytes, cause });
         // SAFETY: the caller gives the ranges that this operation asks for.
-        let mut outcome = unsafe {
+        let queued = unsafe {
             match direction {
                 Direction::To => self.queue().upload(to, from as *const u8, bytes),
                 Direction::From => self.queue().download(to as *mut u8, from, bytes),
                 Direction::Within | Direction::Across => self.queue().copy(to, from, bytes),
             }
         };
-        if let Some(timer) = timer {
-            outcome = outcome.and_then(|()| self.queue().wait());
-            timer.end();
-        }
-        outcome.map_err(|fault| self.copy_failure(direction, cause, fault))?;
+        self.time(timer, queued).map_err(|fault| self.copy_failure(direction, cause, fault))?;
         counters::copied(direction, bytes - bookkeeping, bookkeeping);
         Ok(())
     }

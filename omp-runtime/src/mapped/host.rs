@@ -163,44 +163,31 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: StorageMut> AsMut<[T]> for Mapped<
     }
 }
 
-impl<'a, T: 'a, V: Sequence<Element = T> + ?Sized, S: Storage> IntoIterator for &'a Mapped<V, S> {
-    type Item = &'a T;
-    type IntoIter = slice::Iter<'a, T>;
-    #[inline]
-    #[track_caller]
-    fn into_iter(self) -> Self::IntoIter {
-        self[..].iter()
-    }
-}
+macro_rules! iterators {
+    ($($view:ident: &$($mutable:ident)?, $storage:ident, $iter:ident, $access:ident;)*) => {$(
+        impl<'a, T: 'a, V: Sequence<Element = T> + ?Sized, S: $storage> IntoIterator for &'a $($mutable)? Mapped<V, S> {
+            type Item = &'a $($mutable)? T;
+            type IntoIter = slice::$iter<'a, T>;
+            #[inline]
+            #[track_caller]
+            fn into_iter(self) -> Self::IntoIter {
+                (&$($mutable)? self[..]).into_iter()
+            }
+        }
 
-impl<'a, T: 'a, V: Sequence<Element = T> + ?Sized, S: StorageMut> IntoIterator for &'a mut Mapped<V, S> {
-    type Item = &'a mut T;
-    type IntoIter = slice::IterMut<'a, T>;
-    #[inline]
-    #[track_caller]
-    fn into_iter(self) -> Self::IntoIter {
-        self[..].iter_mut()
-    }
+        impl<'a, T> IntoIterator for $view<'a, T> {
+            type Item = &'a $($mutable)? T;
+            type IntoIter = slice::$iter<'a, T>;
+            #[inline]
+            #[track_caller]
+            fn into_iter(self) -> Self::IntoIter {
+                // SAFETY: the data is current, and for a write nowhere else. The view's borrow keeps it so for `'a`.
+                unsafe { &$($mutable)? *self.prepared(Access::$access) }.into_iter()
+            }
+        }
+    )*};
 }
-
-impl<'a, T> IntoIterator for View<'a, T> {
-    type Item = &'a T;
-    type IntoIter = slice::Iter<'a, T>;
-    #[inline]
-    #[track_caller]
-    fn into_iter(self) -> Self::IntoIter {
-        // SAFETY: the data is current, and the view's shared borrow keeps it so for `'a`.
-        unsafe { &*self.prepared(Access::Read) }.iter()
-    }
-}
-
-impl<'a, T> IntoIterator for ViewMut<'a, T> {
-    type Item = &'a mut T;
-    type IntoIter = slice::IterMut<'a, T>;
-    #[inline]
-    #[track_caller]
-    fn into_iter(self) -> Self::IntoIter {
-        // SAFETY: the data is current here and nowhere else, and the view's borrow is exclusive for `'a`.
-        unsafe { &mut *self.prepared(Access::Write) }.iter_mut()
-    }
+iterators! {
+    View: &, Storage, Iter, Read;
+    ViewMut: &mut, StorageMut, IterMut, Write;
 }

@@ -39,7 +39,7 @@ use crate::{
     or_panic,
 };
 use omp_abi::Site;
-use std::{ops::Range, ptr::NonNull};
+use std::ptr::NonNull;
 
 /// A value that stays on the device between regions, and knows which of its elements are current where.
 ///
@@ -233,9 +233,4 @@ impl<V: ?Sized, S> Mapped<V, S> {
     pub(crate) fn raw(&self) -> (*mut V, Option<NonNull<Residency>>) {
         (self.data.as_ptr(), self.residency)
     }
-}
-
-#[inline]
-fn addresses<T>(elements: *mut [T]) -> Range<usize> {
-    elements.addr()..elements.addr() + elements.len() * size_of::<T>()
 }

@@ -124,6 +124,15 @@ unsafe impl<A, R: DataMut<Elem = A>, D: Dimension, S: StorageMut> StridedMut
     }
 }
 
+macro_rules! from_header {
+    ($($(#[$doc:meta])* $method:ident($($argument:ident: $type:ty)?) -> $result:ty;)*) => {$(
+        $(#[$doc])*
+        pub fn $method(&self $(, $argument: $type)?) -> $result {
+            self.header().$method($($argument)?)
+        }
+    )*};
+}
+
 /// These are ndarray's methods, but fetch nothing.
 impl<A, R: RawData<Elem = A>, D: Dimension, S> Mapped<ArrayBase<R, D, A>, S> {
     /// The array, of which only the pointers, lengths and strides may be used.
@@ -136,50 +145,29 @@ impl<A, R: RawData<Elem = A>, D: Dimension, S> Mapped<ArrayBase<R, D, A>, S> {
         Keeper { residency: self.residency(), is_owner: std::mem::needs_drop::<R>() }
     }
 
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.header().len()
-    }
-
-    /// Whether it has no elements.
-    pub fn is_empty(&self) -> bool {
-        self.header().is_empty()
-    }
-
-    /// The length of each axis, as a tuple.
-    pub fn dim(&self) -> D::Pattern {
-        self.header().dim()
-    }
-
-    /// The length of each axis, as ndarray's constructors take them.
-    pub fn raw_dim(&self) -> D {
-        self.header().raw_dim()
-    }
-
-    /// The number of axes.
-    pub fn ndim(&self) -> usize {
-        self.header().ndim()
-    }
-
-    /// The length of one axis.
-    pub fn len_of(&self, axis: ndarray::Axis) -> usize {
-        self.header().len_of(axis)
-    }
-
-    /// The length of each axis, as a slice.
-    pub fn shape(&self) -> &[usize] {
-        self.header().shape()
+    from_header! {
+        /// The number of elements.
+        len() -> usize;
+        /// Whether it has no elements.
+        is_empty() -> bool;
+        /// The length of each axis, as a tuple.
+        dim() -> D::Pattern;
+        /// The length of each axis, as ndarray's constructors take them.
+        raw_dim() -> D;
+        /// The number of axes.
+        ndim() -> usize;
+        /// The length of one axis.
+        len_of(axis: ndarray::Axis) -> usize;
+        /// The length of each axis, as a slice.
+        shape() -> &[usize];
     }
 }
 
 impl<A, R: RawData<Elem = A>, S> Mapped<ArrayBase<R, Ix2, A>, S> {
-    /// The length of the first axis. It fetches nothing.
-    pub fn nrows(&self) -> usize {
-        self.dim().0
-    }
-
-    /// The length of the second axis. It fetches nothing.
-    pub fn ncols(&self) -> usize {
-        self.dim().1
+    from_header! {
+        /// The length of the first axis. It fetches nothing.
+        nrows() -> usize;
+        /// The length of the second axis. It fetches nothing.
+        ncols() -> usize;
     }
 }

@@ -22,7 +22,7 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
 
     #[inline]
     pub(crate) fn addresses(&self) -> Range<usize> {
-        super::addresses(self.elements())
+        HostSlice::flat(self.elements()).addresses()
     }
 
     /// Gives a whole buffer its entry, before views of its parts could ask for entries of their own.

@@ -62,8 +62,9 @@ impl<T> Mapped<Vec<T>> {
     #[track_caller]
     pub fn truncate(&mut self, len: usize) {
         let tail = self.part(len.min(self.len())..);
+        let addresses = HostSlice::flat(tail).addresses();
         match self.entry().filter(|_| !mem::needs_drop::<T>()) {
-            Some(entry) => or_panic(entry.overwrite_on_host(&super::addresses(tail)).map_err(Error::from)),
+            Some(entry) => or_panic(entry.overwrite_on_host(&addresses).map_err(Error::from)),
             None => self.prepare(tail, Access::Write),
         }
         // SAFETY: `&mut self` is exclusive, the buffer stays where it is, and the elements that are dropped are current.

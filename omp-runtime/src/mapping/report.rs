@@ -71,7 +71,8 @@ fn render(mut rows: Vec<Mapping>) -> String {
 impl Failure {
     /// Prints the failure and the device's table, with the failed region's own `temporaries`.
     pub(crate) fn report(self, temporaries: Vec<Mapping>) -> Error {
-        let mut rows = self.0.0.mappings();
+        let Failure::Device(details) = &self else { return self.describe(&[]) };
+        let mut rows = details.0.mappings();
         rows.extend(temporaries);
         let error = self.describe(&rows);
         eprint!("omp error: {error}\n{}", render(rows));
@@ -80,7 +81,10 @@ impl Failure {
 
     /// `rows` are what holds the device's memory.
     pub(crate) fn describe(self, rows: &[Mapping]) -> Error {
-        let (device, subject, fault) = *self.0;
+        let (device, subject, fault) = match self {
+            Failure::Device(details) => *details,
+            Failure::User(error) => return *error,
+        };
         let (kind, holders) = match fault {
             Fault::OutOfMemory { .. } => (ErrorKind::OutOfMemory, holders(rows)),
             Fault::Panic(_) => (ErrorKind::Panic, String::new()),

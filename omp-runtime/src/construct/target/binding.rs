@@ -1,9 +1,6 @@
 //! Pointer-free data in a launch: where it is on the device, and the copies that it needs.
 
-use super::{
-    Clause, Item, Launch, LaunchError,
-    returned::{Copied, Holder},
-};
+use super::{Clause, Item, Launch, returned::Copied};
 use crate::{
     device::{Allocation, Device, Failure, Stream},
     diagnostics::{Cause, Direction, Label, log},
@@ -61,7 +58,7 @@ pub(super) enum Role {
     Overwrite,
 }
 
-/// Pointer-free data that a kernel uses.
+/// Data that a kernel uses.
 #[derive(Clone, Copy)]
 pub(super) struct Use<'a> {
     pub(super) item: &'static Item,
@@ -74,11 +71,16 @@ pub(super) struct Use<'a> {
     pub(super) is_lent: bool,
 }
 
-impl Use<'_> {
-    /// Of plain data.
+impl<'a> Use<'a> {
+    /// Of a whole variable.
     #[inline]
-    pub(super) fn of(item: &'static Item, block: HostSlice, access: Access) -> Self {
-        Use { item, name: item.name, block, access, residency: None, is_lent: false }
+    pub(super) fn new(
+        item: &'static Item,
+        block: HostSlice,
+        residency: Option<&'a Residency>,
+        access: Access,
+    ) -> Self {
+        Use { item, name: item.name, block, access, residency, is_lent: false }
     }
 }
 
@@ -128,15 +130,13 @@ impl Binding {
 
     /// Of an entry, all of it, so that the results of two bindings are the same or apart.
     pub(super) fn copied(&self) -> Copied<'_> {
-        let (host, by) = match self.entry_ref() {
-            Some(reference) => (reference.entry.addresses(), Holder::Entry(reference)),
-            None => (self.addresses.clone(), Holder::Temporary),
-        };
-        Copied { device: self.translate(host.start), host, by }
+        let entry = self.entry_ref();
+        let host = entry.map_or(self.addresses.clone(), |reference| reference.entry.addresses());
+        Copied { device: self.translate(host.start), host, entry, residency: None }
     }
 
-    pub(super) fn mapping(&self) -> Option<Mapping> {
-        if let Place::Temporary(temporary) = &self.place { Some(temporary.mapping()) } else { None }
+    pub(super) fn temporary(&self) -> Option<&Temporary> {
+        if let Place::Temporary(temporary) = &self.place { Some(temporary) } else { None }
     }
 
     /// Whether a kernel may go on using it after the borrow ends.
@@ -209,7 +209,7 @@ impl Launch<'_> {
     /// The block has bytes and no pointers that are known. It is borrowed as its access says until the launch ends, and the
     /// residency is its own.
     #[inline]
-    pub(super) unsafe fn place_flat(&mut self, used: Use) -> Result<Address, LaunchError> {
+    pub(super) unsafe fn place_flat(&mut self, used: Use) -> Result<Address, Failure> {
         // Logs show the counts, so they take the long way.
         if !log::is_any_on()
             && !used.block.is_opaque
@@ -228,11 +228,7 @@ impl Launch<'_> {
     ///
     /// # Safety
     /// As for `place_flat`, but only the elements that `strides` pick are borrowed.
-    pub(super) unsafe fn place_with_gaps(
-        &mut self,
-        used: Use,
-        strides: Strides,
-    ) -> Result<Address, LaunchError> {
+    pub(super) unsafe fn place_with_gaps(&mut self, used: Use, strides: Strides) -> Result<Address, Failure> {
         // SAFETY: with no residency, `find` touches none of the block.
         if let Some(address) = unsafe { self.find(Use { residency: None, ..used }) }? {
             return Ok(address);
@@ -246,7 +242,7 @@ impl Launch<'_> {
         Ok(address)
     }
 
-    pub(super) fn place_temporary(&mut self, used: Use) -> Result<Address, LaunchError> {
+    pub(super) fn place_temporary(&mut self, used: Use) -> Result<Address, Failure> {
         let label = Label { name: used.name, site: used.item.site };
         let temporary = Temporary::new(self.region.device, label, used.block.address, used.block.layout())?;
         Ok(self.bind(used, Place::Temporary(temporary)))
@@ -256,7 +252,7 @@ impl Launch<'_> {
     ///
     /// # Safety
     /// As for `place_flat`.
-    pub(super) unsafe fn find(&mut self, used: Use) -> Result<Option<Address>, LaunchError> {
+    pub(super) unsafe fn find(&mut self, used: Use) -> Result<Option<Address>, Failure> {
         let Use { item, name, block, access, residency, is_lent } = used;
         let (device, addresses) = (self.region.device, block.addresses());
         if residency.is_some_and(Residency::is_foreign) {
@@ -267,7 +263,7 @@ impl Launch<'_> {
             return Ok(Some(self.bind(used, Place::Mapped(entry.acquire(device, Some(name))?))));
         }
         // SAFETY: the caller has borrowed the block as `access` says, and `residency` is its own.
-        unsafe { self.use_on_host(block, residency, access, "a region uses it") }?;
+        unsafe { self.use_on_host(used, "a region uses it") }?;
         if stays_on_host {
             self.use_in_place();
             return Ok(Some(block.address));

@@ -38,7 +38,7 @@ impl<'a> Launch<'a> {
         let (all, count) = (view.elements(), self.bindings.len());
         let block = HostSlice::of::<{ demand::MAPS }, T>(all).part(part.start..part.end);
         // SAFETY: the view is a borrow for `'a`, of that kind.
-        let address = unsafe { self.place(item, block, view.residency(), S::ACCESS) };
+        let address = unsafe { self.place(Use::new(item, block, view.residency(), S::ACCESS)) };
         if let ([binding], false) = (&mut self.bindings[count..], block.is_deep() || mem::needs_drop::<T>()) {
             binding.is_overwritable = true;
         }
@@ -62,7 +62,7 @@ impl<'a> Launch<'a> {
         view: Mapped<[T], S>,
     ) -> usize {
         // SAFETY: the view is a borrow for `'a`, of that kind.
-        unsafe { self.place(item, HostSlice::flat(view.elements()), view.residency(), S::ACCESS) }
+        unsafe { self.place(Use::new(item, HostSlice::flat(view.elements()), view.residency(), S::ACCESS)) }
     }
 
     /// The section's bounds, if they lie within `len`. After an error, an empty section.
@@ -92,10 +92,10 @@ impl<'a> Launch<'a> {
     ) -> ValueOrOriginal<'a, T> {
         let (value, residency) = (view.raw().0, view.residency());
         let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(value));
+        let used = Use::new(item, block, residency, Access::Read);
         if residency.is_some() && !block.is_deep() {
-            let reason = "it goes into a kernel's argument";
             // SAFETY: the view is a borrow for `'a`.
-            self.attempt(|launch| Ok(unsafe { launch.use_on_host(block, residency, Access::Read, reason) }?));
+            self.attempt(|launch| unsafe { launch.use_on_host(used, "it goes into a kernel's argument") });
         }
         // SAFETY: any bytes are a `MaybeUninit`, and the copy is never dropped.
         let mut bits = unsafe { value.cast::<MaybeUninit<T>>().read() };
@@ -103,9 +103,7 @@ impl<'a> Launch<'a> {
             item.log(Access::Read, size_of::<T>());
             let argument = Some(bits.as_mut_ptr().expose_provenance());
             // SAFETY: the value is borrowed for `'a`, and `bits` is its copy.
-            self.attempt(|launch| unsafe {
-                launch.place_graph(item, block, residency, Access::Read, argument)
-            });
+            self.attempt(|launch| unsafe { launch.place_graph(used, argument) });
         } else {
             item.log_as("firstprivate", size_of::<T>());
         }
@@ -131,7 +129,7 @@ impl<'a> Launch<'a> {
             view.prepared(S::ACCESS);
         }
         // SAFETY: the view is a borrow for `'a`, of that kind.
-        unsafe { self.place(item, block, view.residency(), S::ACCESS) as *mut T }
+        unsafe { self.place(Use::new(item, block, view.residency(), S::ACCESS)) as *mut T }
     }
 
     /// An array section that the kernel reads.
@@ -165,7 +163,7 @@ impl<'a> Launch<'a> {
             return block.address;
         }
         let placed = self.attempt(|launch| {
-            let address = launch.place_temporary(Use::of(item, block, Access::Read))?;
+            let address = launch.place_temporary(Use::new(item, block, None, Access::Read))?;
             let binding = launch.bindings.last_mut().expect("just placed");
             (binding.role, binding.is_bookkeeping) = (role, true);
             Ok(address)

@@ -5,9 +5,9 @@
 //! with what was sent, and only the bytes around them are copied.
 
 use super::{
-    Item, Launch, LaunchError,
+    Item, Launch,
     binding::{Temporary, Use},
-    returned::{Copied, Holder},
+    returned::Copied,
 };
 use crate::{
     Error, ErrorKind,
@@ -15,7 +15,6 @@ use crate::{
     diagnostics::{Cause, Direction, Info, Label, log},
     layout::{HostSlice, Link, Node, PointerKind, Reach, walk},
     mapped::Residency,
-    mapping::Mapping,
     plugin::Address,
 };
 use omp_abi::{Site, shape::Pointer};
@@ -81,12 +80,10 @@ impl Launch<'_> {
     /// As for `place`; and `argument` holds a copy of the root.
     pub(super) unsafe fn place_graph(
         &mut self,
-        item: &'static Item,
-        root: HostSlice,
-        residency: Option<&Residency>,
-        access: Access,
+        used: Use,
         argument: Option<usize>,
-    ) -> Result<Address, LaunchError> {
+    ) -> Result<Address, Failure> {
+        let Use { item, block: root, residency, access, .. } = used;
         let device = self.region.device;
         let memory = SPARE.try_with(Cell::take).unwrap_or_default();
         let mut graph = Graph { item, memory, pack: None, layout: Layout::new::<()>(), data_bytes: 0 };
@@ -131,11 +128,12 @@ impl Launch<'_> {
         item: &'static Item,
         node: &Node,
         root_access: Access,
-    ) -> Result<Option<Address>, LaunchError> {
+    ) -> Result<Option<Address>, Failure> {
         let (block, access, residency) = (node.block(), node.access, node.residency());
+        let used =
+            Use { item, name: node.name_or(item.name), block, access, residency, is_lent: node.is_lent };
         // SAFETY: the caller has borrowed the node, and the walk has found its residency.
-        let use_on_host =
-            |block, access| unsafe { self.use_on_host(block, residency, access, "a region uses it") };
+        let use_on_host = |used| unsafe { self.use_on_host(used, "a region uses it") };
         if block.bytes() == 0 || node.twin.is_some() {
             return Ok(Some(block.address));
         }
@@ -143,21 +141,19 @@ impl Launch<'_> {
             let is_host = self.region.device.is_host();
             // A kernel on the host may dereference the `Mapped` itself, on many threads.
             if is_host && (node.link.is_root() || node.link.pointer.residency.is_some()) {
-                use_on_host(block, access)?;
+                use_on_host(used)?;
             }
             return Ok(is_host.then_some(block.address));
         }
         // `Arc::get_mut` goes by the counts, which the host can change through `&`. So they are sent again.
         if node.link.pointer.kind == PointerKind::Counted && root_access == Access::Write {
             let counts = ptr::slice_from_raw_parts(block.address as *const u8, block.shape.header);
-            use_on_host(HostSlice::flat(counts), Access::Write)?;
+            use_on_host(Use { block: HostSlice::flat(counts), access: Access::Write, ..used })?;
         }
 
         if !node.name.is_empty() {
             log::info!(Info::Arguments, "    it captures {}, {} bytes", node.name, block.bytes());
         }
-        let used =
-            Use { item, name: node.name_or(item.name), block, access, residency, is_lent: node.is_lent };
         // SAFETY: the caller has borrowed the block but for any gaps, and the walk has found its residency.
         unsafe {
             if let Some(strides) = node.link.strides().filter(|_| node.has_gaps) {
@@ -264,12 +260,9 @@ impl Graph {
         self.memory.nodes.iter().enumerate().filter_map(|(n, node)| {
             let is_packed = matches!(self.memory.locations[n], Location::Packed(_));
             let (device, host) = (self.address(n), node.block().addresses());
-            (is_packed && !host.is_empty()).then_some(Copied { device, host, by: Holder::Pack(node) })
+            let residency = node.residency();
+            (is_packed && !host.is_empty()).then_some(Copied { device, host, entry: None, residency })
         })
-    }
-
-    pub(super) fn mapping(&self) -> Option<Mapping> {
-        self.pack.as_ref().map(Temporary::mapping)
     }
 
     /// Whether the kernel may go on after the borrow ends, as far as the pack goes.

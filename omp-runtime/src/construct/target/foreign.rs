@@ -1,8 +1,9 @@
 //! A launch's dealings with other libraries' buffers and kernels.
 
-use super::{Item, Launch, LaunchError};
+use super::{Item, Launch};
 use crate::{
     Error,
+    device::Failure,
     diagnostics::KernelName,
     invalid,
     plugin::{Address, Fault, Grid, Queue},
@@ -10,11 +11,11 @@ use crate::{
 
 impl Launch<'_> {
     /// Checks a buffer that another library owns. Nothing tracks that library's work on it, so all is waited for.
-    pub(super) fn admit_foreign(&mut self, item: &Item, address: Address) -> Result<Address, LaunchError> {
+    pub(super) fn admit_foreign(&mut self, item: &Item, address: Address) -> Result<Address, Failure> {
         let (device, label) = (self.region.device, item.label());
         let failure = |fault| device.failure(format_args!("the earlier work on {label}"), fault);
         if !device.plugin().acquire_foreign(address).map_err(failure)? {
-            return Err(LaunchError::User(invalid!(
+            return Err(Failure::from(invalid!(
                 "{label} is a buffer of another device or context than the primary context of {device}: run the \
                  region on the buffer's GPU, and allocate it in that GPU's primary context"
             )));

@@ -19,8 +19,6 @@ pub(crate) mod sequence;
 mod sources;
 mod speculate;
 mod strategies;
-#[cfg(feature = "ndarray")]
-mod strided;
 
 pub use indexed::{Extents, Indexable};
 pub use reductions::Slots;
@@ -33,15 +31,13 @@ use crate::{
     Error,
     device::Failure,
     diagnostics::{Info, log},
-    layout::HostSlice,
-    mapped::Residency,
     mapping::Mapping,
     plugin::Address,
 };
-use binding::{Binding, Use};
+use binding::{Binding, Temporary, Use};
 use deep::Graph;
 use omp_abi::Site;
-use omp_device::ownership::Access;
+use omp_device::kernel::Kernel;
 use reductions::Reduction;
 use smallvec::SmallVec;
 
@@ -52,28 +48,13 @@ pub struct Launch<'a> {
     bindings: SmallVec<[Binding; 4]>,
     graphs: Vec<Graph>,
     reductions: Vec<Reduction<'a>>,
-    preparation: preparation::Preparation,
+    /// Memory that is cleared before the kernel starts.
+    zeroed: Vec<Temporary>,
+    /// Kernels that run before it, on the same argument, each with its number of iterations.
+    first_kernels: Vec<(Kernel, usize)>,
     /// Whether it has a buffer that another library owns.
     is_foreign: bool,
     error: Option<Error>,
-}
-
-/// Why a launch stops.
-pub(crate) enum LaunchError {
-    Device(Failure),
-    User(Error),
-}
-
-impl From<Failure> for LaunchError {
-    fn from(failure: Failure) -> LaunchError {
-        LaunchError::Device(failure)
-    }
-}
-
-impl From<Error> for LaunchError {
-    fn from(error: Error) -> LaunchError {
-        LaunchError::User(error)
-    }
 }
 
 impl<'a> Launch<'a> {
@@ -92,33 +73,31 @@ impl<'a> Launch<'a> {
             bindings: SmallVec::new(),
             graphs: Vec::new(),
             reductions: Vec::new(),
-            preparation: Default::default(),
+            zeroed: Vec::new(),
+            first_kernels: Vec::new(),
             is_foreign: false,
             error: None,
         }
     }
 
     fn temporaries(&self) -> Vec<Mapping> {
-        let graphs = self.graphs.iter().filter_map(Graph::mapping);
-        self.bindings.iter().filter_map(Binding::mapping).chain(graphs).collect()
+        let packs = self.graphs.iter().filter_map(|graph| graph.pack.as_ref());
+        self.bindings.iter().filter_map(Binding::temporary).chain(packs).map(Temporary::mapping).collect()
     }
 
     #[cold]
-    fn explain(&self, error: LaunchError) -> Error {
-        match error {
-            LaunchError::Device(failure) => {
-                // The table that is printed counts this launch's uses.
-                let uncounted =
-                    self.bindings.iter().filter_map(Binding::entry_ref).filter(|it| !it.is_counted);
-                let _counts = Vec::from_iter(uncounted.map(|it| it.entry.acquire(it.device, None)));
-                failure.report(self.temporaries())
-            }
-            LaunchError::User(error) => error,
+    fn explain(&self, failure: Failure) -> Error {
+        if let Failure::User(error) = failure {
+            return *error;
         }
+        // The table that is printed counts this launch's uses.
+        let uncounted = self.bindings.iter().filter_map(Binding::entry_ref).filter(|it| !it.is_counted);
+        let _counts = Vec::from_iter(uncounted.map(|it| it.entry.acquire(it.device, None)));
+        failure.report(self.temporaries())
     }
 
     /// Runs `step`, unless an earlier one failed.
-    fn attempt<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T, LaunchError>) -> Option<T> {
+    fn attempt<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T, Failure>) -> Option<T> {
         if self.error.is_some() {
             return None;
         }
@@ -130,34 +109,24 @@ impl<'a> Launch<'a> {
         self.region.timing = Timing::Wait;
     }
 
-    /// Makes `block` current on the host, if it has a residency, and for a write nowhere else. `reason` is for the log.
+    /// Makes the block current on the host, if it has a residency, and for a write nowhere else. `reason` is for the log.
     ///
     /// # Safety
-    /// `block` is borrowed as `access` says, and `residency` is its own.
+    /// The block is borrowed as its access says, and the residency is its own.
     #[inline]
-    unsafe fn use_on_host(
-        &self,
-        block: HostSlice,
-        residency: Option<&Residency>,
-        access: Access,
-        reason: &'static str,
-    ) -> Result<(), Failure> {
+    unsafe fn use_on_host(&self, used: Use, reason: &'static str) -> Result<(), Failure> {
+        let need = (self.site, Some(reason));
         // SAFETY: the caller has borrowed the block, which the residency tracks.
-        residency.map_or(Ok(()), |it| unsafe { it.use_on_host(&[block], access, (self.site, Some(reason))) })
+        used.residency.map_or(Ok(()), |it| unsafe { it.use_on_host(&[used.block], used.access, need) })
     }
 
-    /// Where the kernel finds `block`. After an error it is the host's address, which nothing will use.
+    /// Where the kernel finds the block. After an error it is the host's address, which nothing will use.
     ///
     /// # Safety
-    /// `block` is borrowed as `access` says until the launch ends, and `residency` is its own.
+    /// The block is borrowed as its access says until the launch ends, and the residency is its own.
     #[inline]
-    unsafe fn place(
-        &mut self,
-        item: &'static Item,
-        block: HostSlice,
-        residency: Option<&Residency>,
-        access: Access,
-    ) -> Address {
+    unsafe fn place(&mut self, used: Use) -> Address {
+        let Use { item, block, residency, access, .. } = used;
         item.log(access, block.bytes());
         let is_current = || !block.is_deep() && residency.is_none_or(|residency| residency.is_ready(access));
         if block.bytes() == 0 || (self.region.device.is_host() && is_current()) {
@@ -165,10 +134,7 @@ impl<'a> Launch<'a> {
         }
         // SAFETY: the caller keeps `block` borrowed, and so its residency alive. It has bytes, as just tested.
         let placed = self.attempt(|launch| unsafe {
-            match block.is_deep() {
-                true => launch.place_graph(item, block, residency, access, None),
-                false => launch.place_flat(Use { residency, ..Use::of(item, block, access) }),
-            }
+            if block.is_deep() { launch.place_graph(used, None) } else { launch.place_flat(used) }
         });
         placed.unwrap_or(block.address)
     }

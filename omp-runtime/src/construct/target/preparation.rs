@@ -7,23 +7,16 @@ use omp_abi::Header;
 use omp_device::kernel::{Directive, Kernel};
 use std::alloc::Layout;
 
-#[derive(Default)]
-pub(super) struct Preparation {
-    pub(super) zeroed: Vec<Temporary>,
-    /// Each with its number of iterations. They take the launch's argument.
-    pub(super) kernels: Vec<(Kernel, usize)>,
-}
-
-impl Preparation {
+impl Launch<'_> {
     /// # Safety
-    /// `argument` is the launch's, and `self` lives until the queue's work is over.
+    /// `argument` is the launch's, and its zeroed memory lives until the queue's work is over.
     #[inline]
-    pub(super) unsafe fn enqueue(&self, queue: &mut dyn Queue, argument: *mut Header) -> Result<(), Fault> {
+    pub(super) unsafe fn prepare(&self, queue: &mut dyn Queue, argument: *mut Header) -> Result<(), Fault> {
         for temporary in &self.zeroed {
             // SAFETY: the temporary has this size, and the caller keeps it alive.
             unsafe { queue.zero(temporary.memory.address, temporary.bytes) }?;
         }
-        for (kernel, iterations) in &self.kernels {
+        for (kernel, iterations) in &self.first_kernels {
             let work = Work::of_loop(*iterations, &[*iterations]);
             let grid = queue.plan(kernel, Request { work, teams: None, threads: None, bytes: 0 })?;
             // SAFETY: whoever added the kernel ensures that it takes the launch's argument, which the caller passes.
@@ -31,9 +24,7 @@ impl Preparation {
         }
         Ok(())
     }
-}
 
-impl Launch<'_> {
     /// Device memory that is all zeros when the kernel starts. It is null if it has no bytes, or after an error.
     pub fn zeroed(&mut self, item: &'static Item, layout: Layout) -> *mut u8 {
         if layout.size() == 0 {
@@ -41,7 +32,7 @@ impl Launch<'_> {
         }
         let address = self.attempt(|launch| {
             let temporary = Temporary::new(launch.region.device, item.label(), 0, layout)?;
-            Ok(launch.preparation.zeroed.push_mut(temporary).memory.address)
+            Ok(launch.zeroed.push_mut(temporary).memory.address)
         });
         address.unwrap_or(0) as *mut u8
     }
@@ -58,6 +49,6 @@ impl Launch<'_> {
         iterations: usize,
     ) {
         let kernel = Kernel::of::<D, Packet<C, R>, F>(body);
-        self.preparation.kernels.extend((iterations != 0).then_some((kernel, iterations)));
+        self.first_kernels.extend((iterations != 0).then_some((kernel, iterations)));
     }
 }

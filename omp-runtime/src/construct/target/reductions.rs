@@ -1,7 +1,10 @@
 //! The host's half of a reduction across teams: each team leaves a partial result in a slot of the launch's
 //! own, and the host folds them in the teams' order.
 
-use super::{Item, Launch, LaunchError, binding::Temporary};
+use super::{
+    Item, Launch,
+    binding::{Temporary, Use},
+};
 use crate::{
     device::{Failure, Stream},
     diagnostics::Cause,
@@ -106,8 +109,9 @@ impl<'a> Launch<'a> {
         let (elements, residency) = view.slice(section.start..section.end).raw();
         // SAFETY: the elements are borrowed with `&mut` for `'a`, and are used only once they are current.
         self.attempt(|launch| unsafe {
-            let (block, residency) = (HostSlice::flat(elements), residency.map(|it| it.as_ref()));
-            launch.use_on_host(block, residency, Access::Write, "a reduction ends on the host")?;
+            let used =
+                Use::new(item, HostSlice::flat(elements), residency.map(|it| it.as_ref()), Access::Write);
+            launch.use_on_host(used, "a reduction ends on the host")?;
             launch.add_reduction((item, Kind::Array), &mut *elements, reducer);
             Ok(())
         });
@@ -132,7 +136,7 @@ impl<'a> Launch<'a> {
         work: Work,
         grid: Grid,
         slots: &mut [Slots],
-    ) -> Result<(), LaunchError> {
+    ) -> Result<(), Failure> {
         let (teams, threads) = (grid.teams as usize, Self::folding_threads(work, grid));
         for (reduction, slots) in self.reductions.iter_mut().zip(slots) {
             let label = reduction.item.label();

@@ -1,9 +1,11 @@
 //! Values that a kernel has made, whose references lead into its launch's variables.
 
-use super::{Item, Launch, LaunchError};
+use super::{Item, Launch};
 use crate::{
+    device::Failure,
     invalid,
-    layout::{self, HostSlice, Link, Node, PointerKind, demand},
+    layout::{self, HostSlice, Link, PointerKind, demand},
+    mapped::Residency,
     mapping::EntryRef,
     plugin::Address,
 };
@@ -14,13 +16,10 @@ use std::ops::Range;
 pub(super) struct Copied<'a> {
     pub(super) device: Address,
     pub(super) host: Range<usize>,
-    pub(super) by: Holder<'a>,
-}
-
-pub(super) enum Holder<'a> {
-    Entry(&'a EntryRef),
-    Pack(&'a Node),
-    Temporary,
+    /// The entry that has the copy, if one does.
+    pub(super) entry: Option<&'a EntryRef>,
+    /// If the copy is in a pack, the residency of the host's data.
+    pub(super) residency: Option<&'a Residency>,
 }
 
 impl Launch<'_> {
@@ -28,7 +27,7 @@ impl Launch<'_> {
     ///
     /// # Safety
     /// The launch has been committed. `values` are writable, and are what its kernel made.
-    pub(crate) unsafe fn bring_home<T>(&self, item: &Item, values: *mut [T]) -> Result<(), LaunchError> {
+    pub(crate) unsafe fn bring_home<T>(&self, item: &Item, values: *mut [T]) -> Result<(), Failure> {
         let values = HostSlice::of::<{ demand::MAPS }, T>(values);
         if !values.is_deep() || self.region.device.is_host() || !layout::is_described() {
             return Ok(());
@@ -51,12 +50,11 @@ impl Launch<'_> {
             };
             let (Some(copy), count @ 1..) = (copy, rest.iter().take_while(|link| is_within(link)).count())
             else {
-                return Err(invalid!(
-                    "{} points to memory of {} that is no variable's, such as a constant: give an index or a copy instead",
-                    item.label(),
-                    self.region.device
-                )
-                .into());
+                let (label, device) = (item.label(), self.region.device);
+                return Err(Failure::from(invalid!(
+                    "{label} points to memory of {device} that is no variable's, such as a constant: give an index or \
+                     a copy instead"
+                )));
             };
             // SAFETY: the links are of `values`, which are writable, and their targets lie in the copy.
             unsafe { self.redirect(rest.split_off(..count).expect("they were counted"), copy) }?;
@@ -66,8 +64,8 @@ impl Launch<'_> {
 
     /// # Safety
     /// The links' holders are writable, and their targets lie in `copy`, in the order of their addresses.
-    unsafe fn redirect(&self, links: &[Link], copy: &Copied) -> Result<(), LaunchError> {
-        let reason = "a result refers to it";
+    unsafe fn redirect(&self, links: &[Link], copy: &Copied) -> Result<(), Failure> {
+        let need = (self.site, Some("a result refers to it"));
         let mut pieces: [Vec<Range<usize>>; 2] = Default::default();
         for link in links {
             let target =
@@ -77,9 +75,7 @@ impl Launch<'_> {
             // borrowed its target as it says.
             unsafe {
                 link.attach(link.holder, target.address);
-                if let Holder::Pack(node) = copy.by {
-                    self.use_on_host(target, node.residency(), access, reason)?;
-                }
+                copy.residency.map_or(Ok(()), |residency| residency.use_on_host(&[target], access, need))?;
             }
             let (pieces, new) = (&mut pieces[usize::from(access == Access::Write)], target.addresses());
             // One copy costs as much as some kilobytes more of another.
@@ -92,9 +88,9 @@ impl Launch<'_> {
                 _ => pieces.push(new),
             }
         }
-        if let Holder::Entry(reference) = copy.by {
+        if let Some(reference) = copy.entry {
             for (pieces, access) in pieces.iter().zip([Access::Read, Access::Write]) {
-                reference.entry.use_on_host(pieces, access, (self.site, Some(reason)))?;
+                reference.entry.use_on_host(pieces, access, need)?;
             }
         }
         Ok(())

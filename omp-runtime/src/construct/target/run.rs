@@ -1,7 +1,7 @@
 //! Copies in, the kernel, and copies out.
 
 use super::{
-    Launch, LaunchError, Limits, Slots, Timing,
+    Launch, Limits, Slots, Timing,
     binding::{Binding, Place, Role, Temporary},
 };
 use crate::{
@@ -76,14 +76,11 @@ impl Launch<'_> {
         let (packet, slots, pointer) = unsafe {
             (&raw const (*direct).captures, &raw mut (*direct).captures.1, &raw mut (*indirect).captures)
         };
-        let argument = match Argument::<Packet<C, R>>::IS_INDIRECT {
-            false => ErasedArgument { header: direct.cast(), slots, indirect: None },
-            true => ErasedArgument {
-                header: indirect.cast(),
-                slots,
-                indirect: Some((packet.cast(), Layout::new::<Packet<C, R>>(), pointer)),
-            },
-        };
+        let mut argument = ErasedArgument { header: direct.cast(), slots, indirect: None };
+        if Argument::<Packet<C, R>>::IS_INDIRECT {
+            argument.header = indirect.cast();
+            argument.indirect = Some((packet.cast(), Layout::new::<Packet<C, R>>(), pointer));
+        }
         // SAFETY: the argument is this kernel's, holds this launch's captures, and is borrowed by nothing else.
         self.finish(&mut |launch| unsafe { launch.run_erased(&kernel, work, &limits, &argument) })
     }
@@ -91,7 +88,7 @@ impl Launch<'_> {
     /// Runs the launch's last step, and returns its first error.
     pub(super) fn finish(
         &mut self,
-        step: &mut dyn FnMut(&mut Self) -> Result<(), LaunchError>,
+        step: &mut dyn FnMut(&mut Self) -> Result<(), Failure>,
     ) -> Result<(), Error> {
         self.attempt(step);
         if Info::Table.is_on() {
@@ -122,7 +119,7 @@ impl Launch<'_> {
         work: Work,
         limits: &Limits,
         argument: &ErasedArgument,
-    ) -> Result<(), LaunchError> {
+    ) -> Result<(), Failure> {
         let (device, name) = (self.region.device, KernelName::of(kernel));
         let work = match work {
             Work::Loop(trips) if !self.reductions.is_empty() => Work::ResidentLoop(trips),
@@ -152,7 +149,7 @@ impl Launch<'_> {
         let timer = self.note_launch(name, grid, format_args!("{} mode", kernel.mode));
         // SAFETY: the argument is this kernel's, and the launch or its task keeps the memory until it is over.
         let mut started = unsafe {
-            let prepared = self.preparation.enqueue(stream.queue(), argument.header);
+            let prepared = self.prepare(stream.queue(), argument.header);
             prepared.and_then(|()| stream.queue().launch(kernel, work, grid, argument.header))
         };
         if let (Some((lane, mut inputs)), Ok(())) = (deferral, &started) {
@@ -163,13 +160,13 @@ impl Launch<'_> {
                         timer.end_after(lane, move || _ = event.wait());
                     }
                     let packs = self.graphs.iter_mut().filter_map(|graph| graph.pack.take());
-                    let temporaries = packs.chain(self.preparation.zeroed.drain(..));
+                    let temporaries = packs.chain(self.zeroed.drain(..));
                     inputs.memory.extend(temporaries.map(|it| Box::new(it) as Box<_>));
                     // The lane stays locked, so that entries hear of its tasks in the order that they run.
                     Task::start((device, lane), event, name, inputs, |task| {
-                        self.entry_refs().for_each(|(binding, reference)| {
-                            reference.defer(&binding.addresses, binding.access(), task)
-                        })
+                        for (binding, reference) in self.entry_refs() {
+                            reference.defer(&binding.addresses, binding.access(), task);
+                        }
                     });
                     return Ok(());
                 }
@@ -220,16 +217,12 @@ impl Launch<'_> {
     pub(super) fn wait_and_download(
         &mut self,
         mut stream: Stream,
-        mut started: Result<(), Fault>,
+        started: Result<(), Fault>,
         (name, grid, timer): (KernelName, Grid, Option<Timer>),
-    ) -> Result<(), LaunchError> {
-        if let Some(timer) = timer {
-            started = started.and_then(|()| stream.queue().wait());
-            timer.end();
-        }
-        let outcome = match started {
+    ) -> Result<(), Failure> {
+        let outcome = match stream.time(timer, started) {
             Ok(()) => self.download(&mut stream, name, grid),
-            Err(fault) => Err(self.region.device.failure(name, fault).into()),
+            Err(fault) => Err(self.region.device.failure(name, fault)),
         };
         drop(stream);
         self.end_writes(outcome.is_ok());
@@ -307,7 +300,7 @@ impl Launch<'_> {
     }
 
     /// Waits for the kernel and its copies back, and checks the pointers.
-    fn download(&mut self, stream: &mut Stream, name: KernelName, grid: Grid) -> Result<(), LaunchError> {
+    fn download(&mut self, stream: &mut Stream, name: KernelName, grid: Grid) -> Result<(), Failure> {
         let site = self.site;
         let mut queue_all = || {
             self.graphs.iter().try_for_each(|graph| graph.download(stream, site))?;
@@ -327,7 +320,7 @@ impl Launch<'_> {
     }
 
     /// Gives the host what is its own. The kernel and the copies have succeeded.
-    fn commit(&mut self, grid: Grid) -> Result<(), LaunchError> {
+    fn commit(&mut self, grid: Grid) -> Result<(), Failure> {
         self.graphs.iter().for_each(|graph| graph.deliver());
         // SAFETY: the kernel and the copies have succeeded.
         self.reductions.iter_mut().for_each(|reduction| unsafe { reduction.fold(grid) });

@@ -77,7 +77,7 @@ impl<'a> Sequence<'a> {
 
     /// The part of `start` that is not generic.
     fn send(label: Label, mut launch: Launch<'a>) -> Result<Self, Error> {
-        let stream = launch.attempt(|launch| Ok(launch.send_variables()?));
+        let stream = launch.attempt(|launch| launch.send_variables());
         match launch.error.take() {
             Some(error) => Err(error),
             None => Ok(Sequence { launch, label, stream, scratch: Vec::new(), keeps_writes: false }),
@@ -97,7 +97,7 @@ impl<'a> Sequence<'a> {
     }
 
     pub(crate) fn explain(&self, failure: Failure) -> Error {
-        self.launch.explain(failure.blaming(self.name()).into())
+        self.launch.explain(failure.blaming(self.name()))
     }
 
     /// Queues something. Once the sequence has finished, it also waits for that.
@@ -151,14 +151,12 @@ impl<'a> Sequence<'a> {
     /// # Safety
     /// Both ranges are on the device until the sequence has waited, and do not overlap.
     pub(crate) unsafe fn copy<T>(&mut self, to: *mut T, from: *const T, len: usize) -> Result<(), Error> {
-        let (bytes, cause) = (len * size_of::<T>(), self.cause(0));
+        let (to, from, bytes, cause) = (to as usize, from as usize, len * size_of::<T>(), self.cause(0));
         if bytes == 0 {
             return Ok(());
         }
         // SAFETY: the caller keeps both ranges on the device, and apart, until the sequence has waited.
-        self.queue(|stream| unsafe {
-            stream.copy(Direction::Within, to as usize, from as usize, bytes, cause)
-        })
+        self.queue(|stream| unsafe { stream.copy(Direction::Within, to, from, bytes, cause) })
     }
 
     /// Queues a copy of some results, or of something that is only the runtime's own.
@@ -192,8 +190,9 @@ impl<'a> Sequence<'a> {
     /// Waits for the kernels, and brings the variables back.
     pub(crate) fn finish(&mut self) -> Result<(), Error> {
         let (name, grid) = (self.name(), Grid { teams: 1, threads: 1 });
+        let mut stream = self.stream.take();
         self.launch.finish(&mut |launch| {
-            self.stream
+            stream
                 .take()
                 .map_or(Ok(()), |stream| launch.wait_and_download(stream, Ok(()), (name, grid, None)))
         })
@@ -267,12 +266,12 @@ impl<'a> Sequence<'a> {
             grid.teams = grid.teams.min(self.most_resident() as u32);
         }
         let timer = self.launch.note_launch(name, grid, format_args!("{} mode", kernel.mode));
-        // SAFETY: the caller ensures that the argument is this kernel's and suits these teams, and the sequence keeps
-        // its memory until it has waited.
-        self.queue(|stream| unsafe {
-            stream.queue().launch(&kernel, work, grid, argument).map_err(failure)
-        })?;
-        timer.map_or(Ok(()), |timer| self.wait().map(|()| timer.end()))
+        self.queue(|stream| {
+            // SAFETY: the caller ensures that the argument is this kernel's and suits these teams, and the sequence
+            // keeps its memory until it has waited.
+            unsafe { stream.queue().launch(&kernel, work, grid, argument) }.map_err(failure)?;
+            stream.time(timer, Ok(())).map_err(failure)
+        })
     }
 }
 

@@ -7,7 +7,10 @@ use omp_device::{
     number::Integer,
     ownership::Position,
 };
-use std::ops::{Range, RangeFrom, RangeInclusive};
+use std::{
+    convert::identity,
+    ops::{Range, RangeFrom, RangeInclusive},
+};
 
 /// What a parallel loop iterates over.
 #[diagnostic::on_unimplemented(
@@ -28,8 +31,7 @@ macro_rules! views {
         impl<'a, T> Source<'a> for $view<'a, T> {
             type Space = Items<&'a $($mutable)? T>;
 
-            fn map(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space
-            {
+            fn map(self, launch: &mut Launch<'a>, item: &'static Item) -> Self::Space {
                 let elements = launch.whole(item, self);
                 // SAFETY: the launch has placed the elements and borrows them for `'a`, or else has an error and
                 // will not run.
@@ -69,42 +71,25 @@ pub trait IntoSource<T> {
     fn __omp_source(self) -> Self::Source;
 }
 
-impl<'a, T: 'a, B: Buf<T> + ?Sized> IntoSource<T> for &'a B {
-    type Source = View<'a, T>;
-    #[inline]
-    fn __omp_source(self) -> View<'a, T> {
-        self.view()
-    }
-}
-
-impl<'a, T: 'a, B: BufMut<T> + ?Sized> IntoSource<T> for &'a mut B {
-    type Source = ViewMut<'a, T>;
-    #[inline]
-    fn __omp_source(self) -> ViewMut<'a, T> {
-        self.view_mut()
-    }
-}
-
-impl<'a, T> IntoSource<T> for ViewMut<'a, T> {
-    type Source = Self;
-    #[inline]
-    fn __omp_source(self) -> Self {
-        self
-    }
-}
-
-macro_rules! ranges {
-    ($($range:ident)*) => {$(
-        impl<I: Integer> IntoSource<I> for $range<I> {
-            type Source = Steps<I>;
+macro_rules! conversions {
+    ($([$($generics:tt)*] $from:ty => $source:ty, $convert:expr;)*) => {$(
+        impl<$($generics)*> IntoSource<T> for $from {
+            type Source = $source;
             #[inline]
-            fn __omp_source(self) -> Steps<I> {
-                self.into()
+            fn __omp_source(self) -> $source {
+                $convert(self)
             }
         }
     )*};
 }
-ranges!(Range RangeInclusive RangeFrom);
+conversions! {
+    ['a, T: 'a, B: Buf<T> + ?Sized] &'a B => View<'a, T>, B::view;
+    ['a, T: 'a, B: BufMut<T> + ?Sized] &'a mut B => ViewMut<'a, T>, B::view_mut;
+    [T] ViewMut<'_, T> => Self, identity;
+    [T: Integer] Range<T> => Steps<T>, Steps::from;
+    [T: Integer] RangeInclusive<T> => Steps<T>, Steps::from;
+    [T: Integer] RangeFrom<T> => Steps<T>, Steps::from;
+}
 
 /// `view[range]`, for a loop's header.
 #[track_caller]

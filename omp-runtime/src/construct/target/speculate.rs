@@ -39,7 +39,7 @@ impl Launch<'_> {
     pub fn evaluate<R: Default>(&mut self, value: impl FnOnce() -> R) -> R {
         let value = self.attempt(|launch| {
             let kernel = format_args!("the kernel at {}", launch.site);
-            catch(value).map_err(|panic| launch.region.device.failure(kernel, Fault::Panic(panic)).into())
+            catch(value).map_err(|panic| launch.region.device.failure(kernel, Fault::Panic(panic)))
         });
         value.unwrap_or_default()
     }

@@ -28,19 +28,6 @@ impl<F> As<Slice, F> {
     ) -> Result<Frozen<'a>, Error> {
         Frozen::new(clause, buf.view())
     }
-
-    /// Keeps a slice that is written. `ID` numbers the borrow.
-    ///
-    /// # Safety
-    /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, T: 'a>(
-        &self,
-        clause: MapClause,
-        (_, buf): (Id<ID>, &'a mut (impl BufMut<T> + ?Sized)),
-    ) -> Result<Written<'a, [T], ID>, Error> {
-        // SAFETY: the view is borrowed with `&mut` for `'a`, and the residency is the view's.
-        unsafe { Written::new(clause, buf.view_mut().raw()) }
-    }
 }
 
 impl<F> As<Memory, F> {
@@ -56,74 +43,6 @@ impl<F> As<Memory, F> {
             Ok(Frozen::default())
         }
     }
-
-    /// Keeps a value that is written.
-    ///
-    /// # Safety
-    /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, T>(
-        &self,
-        clause: MapClause,
-        (_, value): (Id<ID>, &'a mut T),
-    ) -> Result<Written<'a, T, ID>, Error> {
-        // SAFETY: the value is borrowed with `&mut` for `'a`, and no residency has it.
-        unsafe { Written::new(clause, (value as *mut T, None)) }
-    }
-}
-
-impl<F> As<Vector, F> {
-    /// Keeps a `Vec` that is written.
-    ///
-    /// # Safety
-    /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, T>(
-        &self,
-        clause: MapClause,
-        (_, vec): (Id<ID>, &'a mut Vec<T>),
-    ) -> Result<Taken<'a, T>, Error> {
-        Taken::new(clause, vec)
-    }
-}
-
-impl<F> As<MappedSequence, F> {
-    /// Counts a reference on a `Mapped` sequence that is written.
-    ///
-    /// # Safety
-    /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, V: Sequence + ?Sized, S: Storage>(
-        &self,
-        clause: MapClause,
-        (_, variable): (Id<ID>, &'a mut Mapped<V, S>),
-    ) -> Result<Passed<&'a mut Mapped<V, S>>, Error> {
-        Passed::counting(clause, clause.part(variable.slice(..).elements())?, variable)
-    }
-}
-
-impl<F> As<MappedValue, F> {
-    /// Counts a reference on any other `Mapped` that is written.
-    ///
-    /// # Safety
-    /// The guard is not forgotten.
-    pub unsafe fn keep_mut<'a, const ID: usize, V, S>(
-        &self,
-        clause: MapClause,
-        (_, variable): (Id<ID>, &'a mut Mapped<V, S>),
-    ) -> Result<Passed<&'a mut Mapped<V, S>>, Error> {
-        Passed::counting(clause, clause.part(V::as_elements(variable.raw().0))?, variable)
-    }
-}
-
-impl<'a, V: ?Sized, S> Passed<&'a mut Mapped<V, S>> {
-    /// `root` is the variable's value, or some of its elements.
-    fn counting(clause: MapClause, root: HostSlice, variable: &'a mut Mapped<V, S>) -> Result<Self, Error> {
-        let (_, residency) = variable.raw();
-        let refs = match residency.zip(Some(Origin::Found)).filter(|_| clause.start == Start::Eager) {
-            // SAFETY: it is borrowed for now, and has a residency, so the result holds nothing but counts.
-            found @ Some(_) => unsafe { ScopeRefs::new(&clause, root, found, Access::Write) }?,
-            None => ScopeRefs::default(),
-        };
-        Ok(Passed { variable, _refs: refs })
-    }
 }
 
 impl<F> As<Untouched, F> {
@@ -134,17 +53,53 @@ impl<F> As<Untouched, F> {
     pub unsafe fn freeze<T: ?Sized>(&self, _: MapClause, _: &T) -> Result<Frozen<'static>, Error> {
         Ok(Frozen::default())
     }
+}
 
-    /// Does nothing.
-    ///
-    /// # Safety
-    /// None is needed: generated code calls every strategy alike.
-    pub unsafe fn keep_mut<'a, const ID: usize, T: ?Sized>(
-        &self,
-        _: MapClause,
-        (_, variable): (Id<ID>, &'a mut T),
-    ) -> Result<Passed<&'a mut T>, Error> {
-        Ok(Passed { variable, _refs: ScopeRefs::default() })
+/// Each row says which guard a strategy makes of a variable that is written.
+macro_rules! written {
+    ($($kind:ident[$($generics:tt)*]($variable:ty) -> $guard:ty = |$clause:pat_param, $it:ident| $body:expr;)*) => {$(
+        impl<F> As<$kind, F> {
+            /// Keeps a variable that is written. `ID` numbers the borrow.
+            ///
+            /// # Safety
+            /// The guard is not forgotten.
+            pub unsafe fn keep_mut<'a, const ID: usize, $($generics)*>(
+                &self,
+                $clause: MapClause,
+                (_, $it): (Id<ID>, &'a mut $variable),
+            ) -> Result<$guard, Error> {
+                $body
+            }
+        }
+    )*};
+}
+
+written! {
+    Slice[T: 'a, B: BufMut<T> + ?Sized](B) -> Written<'a, [T], ID> =
+        // SAFETY: the view is borrowed with `&mut` for `'a`, and the residency is the view's.
+        |clause, buf| unsafe { Written::new(clause, buf.view_mut().raw()) };
+    Memory[T](T) -> Written<'a, T, ID> =
+        // SAFETY: the value is borrowed with `&mut` for `'a`, and no residency has it.
+        |clause, value| unsafe { Written::new(clause, (value as *mut T, None)) };
+    Vector[T](Vec<T>) -> Taken<'a, T> = |clause, vec| Taken::new(clause, vec);
+    MappedSequence[V: Sequence + ?Sized, S: Storage](Mapped<V, S>) -> Passed<&'a mut Mapped<V, S>> =
+        |clause, mapped| Passed::counting(clause, clause.part(mapped.slice(..).elements())?, mapped);
+    MappedValue[V, S](Mapped<V, S>) -> Passed<&'a mut Mapped<V, S>> =
+        |clause, mapped| Passed::counting(clause, clause.part(V::as_elements(mapped.raw().0))?, mapped);
+    Untouched[T: ?Sized](T) -> Passed<&'a mut T> =
+        |_, variable| Ok(Passed { variable, _refs: ScopeRefs::default() });
+}
+
+impl<'a, V: ?Sized, S> Passed<&'a mut Mapped<V, S>> {
+    /// Counts a reference on each entry. `root` is the variable's value, or some of its elements.
+    fn counting(clause: MapClause, root: HostSlice, variable: &'a mut Mapped<V, S>) -> Result<Self, Error> {
+        let (_, residency) = variable.raw();
+        let refs = match residency.zip(Some(Origin::Found)).filter(|_| clause.start == Start::Eager) {
+            // SAFETY: it is borrowed for now, and has a residency, so the result holds nothing but counts.
+            found @ Some(_) => unsafe { ScopeRefs::new(&clause, root, found, Access::Write) }?,
+            None => ScopeRefs::default(),
+        };
+        Ok(Passed { variable, _refs: refs })
     }
 }
 

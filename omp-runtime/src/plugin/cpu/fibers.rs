@@ -54,17 +54,9 @@ impl Running {
         RUNNING.get()
     }
 
-    fn fibers(&self) -> &Fibers<'_> {
+    pub(super) fn fibers(&self) -> &Fibers<'_> {
         // SAFETY: `run_team` sets `RUNNING` only while it resumes a fiber of this team, and only that fiber asks.
         unsafe { &*self.team }
-    }
-
-    pub(super) fn launch(&self) -> &Launch {
-        self.fibers().launch
-    }
-
-    pub(super) fn team(&self) -> u32 {
-        self.fibers().team
     }
 
     /// How far from the base of the fiber's stack an address lies.
@@ -85,9 +77,9 @@ impl Running {
 }
 
 /// The team, as its threads see it.
-struct Fibers<'a> {
-    launch: &'a Launch,
-    team: u32,
+pub(super) struct Fibers<'a> {
+    pub(super) launch: &'a Launch,
+    pub(super) team: u32,
     checker: Option<&'a Checker<'a>>,
     yielders: Vec<Cell<*const Yielder<Answer, Suspension>>>,
     memory: RefCell<TeamMemory>,

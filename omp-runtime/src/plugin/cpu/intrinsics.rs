@@ -34,15 +34,15 @@ extern "C" fn thread_id() -> u32 {
 }
 
 extern "C" fn team_size() -> u32 {
-    running().launch().grid.threads
+    running().fibers().launch.grid.threads
 }
 
 extern "C" fn team_id() -> u32 {
-    running().team()
+    running().fibers().team
 }
 
 extern "C" fn team_count() -> u32 {
-    running().launch().grid.teams
+    running().fibers().launch.grid.teams
 }
 
 extern "C" fn barrier() {
@@ -68,8 +68,8 @@ extern "C" fn pause() {
 extern "C" fn exit() -> ! {
     let running = running();
     // SAFETY: a launch of compiled code has a header whose flags outlive it. A panic raises the first.
-    if unsafe { AtomicU32::from_ptr((*running.launch().argument).flags) }.load(Relaxed) != 0 {
-        running.launch().mark_failed();
+    if unsafe { AtomicU32::from_ptr((*running.fibers().launch.argument).flags) }.load(Relaxed) != 0 {
+        running.fibers().launch.mark_failed();
     }
     running.exit()
 }

@@ -42,7 +42,7 @@ extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) 
             message,
             "omp error: a thread of the kernel at {} has overflowed its stack of {} KiB: its recursion is endless or \
              too deep, or its locals are too large",
-            running.launch().site,
+            running.fibers().launch.site,
             STACK_BYTES >> 10
         );
         // SAFETY: the cursor has written that many bytes of its array.

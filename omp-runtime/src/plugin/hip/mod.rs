@@ -104,10 +104,8 @@ impl Driver for HipDriver {
 
     fn describe(number: u32) -> Result<Properties> {
         let text = |buffer: &[c_char]| {
-            CStr::from_bytes_until_nul(bytemuck::cast_slice(buffer))
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned()
+            let text = CStr::from_bytes_until_nul(bytemuck::cast_slice(buffer)).unwrap_or_default();
+            text.to_string_lossy().into_owned()
         };
         // SAFETY: it writes the struct of hip-sys's release: see the module's notes.
         let device = unsafe { get!(hipGetDeviceProperties(number as i32)) }?;
@@ -150,11 +148,12 @@ impl Driver for HipDriver {
 
     fn allocate(memory: Memory, bytes: usize) -> Result<Address> {
         let flags = sys::hipHostMallocPortable | sys::hipHostMallocMapped | sys::hipHostMallocCoherent;
-        // SAFETY: each writes one address.
-        unsafe {
-            if memory == Memory::Device { get!(hipMalloc(bytes)) } else { get!(hipHostMalloc(bytes, flags)) }
-        }
-        .map(|start| start as Address)
+        Ok(match memory {
+            // SAFETY: it writes one address.
+            Memory::Device => unsafe { get!(hipMalloc(bytes)) }? as Address,
+            // SAFETY: it writes one address.
+            _ => unsafe { get!(hipHostMalloc(bytes, flags)) }? as Address,
+        })
     }
 
     unsafe fn free(memory: Memory, address: Address) -> Result {

@@ -1,5 +1,7 @@
 //! ndarray's arrays in a parallel loop: as what it writes by index, and as what its header iterates over.
 
+mod strided;
+
 use super::{Extents, Indexable, IntoSource, Item, Launch, Source};
 use crate::{
     construct::{

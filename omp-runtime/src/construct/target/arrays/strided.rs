@@ -1,7 +1,8 @@
 //! Gives a kernel the elements of an ndarray, with the strides that they have on the host.
 
-use super::{Item, Launch, binding::Use};
+use super::{Item, Launch};
 use crate::{
+    construct::target::binding::Use,
     invalid,
     layout::{HostSlice, Strides, demand},
     mapped::{Keeper, Strided, StridedMut},
@@ -53,11 +54,11 @@ impl<'a> Launch<'a> {
         let strides = Strides(view.shape().iter().copied().zip(view.strides().iter().copied()).collect());
         let span =
             strides.span(HostSlice::of::<{ demand::MAPS }, A>(ptr::slice_from_raw_parts(view.as_ptr(), 1)));
-        let used = Use { residency, is_lent: !is_owner, ..Use::of(item, span, access) };
+        let used = Use { is_lent: !is_owner, ..Use::new(item, span, residency, access) };
         let has_gaps = strides.has_gaps(span) && !is_owner;
         let address = if span.bytes() == 0 || (span.is_deep() && !has_gaps) {
             // SAFETY: the caller keeps the elements borrowed, and all in the span are the array's.
-            Some(unsafe { self.place(item, span, residency, access) })
+            Some(unsafe { self.place(used) })
         } else {
             item.log(access, span.bytes());
             // SAFETY: the caller keeps the elements borrowed, and these are their strides.
