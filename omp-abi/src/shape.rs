@@ -14,7 +14,7 @@ pub mod demand {
     /// It must map.
     pub const MAPS: u8 = 0;
     /// It must map, and hold no pointers.
-    pub const FLAT: u8 = 1;
+    pub const NO_POINTERS: u8 = 1;
     /// It is described if it maps, and is no error otherwise.
     pub const NOTHING: u8 = 2;
 }
@@ -96,7 +96,7 @@ pub struct Variant {
     pub parts: Vec<Part>,
 }
 
-/// A pointer, and the other words of its holder that depend on where it leads.
+/// A pointer, and the other words of the value that has it that depend on where it leads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pointer {
     /// Of the address.

@@ -32,14 +32,14 @@ impl<'a> Describer<'a> {
     }
 
     /// The index of a type's shape. A refusal leaves no half-made shapes behind.
-    pub fn root(&mut self, ty: &Type, must_be_flat: bool) -> Result<usize, Refusal> {
+    pub fn root(&mut self, ty: &Type, forbids_pointers: bool) -> Result<usize, Refusal> {
         let count = self.shapes.len();
         let index = self.shape(ty, 0).inspect_err(|_| {
             self.shapes.truncate(count);
             self.known.retain(|_, index| *index < count);
         })?;
-        match must_be_flat && !self.shapes[index].parts.is_empty() {
-            true => Err(Refusal::new(Cause::NotFlat, ty)),
+        match forbids_pointers && !self.shapes[index].parts.is_empty() {
+            true => Err(Refusal::new(Cause::HasPointers, ty)),
             false => Ok(index),
         }
     }

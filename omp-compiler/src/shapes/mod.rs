@@ -32,7 +32,7 @@ pub fn gather(module: &Module<'_>, shapes: &mut Shapes) -> Vec<Diagnostic> {
             let help = format!("update omp-offload for LLVM {}, or report this", llvm::version());
             return vec![Diagnostic::error(message).help(help)];
         };
-        match describer.root(&ty, demand == demand::FLAT) {
+        match describer.root(&ty, demand == demand::NO_POINTERS) {
             Ok(shape) => shapes.roots.push(Root { id, shape }),
             Err(_) if demand == demand::NOTHING => {}
             Err(refusal) => {

@@ -18,7 +18,7 @@ pub enum Cause {
     /// A type of ndarray's whose elements cannot be told from its fields.
     Ndarray,
     /// A region's value or a reduction's holds pointers.
-    NotFlat,
+    HasPointers,
     /// A type that is known by name lacks the fields that it had, or one is of a new kind.
     Changed,
 }
@@ -92,7 +92,7 @@ impl Cause {
                 "is neither an owned array, nor a view or its lanes with a fixed number of axes and elements free of pointers",
                 "pass `a.view()`, after `into_dimensionality` if it is dynamic, or `a.to_owned()`; take windows and chunks in the kernel",
             ),
-            Cause::NotFlat => (
+            Cause::HasPointers => (
                 "holds pointers, which would lead into the device's memory",
                 "a region's value and a reduction's must hold none: use an index, or write into a mapped variable",
             ),
@@ -154,7 +154,7 @@ impl Refusal {
             link = if matches!(step, Step::Elements) { ", each of which" } else { ", which" };
         }
         let (problem, advice) = self.cause.explain();
-        let verb = if self.cause == Cause::NotFlat { "come back from" } else { "be mapped to" };
+        let verb = if self.cause == Cause::HasPointers { "come back from" } else { "be mapped to" };
         let mut error = Diagnostic::error(format!("{subject} cannot {verb} a device"))
             .note(format!("{way}{link} has the type `{}`", self.culprit))
             .note(format!("that type {problem}"))

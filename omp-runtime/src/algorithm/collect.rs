@@ -1,13 +1,9 @@
 //! What consumes a chain and makes vectors of its items.
 
-use super::{Chain, Closure, start};
+use super::{Chain, Closure, FromTargetIterator, output::Output, start};
 use crate::{
     Error,
-    construct::target::sequence::{Sequence, Teams},
-    device::Allocation,
-    invalid,
-    layout::holds_pointers,
-    mapped::Mapped,
+    construct::target::pipeline::{Pipeline, Teams},
 };
 use omp_device::{
     algorithm::{compact, histogram, look_back::Tiles},
@@ -25,98 +21,6 @@ const BATCH_BYTES: usize = 1 << 30;
 /// The most elements that one thread of `reduce_by_key` folds in a pass.
 const PIECE: usize = 64;
 
-/// A vector that kernels fill. It must outlive their sequence's last wait.
-pub struct Output<T> {
-    /// On the host device it is this, whose length stays 0.
-    host: Vec<T>,
-    device: Option<Allocation>,
-    capacity: usize,
-    len: usize,
-}
-
-impl<T> Output<T> {
-    fn new() -> Self {
-        Output { host: Vec::new(), device: None, capacity: 0, len: 0 }
-    }
-
-    fn start(&mut self) -> *mut T {
-        self.device.as_ref().map_or(self.host.as_mut_ptr(), |memory| memory.address as *mut T)
-    }
-
-    /// No kernel may be using it.
-    fn set_capacity(&mut self, sequence: &mut Sequence, capacity: usize) -> Result<(), Error> {
-        let mut new = Output { capacity, len: self.len, ..Output::new() };
-        if sequence.device().is_host() {
-            let failure = |error| invalid!("{} has no room for its result: {error}", sequence.label);
-            new.host.try_reserve_exact(capacity).map_err(failure)?;
-        } else {
-            let memory = Allocation::new(sequence.device(), sequence.layout::<T>(capacity)?, sequence.label);
-            new.device = Some(memory.map_err(|failure| sequence.explain(failure))?);
-        }
-        if self.len != 0 {
-            // SAFETY: both have room for the elements, and last until the wait.
-            unsafe { sequence.copy(new.start(), self.start(), self.len) }?;
-            sequence.wait()?;
-        }
-        *self = new;
-        Ok(())
-    }
-
-    /// Where up to `more` elements may follow the first `len`, which have been written.
-    fn room(&mut self, sequence: &mut Sequence, len: usize, more: usize) -> Result<*mut T, Error> {
-        self.len = len;
-        if len + more > self.capacity {
-            self.set_capacity(sequence, more.max(len / 2).saturating_add(len))?;
-        }
-        Ok(self.start().wrapping_add(len))
-    }
-}
-
-/// What [`collect`](crate::iter::TargetIterator::collect) and its like can make: a `Vec`, or a `Mapped<Vec<T>>`, whose
-/// elements stay on the device.
-pub trait FromTargetIterator<T>: Sized {
-    /// # Safety
-    /// The sequence's kernels write the output's elements, if they succeed.
-    #[doc(hidden)]
-    #[track_caller]
-    unsafe fn __omp_take(sequence: &mut Sequence, output: &mut Output<T>) -> Result<Self, Error>;
-}
-
-impl<T> FromTargetIterator<T> for Vec<T> {
-    unsafe fn __omp_take(sequence: &mut Sequence, output: &mut Output<T>) -> Result<Self, Error> {
-        let (from, len) = (output.start(), output.len);
-        // SAFETY: the caller ensures that the kernels write so many elements, and these are moved out only once.
-        unsafe {
-            if output.device.is_some() {
-                output.host.reserve_exact(len);
-                sequence.finish_with(ptr::slice_from_raw_parts_mut(output.host.as_mut_ptr(), len), from)?;
-            } else {
-                sequence.finish()?;
-            }
-            output.host.set_len(len);
-        }
-        output.host.shrink_to(2 * len);
-        Ok(std::mem::take(&mut output.host))
-    }
-}
-
-impl<T> FromTargetIterator<T> for Mapped<Vec<T>> {
-    unsafe fn __omp_take(sequence: &mut Sequence, output: &mut Output<T>) -> Result<Self, Error> {
-        if output.device.is_none() || output.len * size_of::<T>() == 0 || holds_pointers::<T>() == Some(true)
-        {
-            // SAFETY: the caller ensures that the kernels write the elements.
-            return Ok(Mapped::new(unsafe { Vec::__omp_take(sequence, output) }?));
-        }
-        sequence.finish()?;
-        if output.len < output.capacity / 4 {
-            output.set_capacity(sequence, output.len)?;
-        }
-        let memory = output.device.take().expect("as just tested");
-        // SAFETY: the kernels have written the elements, which hold no pointers.
-        Ok(unsafe { Mapped::adopt(sequence.device(), memory, output.len) })
-    }
-}
-
 /// Puts the items in order, each on the side that it names, and returns how many each side has.
 ///
 /// `room` is told how many there are so far, and how many more may come. It gives the device code that puts one of those.
@@ -124,24 +28,24 @@ impl<T> FromTargetIterator<T> for Mapped<Vec<T>> {
 /// # Safety
 /// The space is the device's, and its sides are below `SIDES`. If `IS_DENSE`, every iteration gives an item for side 0.
 unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
-    sequence: &mut Sequence,
+    pipeline: &mut Pipeline,
     space: &impl Space<Item = Option<(usize, T)>>,
-    mut room: impl FnMut(&mut Sequence, [usize; SIDES], usize) -> Result<P, Error>,
+    mut room: impl FnMut(&mut Pipeline, [usize; SIDES], usize) -> Result<P, Error>,
 ) -> Result<[usize; SIDES], Error> {
     if const { C::IS_DENSE && SIDES == 1 } {
         let trips = space.trips();
-        let put = room(sequence, [0; SIDES], trips)?;
+        let put = room(pipeline, [0; SIDES], trips)?;
         // SAFETY: the caller passes a space on the device whose items are all for side 0, and the loop gives each of
         // its iterations to one thread.
         unsafe {
-            sequence.run(Teams::Loop(trips), (space, put), |(space, put)| {
+            pipeline.run(Teams::Loop(trips), (space, put), |(space, put)| {
                 over_all_threads([space.trips()], |[k]| _ = space.item(k).map(|(_, item)| put(0, k, item)))
             })
         }?;
         return Ok([trips; SIDES]);
     }
     // SAFETY: the caller passes a space on the device, whose sides are below `SIDES`.
-    unsafe { compact(sequence, space, room) }
+    unsafe { compact(pipeline, space, room) }
 }
 
 /// As `fill`, for any space.
@@ -149,24 +53,24 @@ unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
 /// # Safety
 /// The space is the device's, and its sides are below `SIDES`.
 unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
-    sequence: &mut Sequence,
+    pipeline: &mut Pipeline,
     space: &impl Space<Item = Option<(usize, T)>>,
-    mut room: impl FnMut(&mut Sequence, [usize; SIDES], usize) -> Result<P, Error>,
+    mut room: impl FnMut(&mut Pipeline, [usize; SIDES], usize) -> Result<P, Error>,
 ) -> Result<[usize; SIDES], Error> {
     let (mut lens, batch) = ([0; SIDES], BATCH_BYTES / size_of::<T>().max(1));
     for first in (0..space.trips()).step_by(batch) {
         let trips = batch.min(space.trips() - first);
-        let (put, teams) = (room(sequence, lens, trips)?, compact::tiles::<T>(trips));
-        let words = sequence.zeros::<AtomicU64>(SIDES + Tiles::<[usize; SIDES]>::words(teams))?;
+        let (put, teams) = (room(pipeline, lens, trips)?, compact::tiles::<T>(trips));
+        let words = pipeline.zeros::<AtomicU64>(SIDES + Tiles::<[usize; SIDES]>::words(teams))?;
         // SAFETY: the caller passes a space on the device, whose sides are below `SIDES`. The batch is part of it. The
         // words are new zeros.
         let counts = unsafe {
             let shared = (Tiles::new(words.wrapping_add(SIDES)), words.cast::<[usize; SIDES]>());
             let own = (Steps::from(first..first + trips), shared, put);
-            sequence.run(Teams::Exactly(teams), (space, own), |(space, (batch, shared, put))| {
+            pipeline.run(Teams::Exactly(teams), (space, own), |(space, (batch, shared, put))| {
                 compact::run(&batch.map(|k| space.item(k)), *shared, put)
             })?;
-            sequence.read(shared.1)
+            pipeline.read(shared.1)
         }?;
         lens = array::from_fn(|side| lens[side] + counts[side]);
     }
@@ -175,13 +79,13 @@ unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
 
 /// A `room` for `fill`, with one output for each side.
 fn sides<T, const SIDES: usize>(
-    sequence: &mut Sequence,
+    pipeline: &mut Pipeline,
     outputs: &mut [Output<T>; SIDES],
     (lens, more): ([usize; SIDES], usize),
 ) -> Result<impl Fn(usize, usize, T) + Copy + use<T, SIDES>, Error> {
     let mut starts = [ptr::null_mut(); SIDES];
     for side in 0..SIDES {
-        starts[side] = outputs[side].room(sequence, lens[side], more)?;
+        starts[side] = outputs[side].room(pipeline, lens[side], more)?;
     }
     // SAFETY: `fill` gives each item a place of its own, below `more`.
     Ok(move |side: usize, place: usize, item: T| unsafe { starts[side].add(place).write(item) })
@@ -193,14 +97,14 @@ pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(
     mut chain: I,
 ) -> Result<C, Error> {
     let mut outputs = [Output::new()];
-    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
     let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the space is the chain's, and the kernels write as many elements as `fill` says.
     unsafe {
-        [outputs[0].len] = fill::<_, 1, _, I>(&mut sequence, &space, |it, lens, more| {
+        [outputs[0].len] = fill::<_, 1, _, I>(&mut pipeline, &space, |it, lens, more| {
             sides(it, &mut outputs, (lens, more))
         })?;
-        C::__omp_take(&mut sequence, &mut outputs[0])
+        C::__omp_take(&mut pipeline, &mut outputs[0])
     }
 }
 
@@ -211,13 +115,13 @@ pub(crate) fn partition<T, A: FromTargetIterator<T>, B: FromTargetIterator<T>>(
     mut chain: impl Chain<Item = (bool, T)>,
 ) -> Result<(A, B), Error> {
     let mut outputs = [Output::new(), Output::new()];
-    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
     let space = space.map(|item| item.map(|(is_first, item)| (usize::from(!is_first), item)));
     // SAFETY: the space is the chain's, and the kernels write as many elements as `compact` says.
     unsafe {
-        let lens = compact(&mut sequence, &space, |it, lens, more| sides(it, &mut outputs, (lens, more)))?;
+        let lens = compact(&mut pipeline, &space, |it, lens, more| sides(it, &mut outputs, (lens, more)))?;
         [outputs[0].len, outputs[1].len] = lens;
-        Ok((A::__omp_take(&mut sequence, &mut outputs[0])?, B::__omp_take(&mut sequence, &mut outputs[1])?))
+        Ok((A::__omp_take(&mut pipeline, &mut outputs[0])?, B::__omp_take(&mut pipeline, &mut outputs[1])?))
     }
 }
 
@@ -227,19 +131,19 @@ pub(crate) fn unzip<I: Chain<Item = (A, B)>, A, B, L: FromTargetIterator<A>, R: 
     mut chain: I,
 ) -> Result<(L, R), Error> {
     let (mut left, mut right) = (Output::<A>::new(), Output::<B>::new());
-    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
     let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the space is the chain's. `fill` gives each item a place of its own, for which both outputs have room.
     unsafe {
-        let [len] = fill::<_, 1, _, I>(&mut sequence, &space, |sequence, [len], more| {
-            let starts = (left.room(sequence, len, more)?, right.room(sequence, len, more)?);
+        let [len] = fill::<_, 1, _, I>(&mut pipeline, &space, |pipeline, [len], more| {
+            let starts = (left.room(pipeline, len, more)?, right.room(pipeline, len, more)?);
             Ok(move |_, place, (a, b): (A, B)| {
                 starts.0.add(place).write(a);
                 starts.1.add(place).write(b);
             })
         })?;
         (left.len, right.len) = (len, len);
-        Ok((L::__omp_take(&mut sequence, &mut left)?, R::__omp_take(&mut sequence, &mut right)?))
+        Ok((L::__omp_take(&mut pipeline, &mut left)?, R::__omp_take(&mut pipeline, &mut right)?))
     }
 }
 
@@ -258,16 +162,16 @@ where
     C: FromTargetIterator<(K, V)>,
 {
     let (mut pairs, mut shorter) = ([Output::new()], [Output::new()]);
-    let (mut sequence, (space, operator)) =
+    let (mut pipeline, (space, operator)) =
         start(name, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
     let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the first space is the chain's. Each later one reads only the pairs that the pass before has written.
     unsafe {
         let [mut len] =
-            fill::<_, 1, _, I>(&mut sequence, &space, |it, lens, more| sides(it, &mut pairs, (lens, more)))?;
+            fill::<_, 1, _, I>(&mut pipeline, &space, |it, lens, more| sides(it, &mut pairs, (lens, more)))?;
         let mut within = PIECE - 1;
         loop {
-            let (first, filled) = (pairs[0].start(), sequence.zeros::<AtomicUsize>(1)?);
+            let (first, filled) = (pairs[0].start(), pipeline.zeros::<AtomicUsize>(1)?);
             let operator = ptr::read(&operator);
             let runs = Steps::from(0..len).map(move |k| {
                 let pairs: &[(K, V)] = slice::from_raw_parts(first, len);
@@ -282,12 +186,12 @@ where
                     (0, (pairs[k].0, total))
                 })
             });
-            [len] = compact(&mut sequence, &runs, |it, lens, more| sides(it, &mut shorter, (lens, more)))?;
+            [len] = compact(&mut pipeline, &runs, |it, lens, more| sides(it, &mut shorter, (lens, more)))?;
             std::mem::swap(&mut pairs, &mut shorter);
             if within == usize::MAX {
                 pairs[0].len = len;
-                return C::__omp_take(&mut sequence, &mut pairs[0]);
-            } else if sequence.read(filled.cast::<usize>())? == 0 {
+                return C::__omp_take(&mut pipeline, &mut pairs[0]);
+            } else if pipeline.read(filled.cast::<usize>())? == 0 {
                 within = usize::MAX;
             }
         }
@@ -301,18 +205,18 @@ pub(crate) fn histogram<C: FromTargetIterator<usize>>(
     bins: usize,
 ) -> Result<C, Error> {
     let mut output = Output::<usize>::new();
-    let (mut sequence, space) = start(name, |launch| chain.__omp_bind(launch))?;
-    let counts = ptr::slice_from_raw_parts(output.room(&mut sequence, 0, bins)?.cast::<AtomicUsize>(), bins);
+    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let counts = ptr::slice_from_raw_parts(output.room(&mut pipeline, 0, bins)?.cast::<AtomicUsize>(), bins);
     // SAFETY: the space is the chain's, its bins are checked, and the counts are the output's, which starts as zeros.
     unsafe {
-        sequence.zero(output.start(), bins)?;
-        sequence.run(Teams::Resident(space.trips()), (&space, counts), |(space, counts)| {
+        pipeline.zero(output.start(), bins)?;
+        pipeline.run(Teams::Resident(space.trips()), (&space, counts), |(space, counts)| {
             let check = |&bin: &usize| {
                 assert!(bin < counts.len(), "a histogram of {} bins has no bin {bin}", counts.len())
             };
             histogram::run(&Steps::from(0..space.trips()).map(|k| space.item(k).inspect(check)), &**counts)
         })?;
         output.len = bins;
-        C::__omp_take(&mut sequence, &mut output)
+        C::__omp_take(&mut pipeline, &mut output)
     }
 }

@@ -2,12 +2,15 @@
 
 pub(crate) mod collect;
 pub(crate) mod fold;
+mod output;
 pub mod scan;
 pub(crate) mod sort;
 
+pub use output::FromTargetIterator;
+
 use crate::{
     Device, Error,
-    construct::target::{Launch, sequence::Sequence},
+    construct::target::{Launch, pipeline::Pipeline},
     layout,
     mapped::Holds,
 };
@@ -39,13 +42,13 @@ fn device() -> Result<Device, Error> {
         .and_then(|device| if layout::is_described() { Ok(device) } else { Device::try_host() })
 }
 
-/// [`Sequence::start`], on the default device.
+/// [`Pipeline::start`], on the default device.
 #[track_caller]
 pub(crate) fn start<'a, B>(
     name: &'static str,
     bind: impl FnOnce(&mut Launch<'a>) -> B,
-) -> Result<(Sequence<'a>, B), Error> {
-    Sequence::start(name, device(), bind)
+) -> Result<(Pipeline<'a>, B), Error> {
+    Pipeline::start(name, device(), bind)
 }
 
 /// A closure as a kernel has it, with all that it captures mapped.

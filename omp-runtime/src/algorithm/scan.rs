@@ -6,7 +6,7 @@
 use super::{Closure, start};
 use crate::{
     Error,
-    construct::target::sequence::Teams,
+    construct::target::pipeline::Teams,
     mapped::{BufMut, ViewMut},
     or_panic,
 };
@@ -46,17 +46,17 @@ fn run<T: Pod>(
     first: impl Fn() -> Option<T> + Copy,
     combine: impl Fn(T, T) -> T + Sync,
 ) -> Result<(), Error> {
-    let (mut sequence, (data, combine)) =
+    let (mut pipeline, (data, combine)) =
         start(name, |launch| (launch.data(data), Closure::bind(launch, &combine)))?;
     if let teams @ 1.. = scan::tiles::<T>(data.len()) {
-        let words = sequence.zeros::<AtomicU64>(Tiles::<T>::words(teams))?;
+        let words = pipeline.zeros::<AtomicU64>(Tiles::<T>::words(teams))?;
         // SAFETY: all is the device's, the data is borrowed with `&mut`, and the words are new zeros.
         unsafe {
             let own = (data, first, Tiles::new(words));
-            sequence.run(Teams::Exactly(teams), (&combine, own), |(combine, (data, first, tiles))| {
+            pipeline.run(Teams::Exactly(teams), (&combine, own), |(combine, (data, first, tiles))| {
                 scan::run(*data, first(), combine.get(), *tiles)
             })
         }?;
     }
-    sequence.finish()
+    pipeline.finish()
 }

@@ -6,7 +6,7 @@
 use super::{Closure, device, start};
 use crate::{
     Error,
-    construct::target::sequence::{Sequence, Teams},
+    construct::target::pipeline::{Pipeline, Teams},
     layout::holds_pointers,
     mapped::ViewMut,
 };
@@ -66,7 +66,7 @@ pub(crate) fn by_key<T: Send, K: Ord>(
 }
 
 /// The data, and the buffer that its passes alternate with.
-struct Buffers<T> {
+struct PingPong<T> {
     data: *mut [T],
     spare: *mut T,
     latest: *const AtomicUsize,
@@ -74,7 +74,7 @@ struct Buffers<T> {
     starts_in_data: bool,
 }
 
-impl<T> Buffers<T> {
+impl<T> PingPong<T> {
     fn pass(&self, number: usize) -> Pass<T> {
         let (data, spare) = (self.data.cast(), self.spare);
         let (from, to) = if (number % 2 == 1) == self.starts_in_data { (data, spare) } else { (spare, data) };
@@ -86,15 +86,15 @@ impl<T> Buffers<T> {
     ///
     /// # Safety
     /// Nothing has been queued but those passes, and a sort of tiles before them.
-    unsafe fn wait(&self, sequence: &mut Sequence, queued: Result<(), Error>) -> Result<(), Error> {
-        queued.and_then(|()| sequence.wait()).inspect_err(|_| {
+    unsafe fn wait(&self, pipeline: &mut Pipeline, queued: Result<(), Error>) -> Result<(), Error> {
+        queued.and_then(|()| pipeline.wait()).inspect_err(|_| {
             // SAFETY: the buffers are the device's, and the last pass that began has not changed its source.
             let mut restore = || unsafe {
-                let Pass { from, len, number, .. } = self.pass(sequence.read(self.latest.cast::<usize>())?);
+                let Pass { from, len, number, .. } = self.pass(pipeline.read(self.latest.cast::<usize>())?);
                 let is_in_spare = number != 0 && from == self.spare;
-                sequence.copy(self.data.cast(), from, if is_in_spare { len } else { 0 })
+                pipeline.copy(self.data.cast(), from, if is_in_spare { len } else { 0 })
             };
-            sequence.keeps_writes = restore().is_ok();
+            pipeline.keeps_writes = restore().is_ok();
         })
     }
 }
@@ -110,19 +110,19 @@ fn by_radix<T: Send, K>(
     if data.len() < 2 || size_of::<T>() == 0 {
         return Ok(());
     }
-    let (mut sequence, (data, key)) = start(name, |launch| (launch.data(data), Closure::bind(launch, &key)))?;
+    let (mut pipeline, (data, key)) = start(name, |launch| (launch.data(data), Closure::bind(launch, &key)))?;
     let (passes, teams) = (size_of::<K>(), radix_sort::tiles::<T>(data.len()));
-    let spare = sequence.scratch::<T>(data.len())?;
+    let spare = pipeline.scratch::<T>(data.len())?;
     // Which pass has begun and each one's next tile, in a row of their own; a histogram for each; and the tiles' counts.
-    let words = sequence.zeros::<AtomicUsize>((1 + passes + teams) * DIGITS)?;
+    let words = pipeline.zeros::<AtomicUsize>((1 + passes + teams) * DIGITS)?;
     let row = |number: usize| words.wrapping_add(number * DIGITS);
-    let buffers = Buffers { data, spare, latest: words, starts_in_data: true };
+    let buffers = PingPong { data, spare, latest: words, starts_in_data: true };
     let mut queue = || {
         // SAFETY: all is the device's, the data is borrowed with `&mut`, and each kernel has zeros of its own. An element
         // names one bin in each histogram.
         unsafe {
             let own = (Items::<&T>::new(data.cast(), data.len()), row(1));
-            sequence.run(Teams::Resident(data.len()), (&key, own), |(key, (elements, histograms))| {
+            pipeline.run(Teams::Resident(data.len()), (&key, own), |(key, (elements, histograms))| {
                 let bins = elements.map(|element| {
                     let key = key.get()(element);
                     (0..size_of::<K>())
@@ -137,7 +137,7 @@ fn by_radix<T: Send, K>(
                     tiles: row(1 + passes).cast(),
                 };
                 let own = (buffers.pass(number), counts, keys);
-                sequence.run(Teams::Exactly(teams), (&key, own), |(key, (pass, counts, keys))| {
+                pipeline.run(Teams::Exactly(teams), (&key, own), |(key, (pass, counts, keys))| {
                     if has_digits::<K>() {
                         let digit_of = |element: &T| digit(&key.get()(element), pass.number - 1).unwrap_or(0);
                         radix_sort::run(*pass, *counts, keys(), digit_of)
@@ -150,12 +150,12 @@ fn by_radix<T: Send, K>(
     let queued = queue();
     // SAFETY: only the passes have written the buffers, and after an odd number the spare one has the result.
     unsafe {
-        buffers.wait(&mut sequence, queued)?;
+        buffers.wait(&mut pipeline, queued)?;
         if passes % 2 == 1 {
-            sequence.copy(data.cast(), spare, data.len())?;
+            pipeline.copy(data.cast(), spare, data.len())?;
         }
     }
-    sequence.finish()
+    pipeline.finish()
 }
 
 #[track_caller]
@@ -175,13 +175,13 @@ pub(crate) fn by_comparison<T: Send>(
         // Pointers in a packed struct are too rare to compile a second sort of every small type for.
         device = crate::Device::try_host()?;
     }
-    let (mut sequence, (compare, data)) = Sequence::start(name, Ok(device), |launch| {
+    let (mut pipeline, (compare, data)) = Pipeline::start(name, Ok(device), |launch| {
         // On the host the elements may hold pointers, which a launch would not let move.
         (Closure::bind(launch, &compare), if device.is_host() { &raw mut *data } else { launch.data(data) })
     })?;
     // SAFETY: the data is borrowed with `&mut` and is on the device, where it is light, and only kernels compare.
-    unsafe { merge(&mut sequence, data, &move |a: &T, b: &T| compare.get()(a, b)) }?;
-    sequence.finish()
+    unsafe { merge(&mut pipeline, data, &move |a: &T, b: &T| compare.get()(a, b)) }?;
+    pipeline.finish()
 }
 
 #[track_caller]
@@ -190,33 +190,33 @@ fn by_index<T: Send>(
     mut data: ViewMut<T>,
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) -> Result<(), Error> {
-    let (len, is_flat) = (data.len(), holds_pointers::<T>() == Some(false));
-    let (mut sequence, (elements, compare)) = start(name, |launch| {
-        let elements = if is_flat { launch.data(data.slice_mut(..)) } else { launch.data(data.slice(..)) };
+    let (len, is_buffer) = (data.len(), holds_pointers::<T>() == Some(false));
+    let (mut pipeline, (elements, compare)) = start(name, |launch| {
+        let elements = if is_buffer { launch.data(data.slice_mut(..)) } else { launch.data(data.slice(..)) };
         (elements.cast::<T>(), Closure::bind(launch, &compare))
     })?;
-    let order = sequence.scratch::<usize>(len)?;
+    let order = pipeline.scratch::<usize>(len)?;
     // SAFETY: all is the device's, and each loop writes an element from one thread. The sorted indices are a permutation.
     unsafe {
-        sequence.run(Teams::Loop(len), (&(), (order, len)), |(_, (order, len))| {
+        pipeline.run(Teams::Loop(len), (&(), (order, len)), |(_, (order, len))| {
             over_all_threads([*len], |[k]| order.add(k).write(k))
         })?;
         let by_element = move |a: &usize, b: &usize| compare.get()(&*elements.add(*a), &*elements.add(*b));
-        merge(&mut sequence, ptr::slice_from_raw_parts_mut(order, len), &by_element)?;
-        if is_flat {
-            let sorted = sequence.scratch::<T>(len)?;
+        merge(&mut pipeline, ptr::slice_from_raw_parts_mut(order, len), &by_element)?;
+        if is_buffer {
+            let sorted = pipeline.scratch::<T>(len)?;
             let own = (sorted, elements, order, len);
-            sequence.run(Teams::Loop(len), (&(), own), |(_, (sorted, elements, order, len))| {
+            pipeline.run(Teams::Loop(len), (&(), own), |(_, (sorted, elements, order, len))| {
                 over_all_threads([*len], |[k]| {
                     sorted.add(k).copy_from_nonoverlapping(elements.add(*order.add(k)), 1)
                 })
             })?;
-            sequence.copy(elements, sorted, len)?;
-            return sequence.finish();
+            pipeline.copy(elements, sorted, len)?;
+            return pipeline.finish();
         }
         let mut indices = vec![0; len];
-        sequence.finish_with(&raw mut indices[..], order)?;
-        drop(sequence);
+        pipeline.finish_with(&raw mut indices[..], order)?;
+        drop(pipeline);
         let elements = (&raw mut *data).cast::<MaybeUninit<T>>();
         let sorted = Vec::from_iter(indices.into_iter().map(|index| elements.add(index).read()));
         elements.copy_from_nonoverlapping(sorted.as_ptr(), len);
@@ -230,11 +230,11 @@ fn by_index<T: Send>(
 /// `data` is on the device, is not empty and is this call's alone. `T` is light, unless the device is the host. Kernels may
 /// call `compare`.
 unsafe fn merge<T>(
-    sequence: &mut Sequence,
+    pipeline: &mut Pipeline,
     data: *mut [T],
     compare: &impl Fn(&T, &T) -> Ordering,
 ) -> Result<(), Error> {
-    let (len, device) = (data.len(), sequence.device());
+    let (len, device) = (data.len(), pipeline.device());
     let mut tile_len = merge_sort::tile_len::<T>();
     if device.is_host() {
         // With a power of four tiles the passes are even in number, so the tiles are sorted in place.
@@ -248,29 +248,29 @@ unsafe fn merge<T>(
     }
     let teams = len.div_ceil(tile_len);
     let passes = teams.next_power_of_two().ilog2();
-    let spare = sequence.scratch::<T>(if passes == 0 { 0 } else { len })?;
-    let (cuts, latest) = (sequence.scratch::<usize>(teams)?, sequence.zeros::<AtomicUsize>(1)?);
-    let buffers = Buffers { data, spare, latest, starts_in_data: passes % 2 == 0 };
+    let spare = pipeline.scratch::<T>(if passes == 0 { 0 } else { len })?;
+    let (cuts, latest) = (pipeline.scratch::<usize>(teams)?, pipeline.zeros::<AtomicUsize>(1)?);
+    let buffers = PingPong { data, spare, latest, starts_in_data: passes % 2 == 0 };
     // A `T` need not be `Sync`, so on the host one thread finds all the cuts.
     let for_cuts = if device.is_host() { Teams::Exactly(1) } else { Teams::Loop(teams) };
     // SAFETY: the caller gives data that is on the device and its alone, and a comparison that kernels may call. Each
     // kernel has a team or a thread for each tile.
     let mut queue = || unsafe {
         let own = (Pass { from: data.cast(), ..buffers.pass(0) }, tile_len);
-        sequence.run(Teams::Exactly(teams), (compare, own), |(compare, (pass, tile_len))| {
+        pipeline.run(Teams::Exactly(teams), (compare, own), |(compare, (pass, tile_len))| {
             merge_sort::sort_tiles(*pass, *tile_len, &**compare)
         })?;
         for doublings in 0..passes {
             let merge = Merge { pass: buffers.pass(doublings as usize + 1), tile_len, doublings, cuts };
-            sequence.run(for_cuts, (compare, (merge, teams)), |(compare, (merge, tiles))| {
+            pipeline.run(for_cuts, (compare, (merge, teams)), |(compare, (merge, tiles))| {
                 over_all_threads([*tiles], |[tile]| merge.cut(tile, &**compare))
             })?;
-            sequence
+            pipeline
                 .run(Teams::Exactly(teams), (compare, merge), |(compare, merge)| merge.run(&**compare))?;
         }
         Ok(())
     };
     let queued = queue();
     // SAFETY: only those kernels have written the buffers.
-    unsafe { buffers.wait(sequence, queued) }
+    unsafe { buffers.wait(pipeline, queued) }
 }

@@ -8,7 +8,7 @@ use super::dispatch::{As, Boxed, Known, Memory, Unknown, Untouched};
 use crate::{
     Error,
     layout::{HostSlice, Pointee, demand},
-    mapped::{Borrow, Mapped, Residency, SharedField, Storage, StorageMut, UniqueField},
+    mapped::{Mapped, Residency, SharedField, Storage, StorageMut, UniqueField, ViewStorage},
     or_panic,
 };
 use omp_abi::Site;
@@ -26,7 +26,7 @@ pub struct Fields {
     is_deep: bool,
 }
 
-fn block<T>(value: *const T) -> HostSlice {
+fn slice_of<T>(value: *const T) -> HostSlice {
     HostSlice::of::<{ demand::NOTHING }, T>(T::as_elements(value.cast_mut()))
 }
 
@@ -36,7 +36,7 @@ impl Fields {
     #[track_caller]
     fn of<T, S: Storage>(mapped: &Mapped<T, S>, access: Access) -> Fields {
         let (data, residency @ Some(_)) = mapped.raw() else { return Fields::default() };
-        let root = block(data);
+        let root = slice_of(data);
         if root.is_opaque {
             mapped.prepared(access);
             return Fields::default();
@@ -46,7 +46,7 @@ impl Fields {
 
     #[inline]
     fn residency_of<T>(self, field: *const T) -> Option<NonNull<Residency>> {
-        self.residency.filter(|_| !self.is_deep || block(field).is_deep())
+        self.residency.filter(|_| !self.is_deep || slice_of(field).is_deep())
     }
 
     /// Makes a field current on the host, and for a write nowhere else.
@@ -59,7 +59,7 @@ impl Fields {
         if let Some(residency) = self.residency_of(field) {
             let need = (Site::caller(), Some("the host uses it"));
             // SAFETY: the caller has borrowed the field, and so the `Mapped` whose residency this is.
-            let fetched = unsafe { residency.as_ref().use_on_host(&[block(field)], access, need) };
+            let fetched = unsafe { residency.as_ref().use_on_host(&[slice_of(field)], access, need) };
             or_panic(fetched.map_err(Error::from));
         }
     }
@@ -67,7 +67,7 @@ impl Fields {
     /// # Safety
     /// `data` is `field`, or what it points to. That is a field of the open value, and borrowed as `S` says.
     #[inline]
-    unsafe fn view<T, V: ?Sized, S: Borrow>(self, field: *const T, data: *const V) -> Mapped<V, S> {
+    unsafe fn view<T, V: ?Sized, S: ViewStorage>(self, field: *const T, data: *const V) -> Mapped<V, S> {
         // SAFETY: the caller has borrowed the data, and so the `Mapped` whose residency this is.
         unsafe { Mapped::borrowing(data.cast_mut(), self.residency_of(field)) }
     }
@@ -138,7 +138,7 @@ impl As<Boxed> {
     #[track_caller]
     #[expect(clippy::borrowed_box, reason = "the box is the field")]
     pub unsafe fn through<T>(self, fields: Fields, value: &Box<T>, access: Access) -> Fields {
-        if fields.residency.is_some() && block(&raw const **value).is_deep() {
+        if fields.residency.is_some() && slice_of(&raw const **value).is_deep() {
             return fields;
         }
         // SAFETY: the caller ensures that the box lies in the open value, and has borrowed that.

@@ -33,7 +33,7 @@ impl Drop for Allocation {
     }
 }
 
-enum Source {
+enum QueueSlot {
     Pool(Option<Box<dyn Queue>>),
     Lane(MutexGuard<'static, Option<Box<dyn Queue>>>),
 }
@@ -41,25 +41,25 @@ enum Source {
 /// A queue of one device, borrowed. Whoever drops it has waited, recorded an event, or had an error.
 pub(crate) struct Stream {
     device: Device,
-    source: Source,
+    source: QueueSlot,
 }
 
 impl Stream {
     /// An idle queue.
     pub(crate) fn new(device: Device) -> Result<Stream, Failure> {
         let idle = lock(&device.0.idle).pop();
-        Stream { device, source: Source::Pool(idle) }.filled()
+        Stream { device, source: QueueSlot::Pool(idle) }.filled()
     }
 
     /// One of the queues that `nowait` regions run on.
     pub(crate) fn lane(device: Device, lane: usize) -> Result<Stream, Failure> {
-        Stream { device, source: Source::Lane(lock(&device.0.lanes[lane])) }.filled()
+        Stream { device, source: QueueSlot::Lane(lock(&device.0.lanes[lane])) }.filled()
     }
 
     fn slot(&mut self) -> &mut Option<Box<dyn Queue>> {
         match &mut self.source {
-            Source::Pool(slot) => slot,
-            Source::Lane(slot) => slot,
+            QueueSlot::Pool(slot) => slot,
+            QueueSlot::Lane(slot) => slot,
         }
     }
 
@@ -187,7 +187,7 @@ impl Device {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if let Source::Pool(slot) = &mut self.source
+        if let QueueSlot::Pool(slot) = &mut self.source
             && let Some(queue) = slot.take()
         {
             lock(&self.device.0.idle).push(queue);

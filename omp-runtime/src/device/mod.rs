@@ -34,7 +34,7 @@ const LANES: usize = 8;
 
 /// A place where regions run: the host's threads, a GPU or a simulator. It displays as its name, such as `cuda:0`.
 #[derive(Clone, Copy)]
-pub struct Device(&'static State);
+pub struct Device(&'static DeviceState);
 
 /// What sort of device it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ pub enum DeviceKind {
     Hip,
 }
 
-struct State {
+struct DeviceState {
     name: Selector,
     plugin: &'static dyn Plugin,
     attachment: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -64,7 +64,7 @@ struct State {
 impl Device {
     /// Devices last as long as the process.
     fn new(name: Selector, plugin: impl Plugin) -> Device {
-        let device = Device(Box::leak(Box::new(State {
+        let device = Device(Box::leak(Box::new(DeviceState {
             name,
             plugin: Box::leak(Box::new(plugin)),
             attachment: OnceLock::new(),

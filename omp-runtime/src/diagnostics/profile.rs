@@ -45,7 +45,7 @@ impl Track {
     }
 }
 
-struct Event {
+struct TraceEvent {
     activity: Activity,
     device: Selector,
     track: Track,
@@ -56,7 +56,7 @@ struct Event {
 struct Profile {
     file: File,
     began: Instant,
-    events: Vec<Event>,
+    events: Vec<TraceEvent>,
     watchers: Vec<JoinHandle<()>>,
     /// A `Mapped` learns its name from its first region, which comes after its first copy.
     names: HashMap<Site, &'static str>,
@@ -89,7 +89,7 @@ pub(crate) fn name(label: Label) {
 }
 
 /// An activity that is being timed.
-pub(crate) struct Timer(Box<Event>);
+pub(crate) struct Timer(Box<TraceEvent>);
 
 impl Timer {
     /// `None` unless profiling is on.
@@ -97,11 +97,11 @@ impl Timer {
     pub(crate) fn start(device: Selector, activity: Activity) -> Option<Timer> {
         profile()?;
         let (track, start) = (Track::this_thread(), Instant::now());
-        Some(Timer(Box::new(Event { activity, device, track, start, time: Duration::ZERO })))
+        Some(Timer(Box::new(TraceEvent { activity, device, track, start, time: Duration::ZERO })))
     }
 
     pub(crate) fn end(self) {
-        let event = Event { time: self.0.start.elapsed(), ..*self.0 };
+        let event = TraceEvent { time: self.0.start.elapsed(), ..*self.0 };
         profile().inspect(|profile| lock(profile).events.push(event));
     }
 
@@ -147,7 +147,7 @@ impl Profile {
     fn trace(&self) -> String {
         let mut tracks = BTreeMap::new();
         let mut lines = Vec::new();
-        for Event { activity, device, track, start, time } in &self.events {
+        for TraceEvent { activity, device, track, start, time } in &self.events {
             let next = tracks.len() + 1;
             let row = *tracks.entry((device.to_string(), *track)).or_insert(next);
             let (category, name, details) = match activity {
@@ -188,7 +188,7 @@ impl Profile {
             bytes: usize,
         }
         let (mut kernels, mut copies) = (BTreeMap::<_, Total>::new(), BTreeMap::<_, Total>::new());
-        for Event { activity, time, .. } in &self.events {
+        for TraceEvent { activity, time, .. } in &self.events {
             let (total, bytes) = match activity {
                 Activity::Kernel { name, .. } => {
                     (kernels.entry(format!("{} at {}", name.function(), name.site)).or_default(), 0)

@@ -18,7 +18,7 @@ mod sources;
 #[cfg(feature = "ndarray")]
 mod zip;
 
-pub use crate::algorithm::{Chain, collect::FromTargetIterator};
+pub use crate::algorithm::{Chain, FromTargetIterator};
 pub use adapters::{Enumerate, Filter, FilterMap, Map, Rev, Skip, StepBy, Take, Zip};
 pub use consumers::{IndexedTargetIterator, TargetIterator};
 pub use sorts::TargetSort;

@@ -36,32 +36,32 @@ impl<I: TargetIterator> IntoTargetIterator for I {
     }
 }
 
-/// How a slice is cut into runs.
+/// How a slice is cut into chunks or windows.
 #[derive(Clone, Copy)]
-struct Runs {
+struct Chunking {
     size: usize,
-    kind: RunKind,
+    kind: ChunkKind,
 }
 
 #[derive(Clone, Copy)]
-enum RunKind {
+enum ChunkKind {
     Chunks,
     ChunksExact,
     Windows,
 }
 
-impl Runs {
+impl Chunking {
     #[track_caller]
-    fn new(size: usize, kind: RunKind) -> Runs {
+    fn new(size: usize, kind: ChunkKind) -> Chunking {
         assert!(size != 0, "the size of a chunk or a window must not be zero");
-        Runs { size, kind }
+        Chunking { size, kind }
     }
 
     fn count(self, len: usize) -> usize {
         match self.kind {
-            RunKind::Chunks => len.div_ceil(self.size),
-            RunKind::ChunksExact => len / self.size,
-            RunKind::Windows => len.saturating_sub(self.size - 1),
+            ChunkKind::Chunks => len.div_ceil(self.size),
+            ChunkKind::ChunksExact => len / self.size,
+            ChunkKind::Windows => len.saturating_sub(self.size - 1),
         }
     }
 }
@@ -76,19 +76,19 @@ pub trait TargetSlice<T: Sync>: Buf<T> {
     /// As [`slice::chunks`]. One thread takes each chunk.
     #[track_caller]
     fn target_chunks(&self, size: usize) -> Chunks<'_, T> {
-        Chunks(self.target_iter(), Runs::new(size, RunKind::Chunks))
+        Chunks(self.target_iter(), Chunking::new(size, ChunkKind::Chunks))
     }
 
     /// As [`slice::chunks_exact`].
     #[track_caller]
     fn target_chunks_exact(&self, size: usize) -> Chunks<'_, T> {
-        Chunks(self.target_iter(), Runs::new(size, RunKind::ChunksExact))
+        Chunks(self.target_iter(), Chunking::new(size, ChunkKind::ChunksExact))
     }
 
     /// As [`slice::windows`].
     #[track_caller]
     fn target_windows(&self, size: usize) -> Chunks<'_, T> {
-        Chunks(self.target_iter(), Runs::new(size, RunKind::Windows))
+        Chunks(self.target_iter(), Chunking::new(size, ChunkKind::Windows))
     }
 }
 
@@ -104,13 +104,13 @@ pub trait TargetSliceMut<T: Send>: BufMut<T> {
     /// As [`slice::chunks_mut`]. One thread takes each chunk.
     #[track_caller]
     fn target_chunks_mut(&mut self, size: usize) -> ChunksMut<'_, T> {
-        ChunksMut(self.target_iter_mut(), Runs::new(size, RunKind::Chunks))
+        ChunksMut(self.target_iter_mut(), Chunking::new(size, ChunkKind::Chunks))
     }
 
     /// As [`slice::chunks_exact_mut`].
     #[track_caller]
     fn target_chunks_exact_mut(&mut self, size: usize) -> ChunksMut<'_, T> {
-        ChunksMut(self.target_iter_mut(), Runs::new(size, RunKind::ChunksExact))
+        ChunksMut(self.target_iter_mut(), Chunking::new(size, ChunkKind::ChunksExact))
     }
 }
 
@@ -126,11 +126,11 @@ pub struct IterMut<'a, T>(ViewMut<'a, T>);
 
 /// The chunks or windows of a [`TargetSlice`].
 #[must_use = "a chain does nothing until it is consumed"]
-pub struct Chunks<'a, T>(Iter<'a, T>, Runs);
+pub struct Chunks<'a, T>(Iter<'a, T>, Chunking);
 
 /// The chunks of a [`TargetSliceMut`].
 #[must_use = "a chain does nothing until it is consumed"]
-pub struct ChunksMut<'a, T>(IterMut<'a, T>, Runs);
+pub struct ChunksMut<'a, T>(IterMut<'a, T>, Chunking);
 
 /// Clones of the elements of an array, `Vec` or [`Mapped`] that the chain owns.
 #[must_use = "a chain does nothing until it is consumed"]
@@ -205,15 +205,15 @@ sources! {
     ['d, T] Iter<'d, T> => &'d T where [T: Sync], |it, launch| it.clone().items(launch), it.0.len();
     ['d, T] IterMut<'d, T> => &'d mut T where [T: Send], |it, launch| it.items(launch), it.0.len();
     ['d, T] Chunks<'d, T> => &'d [T] where [T: Sync], |it, launch| {
-        let (items, Runs { size, kind }) = (it.0.clone().items(launch), it.1);
+        let (items, Chunking { size, kind }) = (it.0.clone().items(launch), it.1);
         match kind {
-            RunKind::Chunks => items.chunks(size),
-            RunKind::ChunksExact => items.chunks_exact(size),
-            RunKind::Windows => items.windows(size),
+            ChunkKind::Chunks => items.chunks(size),
+            ChunkKind::ChunksExact => items.chunks_exact(size),
+            ChunkKind::Windows => items.windows(size),
         }
     }, it.1.count(it.0.len());
     ['d, T] ChunksMut<'d, T> => &'d mut [T] where [T: Send], |it, launch| match it.1.kind {
-        RunKind::ChunksExact => it.0.items(launch).chunks_exact(it.1.size),
+        ChunkKind::ChunksExact => it.0.items(launch).chunks_exact(it.1.size),
         _ => it.0.items(launch).chunks(it.1.size),
     }, it.1.count(it.0.len());
     [B, T] IntoIter<B, T> => T where [B: Buf<T>, T: Clone + Send + Sync],

@@ -6,7 +6,7 @@
 use crate::{
     Error,
     algorithm::{Closure, start},
-    construct::target::sequence::Teams,
+    construct::target::pipeline::Teams,
     mapped::ViewMut,
     or_panic,
 };
@@ -41,16 +41,16 @@ fn for_each<Parts, D: Dimension, F: Sync>(
 ) -> Result<(), Error> {
     const { assert!(!std::mem::needs_drop::<Zip<Parts, D>>(), "`target_for_each` needs a fixed number of axes") };
     let size = zip.size();
-    let (mut sequence, (zip, body)) = start(name, |launch| {
+    let (mut pipeline, (zip, body)) = start(name, |launch| {
         let zip = launch.whole(launch.item("the zip"), ViewMut::from(slice::from_mut(&mut zip)));
         (zip.cast::<Zip<Parts, D>>(), Closure::bind(launch, &body))
     })?;
-    let pieces = size.div_ceil(PIECE[usize::from(sequence.device().is_host())]).next_power_of_two();
+    let pieces = size.div_ceil(PIECE[usize::from(pipeline.device().is_host())]).next_power_of_two();
     let own = (zip, pieces, halve, run);
     // SAFETY: the zip is the device's. Each thread keeps of its copy only the piece that its number leads to, so no two
     // have an element in common.
     unsafe {
-        sequence.run(Teams::Loop(pieces), (&body, own), |(body, (zip, pieces, halve, run))| {
+        pipeline.run(Teams::Loop(pieces), (&body, own), |(body, (zip, pieces, halve, run))| {
             over_all_threads([*pieces], |[number]| {
                 let (mut piece, mut sharing) = (ptr::read(*zip), *pieces);
                 while sharing > 1 && piece.size() > 1 {
@@ -64,7 +64,7 @@ fn for_each<Parts, D: Dimension, F: Sync>(
             })
         })
     }?;
-    sequence.finish()
+    pipeline.finish()
 }
 
 macro_rules! arities {

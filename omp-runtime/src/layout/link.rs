@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 /// One pointer of one value.
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
-    /// The address that the pointer's offsets count from.
-    pub(crate) holder: usize,
+    /// The address of its container: the value that has it, and that its offsets count from.
+    pub(crate) base: usize,
     pub(crate) pointer: &'static Pointer,
     pub(crate) target: HostSlice,
 }
@@ -37,21 +37,21 @@ impl HostSlice {
 /// It recurses only as deep as types nest, however large the value is.
 ///
 /// # Safety
-/// `parts` are those of a valid value at `holder`.
-unsafe fn visit_parts(parts: &'static [Part], holder: usize, visit: &mut impl FnMut(Link)) {
+/// `parts` are those of a valid value at `base`.
+unsafe fn visit_parts(parts: &'static [Part], base: usize, visit: &mut impl FnMut(Link)) {
     // SAFETY: each part lies in the value, and of an enum only the tag and the current variant are read.
     unsafe {
         for part in parts {
             match part {
-                Part::Pointer(pointer) => visit(Link::read(holder, pointer)),
+                Part::Pointer(pointer) => visit(Link::read(base, pointer)),
                 Part::Array(array) => (0..array.count).for_each(|index| {
-                    visit_parts(&array.parts, holder + array.offset + index * array.stride, visit)
+                    visit_parts(&array.parts, base + array.offset + index * array.stride, visit)
                 }),
                 Part::Enum(choice) => {
                     let mut tag = [0; size_of::<u128>()];
-                    tag.as_mut_ptr().copy_from_nonoverlapping((holder + choice.offset) as _, choice.size);
+                    tag.as_mut_ptr().copy_from_nonoverlapping((base + choice.offset) as _, choice.size);
                     let variant = choice.variants.iter().find(|it| it.tag == u128::from_le_bytes(tag));
-                    visit_parts(variant.map_or(&choice.otherwise, |variant| &variant.parts), holder, visit);
+                    visit_parts(variant.map_or(&choice.otherwise, |variant| &variant.parts), base, visit);
                 }
             }
         }
@@ -62,7 +62,7 @@ impl Link {
     /// Stands for the borrow of a variable.
     pub(super) fn root(target: HostSlice) -> Link {
         static ROOT: Pointer = Pointer::new(0, PointerKind::Owning, 0);
-        Link { holder: 0, pointer: &ROOT, target }
+        Link { base: 0, pointer: &ROOT, target }
     }
 
     pub(crate) fn is_reference(self) -> bool {
@@ -70,20 +70,19 @@ impl Link {
     }
 
     pub(crate) fn is_root(self) -> bool {
-        self.holder == 0
+        self.base == 0
     }
 
     /// # Safety
-    /// A valid value at `holder` has this pointer.
+    /// A valid value at `base` has this pointer.
     #[inline]
-    unsafe fn read(holder: usize, pointer: &'static Pointer) -> Link {
+    unsafe fn read(base: usize, pointer: &'static Pointer) -> Link {
         let shape = &Shapes::embedded().all[pointer.target];
         // SAFETY: the offsets are those of words of the value.
         let (address, count) =
-            unsafe { (word(holder + pointer.offset), pointer.length.map_or(1, |at| word(holder + at))) };
-        let mut link =
-            Link { holder, pointer, target: HostSlice { address, count, shape, is_opaque: false } };
-        // SAFETY: the caller ensures that the holder is valid.
+            unsafe { (word(base + pointer.offset), pointer.length.map_or(1, |at| word(base + at))) };
+        let mut link = Link { base, pointer, target: HostSlice { address, count, shape, is_opaque: false } };
+        // SAFETY: the caller ensures that the container is valid.
         if let Some(strides) = unsafe { link.strides() } {
             link.target = strides.span(link.target);
         }
@@ -93,13 +92,12 @@ impl Link {
     /// Those of a strided view.
     ///
     /// # Safety
-    /// The holder is valid.
+    /// The container is valid.
     #[inline]
     pub(crate) unsafe fn strides(self) -> Option<Strides> {
-        // SAFETY: the offsets are those of words of the holder, which the caller keeps valid.
-        let read = |axis: &Axis| unsafe {
-            (word(self.holder + axis.length), word(self.holder + axis.stride) as isize)
-        };
+        // SAFETY: the offsets are those of words of the container, which the caller keeps valid.
+        let read =
+            |axis: &Axis| unsafe { (word(self.base + axis.length), word(self.base + axis.stride) as isize) };
         (!self.pointer.axes.is_empty()).then(|| Strides(self.pointer.axes.iter().map(read).collect()))
     }
 
@@ -119,23 +117,23 @@ impl Link {
         if is_alone { PointerKind::Owning } else { PointerKind::Shared }
     }
 
-    /// The record of copies that the holder keeps, if it is a `Mapped`. A higher layer knows its type.
+    /// The record of copies that the container keeps, if it is a `Mapped`. A higher layer knows its type.
     ///
     /// # Safety
-    /// The holder is valid.
+    /// The container is valid.
     #[inline]
     pub(super) unsafe fn residency(self) -> Option<NonNull<()>> {
-        // SAFETY: the offset is that of a word of the holder, which the caller keeps valid.
-        NonNull::new(unsafe { word(self.holder + self.pointer.residency?) } as *mut ())
+        // SAFETY: the offset is that of a word of the container, which the caller keeps valid.
+        NonNull::new(unsafe { word(self.base + self.pointer.residency?) } as *mut ())
     }
 
-    /// Makes a copy of the holder point to a copy of the target.
+    /// Makes a copy of the container point to a copy of the target.
     ///
     /// # Safety
-    /// `copy` is writable, and holds the holder's bytes.
+    /// `copy` is writable, and holds the container's bytes.
     #[inline]
     pub(crate) unsafe fn attach(self, copy: usize, target: usize) {
-        // SAFETY: the offsets are those of words of the holder, and so of its copy.
+        // SAFETY: the offsets are those of words of the container, and so of its copy.
         unsafe {
             self.shift(copy, target.wrapping_sub(self.target.address));
             if let Some(at) = self.pointer.capacity {
@@ -150,14 +148,14 @@ impl Link {
     /// Undoes [`Link::attach`].
     ///
     /// # Safety
-    /// The holder is valid, and `copy` is writable and has this pointer, which leads to `target`.
+    /// The container is valid, and `copy` is writable and has this pointer, which leads to `target`.
     #[inline]
     pub(crate) unsafe fn detach(self, copy: usize, target: usize) {
-        // SAFETY: the offsets are those of words of both the holder and its copy.
+        // SAFETY: the offsets are those of words of both the container and its copy.
         unsafe {
             self.shift(copy, self.target.address.wrapping_sub(target));
             for at in [self.pointer.capacity, self.pointer.residency].into_iter().flatten() {
-                ((copy + at) as *mut usize).write_unaligned(word(self.holder + at));
+                ((copy + at) as *mut usize).write_unaligned(word(self.base + at));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Where the pointers in a value are, and the one walk over them.
 //!
+//! A *buffer* is a slice whose elements hold no pointers. Data that does hold some is *deep*.
+//!
 //! The compiler embeds a [`Shape`] for each type that `HostSlice::of` is instantiated with. A program that was built
 //! without it has none, and no GPU code either. There, all but the primitive types are *opaque*: a kernel uses them
 //! where they are, on the host.
@@ -13,7 +15,7 @@ pub use host_only::HostOnly;
 pub(crate) use link::Link;
 pub(crate) use omp_abi::shape::{PointerKind, demand};
 pub(crate) use strides::Strides;
-pub(crate) use walk::{Node, Reach, walk};
+pub(crate) use walk::{InnerMapped, Node, walk};
 
 use omp_abi::shape::{Shape, Shapes};
 use omp_device::markers;
@@ -45,7 +47,7 @@ macro_rules! primitives {
         pub(crate) unsafe fn primitive_elements(id: TypeId, address: usize) -> Option<HostSlice> {
             $(if id == TypeId::of::<Vec<$t>>() {
                 // SAFETY: the caller ensures that a value of this type is there.
-                return Some(HostSlice::flat(unsafe { &*(address as *const Vec<$t>) }.as_slice()));
+                return Some(HostSlice::buffer(unsafe { &*(address as *const Vec<$t>) }.as_slice()));
             })*
             None
         }
@@ -72,7 +74,7 @@ impl HostSlice {
     /// The build fails if `T` does not meet the [`demand`].
     #[inline]
     pub(crate) fn of<const DEMAND: u8, T>(elements: *const [T]) -> HostSlice {
-        let (id, bytes) = (typeid::of::<T>(), HostSlice::flat(elements));
+        let (id, bytes) = (typeid::of::<T>(), HostSlice::buffer(elements));
         if is_primitive(id) {
             return bytes;
         }
@@ -84,9 +86,9 @@ impl HostSlice {
         HostSlice { shape, ..bytes }
     }
 
-    /// Elements whose pointers, if they have any, are of no interest.
+    /// Elements taken as a buffer: their pointers, if they have any, are of no interest.
     #[inline]
-    pub(crate) fn flat<T>(elements: *const [T]) -> HostSlice {
+    pub(crate) fn buffer<T>(elements: *const [T]) -> HostSlice {
         let shape =
             const { &Shape { size: size_of::<T>(), align: align_of::<T>(), header: 0, parts: Vec::new() } };
         HostSlice { address: elements.expose_provenance(), count: elements.len(), shape, is_opaque: false }

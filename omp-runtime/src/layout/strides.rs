@@ -13,9 +13,9 @@ impl Strides {
         if self.0.iter().any(|&(length, _)| length == 0) {
             return HostSlice { count: 0, ..first };
         }
-        let reaches = || self.0.iter().map(|&(length, stride)| (length - 1) as isize * stride);
-        let below = reaches().filter(|&reach| reach < 0).sum::<isize>().unsigned_abs();
-        let count = 1 + reaches().map(isize::unsigned_abs).sum::<usize>();
+        let extents = || self.0.iter().map(|&(length, stride)| (length - 1) as isize * stride);
+        let below = extents().filter(|&extent| extent < 0).sum::<isize>().unsigned_abs();
+        let count = 1 + extents().map(isize::unsigned_abs).sum::<usize>();
         HostSlice { address: first.address.wrapping_sub(below * first.shape.size), count, ..first }
     }
 
@@ -26,7 +26,7 @@ impl Strides {
     }
 
     /// Calls `visit` with the bytes of its own elements, of `size` each, as offsets into its span.
-    pub(crate) fn for_each_stretch(&self, size: usize, visit: &mut impl FnMut(Range<usize>)) {
+    pub(crate) fn for_each_run(&self, size: usize, visit: &mut impl FnMut(Range<usize>)) {
         fn nest(axes: &[(usize, usize)], first: Range<usize>, visit: &mut impl FnMut(Range<usize>)) {
             let [inner @ .., (length, step)] = axes else { return visit(first) };
             (0..*length).for_each(|n| nest(inner, first.start + n * step..first.end + n * step, visit));
@@ -34,12 +34,12 @@ impl Strides {
         let mut axes =
             Vec::from_iter(self.0.iter().map(|&(length, stride)| (length, stride.unsigned_abs() * size)));
         axes.sort_by_key(|&(_, step)| step);
-        let mut stretch = size;
+        let mut run = size;
         axes.retain(|&(length, step)| {
-            let is_contiguous = step == stretch;
-            stretch *= if is_contiguous { length } else { 1 };
+            let is_contiguous = step == run;
+            run *= if is_contiguous { length } else { 1 };
             !is_contiguous
         });
-        nest(&axes, 0..stretch, visit);
+        nest(&axes, 0..run, visit);
     }
 }

@@ -42,55 +42,54 @@ impl Node {
         if self.name.is_empty() { variable } else { self.name }
     }
 
-    pub(crate) fn block(&self) -> HostSlice {
+    pub(crate) fn slice(&self) -> HostSlice {
         self.link.target
     }
 
     /// Whether it is pointer-free data that no other node stands for.
     pub(crate) fn is_buffer(&self) -> bool {
-        !self.block().is_deep() && self.block().bytes() != 0 && self.twin.is_none()
+        !self.slice().is_deep() && self.slice().bytes() != 0 && self.twin.is_none()
     }
 
     /// Takes in the target of the next pointer, if that starts in its own or where its own ends.
     #[inline]
     fn absorb(&mut self, next: &Node) -> bool {
-        let (block, other) = (self.block(), next.block());
-        let offset = other.address.wrapping_sub(block.address);
+        let (slice, other) = (self.slice(), next.slice());
+        let offset = other.address.wrapping_sub(slice.address);
         // What owns its bytes can free them alone, so it stays apart.
         let is_reference = |node: &Node| node.link.is_reference() && !node.has_gaps;
-        let can_join = offset <= block.bytes()
-            && ptr::eq(other.shape, block.shape)
+        let can_join = offset <= slice.bytes()
+            && ptr::eq(other.shape, slice.shape)
             && self.is_buffer()
-            && (offset == block.bytes() || offset.is_multiple_of(block.shape.size))
+            && (offset == slice.bytes() || offset.is_multiple_of(slice.shape.size))
             && (self.access, self.residency, self.is_lent) == (next.access, next.residency, next.is_lent)
             && ptr::eq(self.name, next.name)
             && is_reference(self)
             && is_reference(next);
         if can_join {
-            let before = if offset == block.bytes() { block.count } else { offset / block.shape.size };
-            self.link.target.count = block.count.max(before + other.count);
+            let before = if offset == slice.bytes() { slice.count } else { offset / slice.shape.size };
+            self.link.target.count = slice.count.max(before + other.count);
             self.pointers += 1;
         }
         can_join
     }
 }
 
-/// How far a walk goes.
+/// What a walk does with data that an inner `Mapped` tracks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    All,
-    /// It leaves out what an inner `Mapped` looks after.
-    Own,
+pub(crate) enum InnerMapped {
+    Include,
+    Skip,
 }
 
 /// Fills `nodes`, parents before their children. The first is `root`, whose residency is given.
 ///
 /// # Safety
-/// The caller has borrowed `root`. Blocks that hold pointers are never stale, so all that this reads is current.
+/// The caller has borrowed `root`. Slices that hold pointers are never stale, so all that this reads is current.
 pub(crate) unsafe fn walk(
     (root, residency): (HostSlice, Option<NonNull<()>>),
     access: Access,
-    reach: Reach,
+    inner: InnerMapped,
     nodes: &mut Vec<Node>,
 ) {
     nodes.push(Node::new(Link::root(root), access, residency));
@@ -100,7 +99,7 @@ pub(crate) unsafe fn walk(
         let mut add = |link: Link| {
             // SAFETY: the link is of a valid value on the host.
             let (kind, own, strides) = unsafe { (link.kind(), link.residency(), link.strides()) };
-            if own.is_some() && reach == Reach::Own {
+            if own.is_some() && inner == InnerMapped::Skip {
                 return;
             }
             let (target, index, is_shared) = (link.target, nodes.len(), kind == PointerKind::Shared);
@@ -120,7 +119,7 @@ pub(crate) unsafe fn walk(
             nodes.push(node);
         };
         if twin.is_none() {
-            // SAFETY: the block is reachable from `root`, and so is borrowed with it.
+            // SAFETY: the slice is reachable from `root`, and so is borrowed with it.
             unsafe { parent.target.for_each_link(&mut add) };
         }
         nodes[next].children = first..nodes.len();

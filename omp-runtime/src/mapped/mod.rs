@@ -1,7 +1,7 @@
 //! Data that stays on the device.
 
 mod buf;
-mod hold;
+mod holds;
 mod host;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -17,15 +17,15 @@ pub(crate) use buf::Seal;
 pub use buf::{Buf, BufMut};
 #[doc(hidden)]
 pub use buf::{Lend, LendMut, Resident};
-pub use hold::{Holds, HoldsMut};
+pub use holds::{Holds, HoldsMut};
 #[cfg(feature = "ndarray")]
-pub use ndarray::{Keeper, Strided, StridedMut};
+pub use ndarray::{ArrayResidency, Strided, StridedMut};
 pub(crate) use residency::Residency;
 #[doc(hidden)]
 pub use slices::Divisible;
 #[doc(hidden)]
 pub use storage::{
-    Borrow, IsField, Owner, ScopeBorrow, SharedBorrow, SharedField, UniqueBorrow, UniqueField,
+    IsField, Owner, ScopeBorrow, SharedBorrow, SharedField, UniqueBorrow, UniqueField, ViewStorage,
 };
 pub use storage::{Sequence, Storage, StorageMut};
 pub use transfers::Elements;
@@ -216,7 +216,7 @@ impl<V: ?Sized, S> Mapped<V, S> {
     #[inline]
     pub(crate) unsafe fn borrowing(data: *mut V, residency: Option<NonNull<Residency>>) -> Self
     where
-        S: Borrow,
+        S: ViewStorage,
     {
         // SAFETY: borrowed data is not at null.
         Mapped { data: unsafe { NonNull::new_unchecked(data) }, residency, owner: S::NEW }

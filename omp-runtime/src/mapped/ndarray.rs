@@ -3,9 +3,9 @@
 use super::{Mapped, Residency, Storage, StorageMut};
 use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dimension, Ix2, RawArrayView, RawArrayViewMut, RawData};
 
-/// What looks after an array's elements, if a `Mapped` does.
+/// The residency of an array's elements, if a `Mapped` has them.
 #[derive(Default)]
-pub struct Keeper<'a> {
+pub struct ArrayResidency<'a> {
     pub(crate) residency: Option<&'a Residency>,
     /// Whether the array owns them, and so the gaps between them.
     pub(crate) is_owner: bool,
@@ -23,7 +23,7 @@ pub unsafe trait Strided {
     type Dim: Dimension;
     /// Its elements, which may be stale.
     #[doc(hidden)]
-    fn __omp_strided(&self) -> (RawArrayView<Self::Elem, Self::Dim>, Keeper<'_>);
+    fn __omp_strided(&self) -> (RawArrayView<Self::Elem, Self::Dim>, ArrayResidency<'_>);
     /// Its elements, once they are current where the caller runs.
     #[doc(hidden)]
     #[inline]
@@ -40,7 +40,7 @@ pub unsafe trait Strided {
 pub unsafe trait StridedMut: Strided {
     /// Its elements, which may be stale, and which it shares with no other array.
     #[doc(hidden)]
-    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<Self::Elem, Self::Dim>, Keeper<'_>);
+    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<Self::Elem, Self::Dim>, ArrayResidency<'_>);
     /// Its elements, once the caller may write them where it runs.
     #[doc(hidden)]
     #[inline]
@@ -55,14 +55,14 @@ macro_rules! plain {
         unsafe impl<A, D: Dimension, $($generics)*> Strided for $array {
             type Elem = A;
             type Dim = D;
-            fn __omp_strided(&self) -> (RawArrayView<A, D>, Keeper<'_>) {
-                (self.raw_view(), Keeper::default())
+            fn __omp_strided(&self) -> (RawArrayView<A, D>, ArrayResidency<'_>) {
+                (self.raw_view(), ArrayResidency::default())
             }
         }
         // SAFETY: `view_mut` gives an array that shares its elements a copy of its own.
         unsafe impl<A, D: Dimension, $($writable)*> StridedMut for $array {
-            fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<A, D>, Keeper<'_>) {
-                (self.view_mut().raw_view_mut(), Keeper::default())
+            fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<A, D>, ArrayResidency<'_>) {
+                (self.view_mut().raw_view_mut(), ArrayResidency::default())
             }
         }
     )*};
@@ -78,7 +78,7 @@ macro_rules! references {
         unsafe impl<T: Strided + ?Sized> Strided for $reference {
             type Elem = T::Elem;
             type Dim = T::Dim;
-            fn __omp_strided(&self) -> (RawArrayView<T::Elem, T::Dim>, Keeper<'_>) {
+            fn __omp_strided(&self) -> (RawArrayView<T::Elem, T::Dim>, ArrayResidency<'_>) {
                 T::__omp_strided(self)
             }
             fn __omp_current(&self) -> RawArrayView<T::Elem, T::Dim> {
@@ -91,7 +91,7 @@ references!(&T, &mut T);
 
 // SAFETY: the borrow is exclusive.
 unsafe impl<T: StridedMut + ?Sized> StridedMut for &mut T {
-    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<T::Elem, T::Dim>, Keeper<'_>) {
+    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<T::Elem, T::Dim>, ArrayResidency<'_>) {
         T::__omp_strided_mut(self)
     }
     fn __omp_current_mut(&mut self) -> RawArrayViewMut<T::Elem, T::Dim> {
@@ -103,8 +103,8 @@ unsafe impl<T: StridedMut + ?Sized> StridedMut for &mut T {
 unsafe impl<A, R: Data<Elem = A>, D: Dimension, S: Storage> Strided for Mapped<ArrayBase<R, D, A>, S> {
     type Elem = A;
     type Dim = D;
-    fn __omp_strided(&self) -> (RawArrayView<A, D>, Keeper<'_>) {
-        (self.header().raw_view(), self.keeper())
+    fn __omp_strided(&self) -> (RawArrayView<A, D>, ArrayResidency<'_>) {
+        (self.header().raw_view(), self.array_residency())
     }
     fn __omp_current(&self) -> RawArrayView<A, D> {
         self.raw_view()
@@ -115,9 +115,9 @@ unsafe impl<A, R: Data<Elem = A>, D: Dimension, S: Storage> Strided for Mapped<A
 unsafe impl<A, R: DataMut<Elem = A>, D: Dimension, S: StorageMut> StridedMut
     for Mapped<ArrayBase<R, D, A>, S>
 {
-    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<A, D>, Keeper<'_>) {
+    fn __omp_strided_mut(&mut self) -> (RawArrayViewMut<A, D>, ArrayResidency<'_>) {
         // SAFETY: `&mut self` is exclusive. An array that copies its elements here does not map, so they are current.
-        (unsafe { self.data.as_mut() }.raw_view_mut(), self.keeper())
+        (unsafe { self.data.as_mut() }.raw_view_mut(), self.array_residency())
     }
     fn __omp_current_mut(&mut self) -> RawArrayViewMut<A, D> {
         self.raw_view_mut()
@@ -141,8 +141,8 @@ impl<A, R: RawData<Elem = A>, D: Dimension, S> Mapped<ArrayBase<R, D, A>, S> {
         unsafe { self.data.as_ref() }
     }
 
-    fn keeper(&self) -> Keeper<'_> {
-        Keeper { residency: self.residency(), is_owner: std::mem::needs_drop::<R>() }
+    fn array_residency(&self) -> ArrayResidency<'_> {
+        ArrayResidency { residency: self.residency(), is_owner: std::mem::needs_drop::<R>() }
     }
 
     from_header! {

@@ -3,7 +3,7 @@
 use super::Buf;
 use crate::{
     device::{Device, Failure},
-    layout::{HostSlice, Reach, demand, walk},
+    layout::{HostSlice, InnerMapped, demand, walk},
     mapping::EntryRef,
 };
 use omp_device::ownership::Access;
@@ -14,21 +14,22 @@ impl Device {
     pub fn is_present<T>(self, data: &(impl Buf<T> + ?Sized)) -> bool {
         let (root, mut nodes) = (HostSlice::of::<{ demand::MAPS }, T>(data.view().raw().0), Vec::new());
         // SAFETY: `data` is borrowed until this returns.
-        unsafe { walk((root, None), Access::Read, Reach::All, &mut nodes) };
-        let mut leaves = nodes.iter().filter(|node| node.is_buffer()).map(|node| node.block().addresses());
+        unsafe { walk((root, None), Access::Read, InnerMapped::Include, &mut nodes) };
+        let mut buffers = nodes.iter().filter(|node| node.is_buffer()).map(|node| node.slice().addresses());
         self.is_host()
-            || leaves
-                .all(|leaf| self.table().containing(&leaf).iter().any(|entry| entry.is_valid(self, &leaf)))
+            || buffers.all(|buffer| {
+                self.table().containing(&buffer).iter().any(|entry| entry.is_valid(self, &buffer))
+            })
     }
 
-    /// Finds `leaf`, which the caller has borrowed with a plain `&`, in the table.
-    pub(crate) fn find_plain(self, leaf: HostSlice) -> Option<Result<EntryRef, Failure>> {
-        let addresses = leaf.addresses();
+    /// Finds `buffer`, which the caller has borrowed with a plain `&`, in the table.
+    pub(crate) fn find_plain(self, buffer: HostSlice) -> Option<Result<EntryRef, Failure>> {
+        let addresses = buffer.addresses();
         let entries = self.table().containing(&addresses);
         let mut references = entries.iter().filter_map(|entry| entry.acquire_plain(self, &addresses));
         // A slice that was cast from bytes may need more alignment than their copy happens to have.
         let is_aligned =
-            |reference: &EntryRef| reference.translate(leaf.address).is_multiple_of(leaf.shape.align);
+            |reference: &EntryRef| reference.translate(buffer.address).is_multiple_of(buffer.shape.align);
         references.find(|reference| reference.as_ref().map_or(true, is_aligned))
     }
 }

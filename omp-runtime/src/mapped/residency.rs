@@ -6,7 +6,7 @@
 use crate::{
     device::{Device, Failure},
     diagnostics::Label,
-    layout::{HostSlice, Node, PointerKind, Reach, walk},
+    layout::{HostSlice, InnerMapped, Node, PointerKind, walk},
     lock,
     mapping::{Entry, EntryKind, EntryOrigin, Need, Registration},
     plugin::Fault,
@@ -129,9 +129,9 @@ impl Residency {
 
     /// The entry for pointer-free elements, which `is_lent` if they lie behind a reference. It is `None` if they have no
     /// bytes, or reach outside a section or across entries.
-    pub(crate) fn entry(&self, block: HostSlice, is_lent: bool) -> Option<Arc<Entry>> {
-        let (addresses, mut entries) = (block.addresses(), lock(&self.entries));
-        let fits = |entry: &Entry| entry.holds(&addresses, block.shape.align);
+    pub(crate) fn entry(&self, slice: HostSlice, is_lent: bool) -> Option<Arc<Entry>> {
+        let (addresses, mut entries) = (slice.addresses(), lock(&self.entries));
+        let fits = |entry: &Entry| entry.holds(&addresses, slice.shape.align);
         if let Some(entry) = entries.overlapping(&addresses).next() {
             return (fits(entry) && !addresses.is_empty()).then(|| Arc::clone(entry));
         }
@@ -143,9 +143,9 @@ impl Residency {
             origin.kind = EntryKind::Lent;
         }
         let spare =
-            entries.spare.take().filter(|spare| spare.addresses().start == block.address && fits(spare));
-        let entry = spare.unwrap_or_else(|| Registration::new(block.address, block.layout(), origin));
-        let entry = Arc::clone(entries.live.entry(block.address).or_insert(entry));
+            entries.spare.take().filter(|spare| spare.addresses().start == slice.address && fits(spare));
+        let entry = spare.unwrap_or_else(|| Registration::new(slice.address, slice.layout(), origin));
+        let entry = Arc::clone(entries.live.entry(slice.address).or_insert(entry));
         self.count(&entries);
         Some(entry)
     }
@@ -255,9 +255,9 @@ impl Residency {
         for &piece in pieces {
             nodes.clear();
             // SAFETY: the caller has borrowed the piece.
-            unsafe { walk((piece, self.erased()), Access::Write, Reach::Own, &mut nodes) };
+            unsafe { walk((piece, self.erased()), Access::Write, InnerMapped::Skip, &mut nodes) };
             for node in nodes.iter().filter(|node| node.is_buffer() && !node.has_gaps) {
-                visit(node.block(), slice::from_ref(&node.block().addresses()), Some(node))?;
+                visit(node.slice(), slice::from_ref(&node.slice().addresses()), Some(node))?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Views of a `Mapped` slice. Making one touches no data.
 
-use super::{Borrow, Mapped, Owner, Sequence, Storage, StorageMut, View, ViewMut};
+use super::{Mapped, Owner, Sequence, Storage, StorageMut, View, ViewMut, ViewStorage};
 use crate::layout::{HostSlice, demand};
 use omp_device::{ownership::Position, primitives};
 use std::ops::Range;
@@ -22,7 +22,7 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
 
     #[inline]
     pub(crate) fn addresses(&self) -> Range<usize> {
-        HostSlice::flat(self.elements()).addresses()
+        HostSlice::buffer(self.elements()).addresses()
     }
 
     /// Gives a whole buffer its entry, before views of its parts could ask for entries of their own.
@@ -35,7 +35,7 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
         {
             if S::IS_OWNER {
                 self.note_elements();
-                return residency.cover(HostSlice::flat(self.elements()));
+                return residency.cover(HostSlice::buffer(self.elements()));
             }
             let buffer = HostSlice::of::<{ demand::NOTHING }, T>(self.elements());
             if !buffer.is_deep() {
@@ -48,7 +48,7 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     /// For as long as the result lasts, these elements are borrowed as `B` says.
     #[inline]
     #[track_caller]
-    unsafe fn borrow_part<B: Borrow>(&self, range: impl Position) -> Mapped<[T], B> {
+    unsafe fn borrow_part<B: ViewStorage>(&self, range: impl Position) -> Mapped<[T], B> {
         // SAFETY: the caller has borrowed the elements, and so the owner of the residency.
         unsafe { Mapped::borrowing(self.part(range), self.residency) }
     }

@@ -62,7 +62,7 @@ impl<T: ?Sized> IsField for SharedField<'_, T> {}
 impl<T: ?Sized> IsField for UniqueField<'_, T> {}
 
 /// Storage that is only a borrow.
-pub trait Borrow: Storage {
+pub trait ViewStorage: Storage {
     /// Its one value.
     const NEW: Self;
 }
@@ -74,7 +74,7 @@ macro_rules! borrows {
             const ACCESS: Access = Access::$access;
             const IS_FIELD: bool = $is_field;
         }
-        impl<T: ?Sized, $($generics)*> Borrow for $borrow {
+        impl<T: ?Sized, $($generics)*> ViewStorage for $borrow {
             const NEW: Self = Self(PhantomData);
         }
     )*};

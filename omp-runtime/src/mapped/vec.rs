@@ -62,7 +62,7 @@ impl<T> Mapped<Vec<T>> {
     #[track_caller]
     pub fn truncate(&mut self, len: usize) {
         let tail = self.part(len.min(self.len())..);
-        let addresses = HostSlice::flat(tail).addresses();
+        let addresses = HostSlice::buffer(tail).addresses();
         match self.entry().filter(|_| !mem::needs_drop::<T>()) {
             Some(entry) => or_panic(entry.overwrite_on_host(&addresses).map_err(Error::from)),
             None => self.prepare(tail, Access::Write),
@@ -109,7 +109,7 @@ impl<T> Mapped<Vec<T>> {
         (**self).reserve(more);
         if let (Some(residency), (start, capacity)) = (self.residency(), buffer(self)) {
             self.note_elements();
-            residency.cover(HostSlice::flat(ptr::slice_from_raw_parts(start, capacity)));
+            residency.cover(HostSlice::buffer(ptr::slice_from_raw_parts(start, capacity)));
         }
     }
 }
@@ -183,7 +183,7 @@ impl<T: Pod> Mapped<Vec<T>> {
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
         let mapped = Mapped::blank(bytemuck::zeroed_vec::<T>(len), Blank::Zeros);
-        mapped.enter(HostSlice::flat(mapped.elements()));
+        mapped.enter(HostSlice::buffer(mapped.elements()));
         mapped
     }
 }

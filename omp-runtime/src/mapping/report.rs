@@ -85,13 +85,13 @@ impl Failure {
             Failure::Device(details) => *details,
             Failure::User(error) => return *error,
         };
-        let (kind, holders) = match fault {
-            Fault::OutOfMemory { .. } => (ErrorKind::OutOfMemory, holders(rows)),
+        let (kind, largest_users) = match fault {
+            Fault::OutOfMemory { .. } => (ErrorKind::OutOfMemory, largest_users(rows)),
             Fault::Panic(_) => (ErrorKind::Panic, String::new()),
             Fault::Refused(_) => (ErrorKind::Refused, String::new()),
             Fault::Lost(_) => (ErrorKind::DeviceLost, String::new()),
         };
-        Error::new(kind, format_args!("{subject} failed on {device}: {fault}{holders}"))
+        Error::new(kind, format_args!("{subject} failed on {device}: {fault}{largest_users}"))
     }
 }
 
@@ -102,7 +102,7 @@ impl From<Failure> for Error {
 }
 
 /// The variables that hold the most memory.
-fn holders(rows: &[Mapping]) -> String {
+fn largest_users(rows: &[Mapping]) -> String {
     const NAMED: usize = 3;
     let mut rows: Vec<_> = rows.iter().filter(|row| row.device_address.is_some()).collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));

@@ -1,6 +1,6 @@
 //! Pointer-free data in a launch: where it is on the device, and the copies that it needs.
 
-use super::{Clause, Item, Launch, returned::Copied};
+use super::{Clause, Item, Launch, returned::CopiedRange};
 use crate::{
     device::{Allocation, Device, Failure, Stream},
     diagnostics::{Cause, Direction, Label, log},
@@ -64,7 +64,7 @@ pub(super) struct Use<'a> {
     pub(super) item: &'static Item,
     /// The item's, or that of a variable that it has captured.
     pub(super) name: &'static str,
-    pub(super) block: HostSlice,
+    pub(super) slice: HostSlice,
     pub(super) access: Access,
     pub(super) residency: Option<&'a Residency>,
     /// Whether the residency has it through a reference.
@@ -76,16 +76,16 @@ impl<'a> Use<'a> {
     #[inline]
     pub(super) fn new(
         item: &'static Item,
-        block: HostSlice,
+        slice: HostSlice,
         residency: Option<&'a Residency>,
         access: Access,
     ) -> Self {
-        Use { item, name: item.name, block, access, residency, is_lent: false }
+        Use { item, name: item.name, slice, access, residency, is_lent: false }
     }
 }
 
-/// A written view that has gaps. Its span comes back here, so that only its own elements reach their places.
-struct Landing {
+/// Takes the span of a written view that has gaps, so that only the view's own elements go on to their places.
+struct BounceBuffer {
     strides: Strides,
     element_bytes: usize,
     /// Has room for the span.
@@ -102,7 +102,7 @@ pub(super) struct Binding {
     pub(super) is_overwritable: bool,
     /// Whether it is the runtime's own, and not the user's.
     pub(super) is_bookkeeping: bool,
-    landing: Option<Box<Landing>>,
+    bounce: Option<Box<BounceBuffer>>,
 }
 
 impl Binding {
@@ -129,10 +129,10 @@ impl Binding {
     }
 
     /// Of an entry, all of it, so that the results of two bindings are the same or apart.
-    pub(super) fn copied(&self) -> Copied<'_> {
+    pub(super) fn copied(&self) -> CopiedRange<'_> {
         let entry = self.entry_ref();
         let host = entry.map_or(self.addresses.clone(), |reference| reference.entry.addresses());
-        Copied { device: self.translate(host.start), host, entry, residency: None }
+        CopiedRange { device: self.translate(host.start), host, entry, residency: None }
     }
 
     pub(super) fn temporary(&self) -> Option<&Temporary> {
@@ -185,18 +185,18 @@ impl Binding {
             return Ok(());
         }
         let (start, cause) = (self.addresses.start, self.cause(at, self.item.download_reason()));
-        let host = self.landing.as_mut().map_or(start, |landing| landing.bytes.as_mut_ptr() as usize);
+        let host = self.bounce.as_mut().map_or(start, |bounce| bounce.bytes.as_mut_ptr() as usize);
         // SAFETY: the host's bytes are the binding's own, or borrowed with `&mut`, until the launch has waited.
         unsafe { stream.copy(Direction::From, host, self.translate(start), self.addresses.len(), cause) }
     }
 
     /// Gives a view with gaps its elements. The kernel and `download` have succeeded.
     pub(super) fn deliver(&self) {
-        let Some(landing) = &self.landing else { return };
-        // SAFETY: the landing holds the span, and these bytes of the span are borrowed with `&mut`.
-        landing.strides.for_each_stretch(landing.element_bytes, &mut |stretch| unsafe {
-            let host = (self.addresses.start + stretch.start) as *mut u8;
-            host.copy_from_nonoverlapping(landing.bytes.as_ptr().add(stretch.start), stretch.len());
+        let Some(bounce) = &self.bounce else { return };
+        // SAFETY: the bounce buffer holds the span, and these bytes of the span are borrowed with `&mut`.
+        bounce.strides.for_each_run(bounce.element_bytes, &mut |run| unsafe {
+            let host = (self.addresses.start + run.start) as *mut u8;
+            host.copy_from_nonoverlapping(bounce.bytes.as_ptr().add(run.start), run.len());
         });
     }
 }
@@ -206,79 +206,79 @@ impl Launch<'_> {
     pub(super) const SEARCHED: usize = 16;
 
     /// # Safety
-    /// The block has bytes and no pointers that are known. It is borrowed as its access says until the launch ends, and the
+    /// The slice has bytes and no pointers that are known. It is borrowed as its access says until the launch ends, and the
     /// residency is its own.
     #[inline]
-    pub(super) unsafe fn place_flat(&mut self, used: Use) -> Result<Address, Failure> {
+    pub(super) unsafe fn place_buffer(&mut self, used: Use) -> Result<Address, Failure> {
         // Logs show the counts, so they take the long way.
         if !log::is_any_on()
-            && !used.block.is_opaque
+            && !used.slice.is_opaque
             && let Some(entry) = used.residency.and_then(Residency::whole)
-            && entry.holds(&used.block.addresses(), 1)
-            // SAFETY: the caller keeps the block, and so the entry's owner, borrowed until the launch ends.
+            && entry.holds(&used.slice.addresses(), 1)
+            // SAFETY: the caller keeps the slice, and so the entry's owner, borrowed until the launch ends.
             && let Some(reference) = unsafe { entry.borrow_current(self.region.device) }
         {
             return Ok(self.bind(used, Place::Mapped(reference)));
         }
-        // SAFETY: the caller keeps this flat block borrowed until the launch ends, and the residency is its own.
+        // SAFETY: the caller keeps this buffer borrowed until the launch ends, and the residency is its own.
         unsafe { self.find(used) }?.map_or_else(|| self.place_temporary(used), Ok)
     }
 
-    /// As `place_flat`, for the span of a view whose gaps others may be using. No entry can have those.
+    /// As `place_buffer`, for the span of a view whose gaps others may be using. No entry can have those.
     ///
     /// # Safety
-    /// As for `place_flat`, but only the elements that `strides` pick are borrowed.
+    /// As for `place_buffer`, but only the elements that `strides` pick are borrowed.
     pub(super) unsafe fn place_with_gaps(&mut self, used: Use, strides: Strides) -> Result<Address, Failure> {
-        // SAFETY: with no residency, `find` touches none of the block.
+        // SAFETY: with no residency, `find` touches none of the slice.
         if let Some(address) = unsafe { self.find(Use { residency: None, ..used }) }? {
             return Ok(address);
         }
         let address = self.place_temporary(used)?;
         if used.access == Access::Write {
-            let (element_bytes, bytes) = (used.block.shape.size, Vec::with_capacity(used.block.bytes()));
-            self.bindings.last_mut().expect("just placed").landing =
-                Some(Box::new(Landing { strides, element_bytes, bytes }));
+            let (element_bytes, bytes) = (used.slice.shape.size, Vec::with_capacity(used.slice.bytes()));
+            self.bindings.last_mut().expect("just placed").bounce =
+                Some(Box::new(BounceBuffer { strides, element_bytes, bytes }));
         }
         Ok(address)
     }
 
     pub(super) fn place_temporary(&mut self, used: Use) -> Result<Address, Failure> {
         let label = Label { name: used.name, site: used.item.site };
-        let temporary = Temporary::new(self.region.device, label, used.block.address, used.block.layout())?;
+        let temporary = Temporary::new(self.region.device, label, used.slice.address, used.slice.layout())?;
         Ok(self.bind(used, Place::Temporary(temporary)))
     }
 
-    /// Where the block is, if it needs no new temporary. If it does, the host is current.
+    /// Where the slice is, if it needs no new temporary. If it does, the host is current.
     ///
     /// # Safety
-    /// As for `place_flat`.
+    /// As for `place_buffer`.
     pub(super) unsafe fn find(&mut self, used: Use) -> Result<Option<Address>, Failure> {
-        let Use { item, name, block, access, residency, is_lent } = used;
-        let (device, addresses) = (self.region.device, block.addresses());
+        let Use { item, name, slice, access, residency, is_lent } = used;
+        let (device, addresses) = (self.region.device, slice.addresses());
         if residency.is_some_and(Residency::is_foreign) {
-            return self.admit_foreign(item, block.address).map(Some);
+            return self.admit_foreign(item, slice.address).map(Some);
         }
-        let stays_on_host = device.is_host() || block.is_opaque;
-        if !stays_on_host && let Some(entry) = residency.and_then(|it| it.entry(block, is_lent)) {
+        let stays_on_host = device.is_host() || slice.is_opaque;
+        if !stays_on_host && let Some(entry) = residency.and_then(|it| it.entry(slice, is_lent)) {
             return Ok(Some(self.bind(used, Place::Mapped(entry.acquire(device, Some(name))?))));
         }
-        // SAFETY: the caller has borrowed the block as `access` says, and `residency` is its own.
+        // SAFETY: the caller has borrowed the slice as `access` says, and `residency` is its own.
         unsafe { self.use_on_host(used, "a region uses it") }?;
         if stays_on_host {
             self.use_in_place();
-            return Ok(Some(block.address));
+            return Ok(Some(slice.address));
         }
         // A plain `&mut` could be written again before the entry heard of it, so only reads look further.
         if access == Access::Write {
             return Ok(None);
         }
-        if let Some(reference) = device.find_plain(block) {
+        if let Some(reference) = device.find_plain(slice) {
             return Ok(Some(self.bind(used, Place::Found(reference?))));
         }
         let mut temporaries = self.bindings.iter().take(Self::SEARCHED).filter(|it| it.entry_ref().is_none());
         let alias = temporaries.find(|other| other.role == Role::Read && other.contains(&addresses));
-        let alias = alias.map(|other| other.translate(block.address));
-        Ok(alias.filter(|address| address.is_multiple_of(block.shape.align)))
+        let alias = alias.map(|other| other.translate(slice.address));
+        Ok(alias.filter(|address| address.is_multiple_of(slice.shape.align)))
     }
 
     #[inline]
@@ -286,14 +286,14 @@ impl Launch<'_> {
         let binding = Binding {
             item: used.item,
             name: used.name,
-            addresses: used.block.addresses(),
+            addresses: used.slice.addresses(),
             role: if used.access == Access::Read { Role::Read } else { Role::Write },
             place,
             is_overwritable: false,
             is_bookkeeping: false,
-            landing: None,
+            bounce: None,
         };
-        let address = binding.translate(used.block.address);
+        let address = binding.translate(used.slice.address);
         self.bindings.push(binding);
         address
     }

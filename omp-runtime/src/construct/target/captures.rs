@@ -36,13 +36,13 @@ impl<'a> Launch<'a> {
         part: Part,
     ) -> *mut [T] {
         let (all, count) = (view.elements(), self.bindings.len());
-        let block = HostSlice::of::<{ demand::MAPS }, T>(all).part(part.start..part.end);
+        let slice = HostSlice::of::<{ demand::MAPS }, T>(all).part(part.start..part.end);
         // SAFETY: the view is a borrow for `'a`, of that kind.
-        let address = unsafe { self.place(Use::new(item, block, view.residency(), S::ACCESS)) };
-        if let ([binding], false) = (&mut self.bindings[count..], block.is_deep() || mem::needs_drop::<T>()) {
+        let address = unsafe { self.place(Use::new(item, slice, view.residency(), S::ACCESS)) };
+        if let ([binding], false) = (&mut self.bindings[count..], slice.is_deep() || mem::needs_drop::<T>()) {
             binding.is_overwritable = true;
         }
-        ptr::slice_from_raw_parts_mut(address as *mut T, block.count)
+        ptr::slice_from_raw_parts_mut(address as *mut T, slice.count)
     }
 
     #[inline]
@@ -62,7 +62,7 @@ impl<'a> Launch<'a> {
         view: Mapped<[T], S>,
     ) -> usize {
         // SAFETY: the view is a borrow for `'a`, of that kind.
-        unsafe { self.place(Use::new(item, HostSlice::flat(view.elements()), view.residency(), S::ACCESS)) }
+        unsafe { self.place(Use::new(item, HostSlice::buffer(view.elements()), view.residency(), S::ACCESS)) }
     }
 
     /// The section's bounds, if they lie within `len`. After an error, an empty section.
@@ -91,15 +91,15 @@ impl<'a> Launch<'a> {
         view: Mapped<T, SharedField<'a, T>>,
     ) -> ValueOrOriginal<'a, T> {
         let (value, residency) = (view.raw().0, view.residency());
-        let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(value));
-        let used = Use::new(item, block, residency, Access::Read);
-        if residency.is_some() && !block.is_deep() {
+        let slice = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(value));
+        let used = Use::new(item, slice, residency, Access::Read);
+        if residency.is_some() && !slice.is_deep() {
             // SAFETY: the view is a borrow for `'a`.
             self.attempt(|launch| unsafe { launch.use_on_host(used, "it goes into a kernel's argument") });
         }
         // SAFETY: any bytes are a `MaybeUninit`, and the copy is never dropped.
         let mut bits = unsafe { value.cast::<MaybeUninit<T>>().read() };
-        if block.is_deep() {
+        if slice.is_deep() {
             item.log(Access::Read, size_of::<T>());
             let argument = Some(bits.as_mut_ptr().expose_provenance());
             // SAFETY: the value is borrowed for `'a`, and `bits` is its copy.
@@ -107,12 +107,12 @@ impl<'a> Launch<'a> {
         } else {
             item.log_as("firstprivate", size_of::<T>());
         }
-        if block.is_opaque {
+        if slice.is_opaque {
             self.use_in_place();
         }
         // SAFETY: its pointers now lead to the device's copies, or the device can follow them as they are, or the kernel
         // will not run. An opaque value has no views, and so is current.
-        unsafe { ValueOrOriginal(Value::new(bits), block.is_opaque.then(|| &*value)) }
+        unsafe { ValueOrOriginal(Value::new(bits), slice.is_opaque.then(|| &*value)) }
     }
 
     /// A variable in `is_device_ptr`. Nothing tracks what it points to, so the region must be over when it returns.
@@ -123,13 +123,13 @@ impl<'a> Launch<'a> {
 
     /// The device's address of a value.
     pub(super) fn one<T, S: Storage + 'a>(&mut self, item: &'static Item, view: Mapped<T, S>) -> *mut T {
-        let block = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(view.raw().0));
+        let slice = HostSlice::of::<{ demand::MAPS }, T>(T::as_elements(view.raw().0));
         // Only the whole value can say what an opaque one points to.
-        if block.is_opaque {
+        if slice.is_opaque {
             view.prepared(S::ACCESS);
         }
         // SAFETY: the view is a borrow for `'a`, of that kind.
-        unsafe { self.place(Use::new(item, block, view.residency(), S::ACCESS)) as *mut T }
+        unsafe { self.place(Use::new(item, slice, view.residency(), S::ACCESS)) as *mut T }
     }
 
     /// An array section that the kernel reads.
@@ -158,24 +158,24 @@ impl<'a> Launch<'a> {
     }
 
     /// Something of the runtime's own that the kernel reads or writes.
-    fn scratch(&mut self, item: &'static Item, block: HostSlice, role: Role) -> usize {
-        if block.bytes() == 0 || self.region.device.is_host() {
-            return block.address;
+    fn scratch(&mut self, item: &'static Item, slice: HostSlice, role: Role) -> usize {
+        if slice.bytes() == 0 || self.region.device.is_host() {
+            return slice.address;
         }
         let placed = self.attempt(|launch| {
-            let address = launch.place_temporary(Use::new(item, block, None, Access::Read))?;
+            let address = launch.place_temporary(Use::new(item, slice, None, Access::Read))?;
             let binding = launch.bindings.last_mut().expect("just placed");
             (binding.role, binding.is_bookkeeping) = (role, true);
             Ok(address)
         });
-        placed.unwrap_or(block.address)
+        placed.unwrap_or(slice.address)
     }
 
     /// The lock of the kernel's `critical` blocks.
     pub fn lock(&mut self, item: &'static Item, lock: &'a mut Lock) -> KernelLock {
         let words = size_of::<Lock>() / size_of::<u64>();
-        let block = HostSlice::flat(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), words));
-        KernelLock(self.scratch(item, block, Role::Read) as *const Lock)
+        let slice = HostSlice::buffer(ptr::slice_from_raw_parts(ptr::from_mut(lock).cast::<u64>(), words));
+        KernelLock(self.scratch(item, slice, Role::Read) as *const Lock)
     }
 
     /// Where a generic kernel leaves its value.
@@ -184,9 +184,9 @@ impl<'a> Launch<'a> {
         item: &'static Item,
         result: &'a mut MaybeUninit<R>,
     ) -> Exclusive<'a, MaybeUninit<R>, Direct> {
-        let block = HostSlice::of::<{ demand::FLAT }, R>(R::as_elements(result.as_mut_ptr()));
+        let slice = HostSlice::of::<{ demand::NO_POINTERS }, R>(R::as_elements(result.as_mut_ptr()));
         // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
-        unsafe { Exclusive::new(self.scratch(item, block, Role::Overwrite) as *mut _) }
+        unsafe { Exclusive::new(self.scratch(item, slice, Role::Overwrite) as *mut _) }
     }
 
     /// Checks that the iterations write disjoint elements of a variable, of which `mapped` is on the device.

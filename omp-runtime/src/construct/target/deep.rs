@@ -1,19 +1,19 @@
 //! Data with pointers in a launch.
 //!
-//! Every block that holds pointers, and every small buffer, goes into one pack, where the pointers are given
+//! Every slice that holds pointers, and every small buffer, goes into one pack, where the pointers are given
 //! device addresses before it is sent in one copy. Pointers never come back: after the kernel they are compared
 //! with what was sent, and only the bytes around them are copied.
 
 use super::{
     Item, Launch,
     binding::{Temporary, Use},
-    returned::Copied,
+    returned::CopiedRange,
 };
 use crate::{
     Error, ErrorKind,
     device::{Failure, Stream},
     diagnostics::{Cause, Direction, Info, Label, log},
-    layout::{HostSlice, Link, Node, PointerKind, Reach, walk},
+    layout::{HostSlice, InnerMapped, Link, Node, PointerKind, walk},
     mapped::Residency,
     plugin::Address,
 };
@@ -27,17 +27,17 @@ use std::{
 };
 
 /// Larger buffers are worth a copy of their own, which spares the host one.
-const MAX_PACKED_LEAF: usize = 64 << 10;
+const MAX_PACKED_BUFFER: usize = 64 << 10;
 
 /// The most host memory that a thread keeps from one graph for its next.
 const MAX_SPARE_BYTES: usize = 32 << 20;
 
-/// A pointer as a kernel has it: where its holder lies in its block, which of the holder's it is, and its address and length.
+/// A pointer as a kernel has it: where its container lies in its slice, which of the container's it is, and its address and length.
 type Given = (usize, *const Pointer, Address, usize);
 
 /// A graph's host memory.
 #[derive(Default)]
-struct Memory {
+struct GraphMemory {
     /// Parents come before their children.
     nodes: Vec<Node>,
     /// One for each node.
@@ -50,7 +50,7 @@ struct Memory {
 
 thread_local! {
     /// Empty vectors from the last graph. In fresh ones, page faults take longer than the walk.
-    static SPARE: Cell<Memory> = Cell::default();
+    static SPARE: Cell<GraphMemory> = Cell::default();
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ enum Location {
 /// One variable and all that it points to.
 pub(super) struct Graph {
     item: &'static Item,
-    memory: Memory,
+    memory: GraphMemory,
     pub(super) pack: Option<Temporary>,
     layout: Layout,
     /// How much of the pack is pointer-free data.
@@ -83,23 +83,24 @@ impl Launch<'_> {
         used: Use,
         argument: Option<usize>,
     ) -> Result<Address, Failure> {
-        let Use { item, block: root, residency, access, .. } = used;
+        let Use { item, slice: root, residency, access, .. } = used;
         let device = self.region.device;
         let memory = SPARE.try_with(Cell::take).unwrap_or_default();
         let mut graph = Graph { item, memory, pack: None, layout: Layout::new::<()>(), data_bytes: 0 };
-        let Graph { memory: Memory { nodes, locations, staging, .. }, layout, data_bytes, .. } = &mut graph;
+        let Graph { memory: GraphMemory { nodes, locations, staging, .. }, layout, data_bytes, .. } =
+            &mut graph;
         // SAFETY: the caller has borrowed the root.
-        unsafe { walk((root, residency.and_then(Residency::erased)), access, Reach::All, nodes) };
+        unsafe { walk((root, residency.and_then(Residency::erased)), access, InnerMapped::Include, nodes) };
         for node in nodes.iter() {
-            let (block, is_root) = (node.block(), locations.is_empty());
+            let (slice, is_root) = (node.slice(), locations.is_empty());
             // SAFETY: the node is borrowed with the root.
             locations.push(match unsafe { (node.twin, self.place_node(item, node, access)?) } {
                 (Some(twin), _) => locations[twin],
                 (_, Some(address)) => Location::Outside(address),
                 _ if let Some(argument) = argument.filter(|_| is_root) => Location::Argument(argument),
                 _ => {
-                    *data_bytes += if block.is_deep() { 0 } else { block.bytes() };
-                    let (grown, offset) = layout.extend(block.layout()).expect("parts of the host's memory");
+                    *data_bytes += if slice.is_deep() { 0 } else { slice.bytes() };
+                    let (grown, offset) = layout.extend(slice.layout()).expect("parts of the host's memory");
                     *layout = grown;
                     Location::Packed(offset)
                 }
@@ -122,45 +123,45 @@ impl Launch<'_> {
     /// Where the kernel finds a node, unless that is to be in the pack. `root_access` is the variable's.
     ///
     /// # Safety
-    /// The node's block is borrowed until the launch ends, but for any gaps.
+    /// The node's slice is borrowed until the launch ends, but for any gaps.
     unsafe fn place_node(
         &mut self,
         item: &'static Item,
         node: &Node,
         root_access: Access,
     ) -> Result<Option<Address>, Failure> {
-        let (block, access, residency) = (node.block(), node.access, node.residency());
+        let (slice, access, residency) = (node.slice(), node.access, node.residency());
         let used =
-            Use { item, name: node.name_or(item.name), block, access, residency, is_lent: node.is_lent };
+            Use { item, name: node.name_or(item.name), slice, access, residency, is_lent: node.is_lent };
         // SAFETY: the caller has borrowed the node, and the walk has found its residency.
         let use_on_host = |used| unsafe { self.use_on_host(used, "a region uses it") };
-        if block.bytes() == 0 || node.twin.is_some() {
-            return Ok(Some(block.address));
+        if slice.bytes() == 0 || node.twin.is_some() {
+            return Ok(Some(slice.address));
         }
-        if block.is_deep() {
+        if slice.is_deep() {
             let is_host = self.region.device.is_host();
             // A kernel on the host may dereference the `Mapped` itself, on many threads.
             if is_host && (node.link.is_root() || node.link.pointer.residency.is_some()) {
                 use_on_host(used)?;
             }
-            return Ok(is_host.then_some(block.address));
+            return Ok(is_host.then_some(slice.address));
         }
         // `Arc::get_mut` goes by the counts, which the host can change through `&`. So they are sent again.
         if node.link.pointer.kind == PointerKind::Counted && root_access == Access::Write {
-            let counts = ptr::slice_from_raw_parts(block.address as *const u8, block.shape.header);
-            use_on_host(Use { block: HostSlice::flat(counts), access: Access::Write, ..used })?;
+            let counts = ptr::slice_from_raw_parts(slice.address as *const u8, slice.shape.header);
+            use_on_host(Use { slice: HostSlice::buffer(counts), access: Access::Write, ..used })?;
         }
 
         if !node.name.is_empty() {
-            log::info!(Info::Arguments, "    it captures {}, {} bytes", node.name, block.bytes());
+            log::info!(Info::Arguments, "    it captures {}, {} bytes", node.name, slice.bytes());
         }
-        // SAFETY: the caller has borrowed the block but for any gaps, and the walk has found its residency.
+        // SAFETY: the caller has borrowed the slice but for any gaps, and the walk has found its residency.
         unsafe {
             if let Some(strides) = node.link.strides().filter(|_| node.has_gaps) {
                 return self.place_with_gaps(used, strides).map(Some);
             }
             match self.find(used)? {
-                None if block.bytes() > MAX_PACKED_LEAF => self.place_temporary(used).map(Some),
+                None if slice.bytes() > MAX_PACKED_BUFFER => self.place_temporary(used).map(Some),
                 found => Ok(found),
             }
         }
@@ -169,7 +170,7 @@ impl Launch<'_> {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        let Memory { nodes, locations, given, staging } = &mut self.memory;
+        let GraphMemory { nodes, locations, given, staging } = &mut self.memory;
         let records =
             nodes.capacity() * size_of::<(Node, Location)>() + given.capacity() * size_of::<Given>();
         if records + staging.capacity() <= MAX_SPARE_BYTES {
@@ -187,7 +188,7 @@ impl Graph {
         match (self.memory.locations[n], &self.pack) {
             (Location::Packed(offset), Some(pack)) => pack.memory.address + offset,
             (Location::Outside(address), _) => address,
-            _ => self.memory.nodes[n].block().address,
+            _ => self.memory.nodes[n].slice().address,
         }
     }
 
@@ -196,7 +197,7 @@ impl Graph {
         self.memory.staging.as_ptr().expose_provenance().next_multiple_of(self.layout.align()) + offset
     }
 
-    /// Calls `visit` with each pointer in `node`, how far into the node its holder lies, and where the kernel finds its
+    /// Calls `visit` with each pointer in `node`, how far into the node its container lies, and where the kernel finds its
     /// target.
     ///
     /// # Safety
@@ -204,13 +205,13 @@ impl Graph {
     unsafe fn for_each_link(&self, node: &Node, mut visit: impl FnMut(Link, usize, Address)) {
         let children = node.children.clone().map(|n| (&self.memory.nodes[n], self.address(n)));
         let mut distances = children.flat_map(|(child, address)| {
-            std::iter::repeat_n(address.wrapping_sub(child.block().address), child.pointers)
+            std::iter::repeat_n(address.wrapping_sub(child.slice().address), child.pointers)
         });
         // SAFETY: the caller keeps the node borrowed.
         unsafe {
-            node.block().for_each_link(&mut |link| {
+            node.slice().for_each_link(&mut |link| {
                 let distance = distances.next().expect("the walk has found this pointer");
-                visit(link, link.holder - node.block().address, link.target.address.wrapping_add(distance));
+                visit(link, link.base - node.slice().address, link.target.address.wrapping_add(distance));
             })
         }
     }
@@ -238,11 +239,11 @@ impl Graph {
         let mut given = mem::take(&mut self.memory.given);
         let affected = self.copies().filter(|(node, copy)| copy.is_some() || node.access == Access::Write);
         for (node, copy) in affected {
-            let block = node.block();
-            // SAFETY: the node is borrowed, and its copy has room for it. Each holder lies in the node.
+            let slice = node.slice();
+            // SAFETY: the node is borrowed, and its copy has room for it. Each container lies in the node.
             unsafe {
                 if let Some(copy) = copy {
-                    ptr::copy_nonoverlapping(block.address as *const u8, copy as *mut u8, block.bytes());
+                    ptr::copy_nonoverlapping(slice.address as *const u8, copy as *mut u8, slice.bytes());
                 }
                 self.for_each_link(node, |link, offset, target| {
                     copy.inspect(|copy| link.attach(copy + offset, target));
@@ -256,12 +257,12 @@ impl Graph {
     }
 
     /// The nodes in its pack.
-    pub(super) fn packed(&self) -> impl Iterator<Item = Copied<'_>> {
+    pub(super) fn packed(&self) -> impl Iterator<Item = CopiedRange<'_>> {
         self.memory.nodes.iter().enumerate().filter_map(|(n, node)| {
             let is_packed = matches!(self.memory.locations[n], Location::Packed(_));
-            let (device, host) = (self.address(n), node.block().addresses());
+            let (device, host) = (self.address(n), node.slice().addresses());
             let residency = node.residency();
-            (is_packed && !host.is_empty()).then_some(Copied { device, host, entry: None, residency })
+            (is_packed && !host.is_empty()).then_some(CopiedRange { device, host, entry: None, residency })
         })
     }
 
@@ -296,19 +297,19 @@ impl Graph {
     pub(super) fn verify(&self, kernel: impl std::fmt::Display) -> Result<(), Error> {
         let mut given = self.memory.given.iter().copied();
         let has_changed = |&(node, copy): &(&Node, Option<usize>)| {
-            let result = HostSlice { address: copy.unwrap_or(node.block().address), ..node.block() };
+            let result = HostSlice { address: copy.unwrap_or(node.slice().address), ..node.slice() };
             let count = self.memory.nodes[node.children.clone()].iter().map(|child| child.pointers).sum();
             let (mut before, mut is_same) = (given.by_ref().take(count), true);
-            let mut compare = |Link { holder, pointer, target }| {
+            let mut compare = |Link { base, pointer, target }| {
                 is_same &=
-                    before.next() == Some((holder - result.address, pointer, target.address, target.count));
+                    before.next() == Some((base - result.address, pointer, target.address, target.count));
             };
             // SAFETY: the kernel left valid values, and the node's parent is unchanged.
             unsafe { result.for_each_link(&mut compare) };
             !is_same || before.next().is_some()
         };
         // On the host a changed pointer may have freed its target, so the first change ends the search.
-        let changed = self.written().filter(|(node, _)| node.block().is_deep()).find(has_changed);
+        let changed = self.written().filter(|(node, _)| node.slice().is_deep()).find(has_changed);
         let Some((node, _)) = changed else { return Ok(()) };
         let label = Label { name: node.name_or(self.item.name), site: self.item.site };
         let message = format_args!(
@@ -320,12 +321,12 @@ impl Graph {
     /// Copies what the kernel wrote in the pack to the host, but for the pointers. `verify` has passed.
     pub(super) fn deliver(&self) {
         for (node, copy) in self.written() {
-            let (block, Some(copy)) = (node.block(), copy) else { continue };
+            let (slice, Some(copy)) = (node.slice(), copy) else { continue };
             // SAFETY: the node is borrowed with `&mut`. With the host's own pointers put back, the kernel's bytes are a
             // valid value on the host.
             unsafe {
                 self.for_each_link(node, |link, offset, target| link.detach(copy + offset, target));
-                ptr::copy_nonoverlapping(copy as *const u8, block.address as *mut u8, block.bytes());
+                ptr::copy_nonoverlapping(copy as *const u8, slice.address as *mut u8, slice.bytes());
             }
         }
     }

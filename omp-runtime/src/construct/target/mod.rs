@@ -11,11 +11,11 @@ mod captures;
 mod deep;
 mod foreign;
 mod indexed;
+pub(crate) mod pipeline;
 mod preparation;
 mod reductions;
 mod returned;
 mod run;
-pub(crate) mod sequence;
 mod sources;
 mod speculate;
 mod strategies;
@@ -109,33 +109,33 @@ impl<'a> Launch<'a> {
         self.region.timing = Timing::Wait;
     }
 
-    /// Makes the block current on the host, if it has a residency, and for a write nowhere else. `reason` is for the log.
+    /// Makes the slice current on the host, if it has a residency, and for a write nowhere else. `reason` is for the log.
     ///
     /// # Safety
-    /// The block is borrowed as its access says, and the residency is its own.
+    /// The slice is borrowed as its access says, and the residency is its own.
     #[inline]
     unsafe fn use_on_host(&self, used: Use, reason: &'static str) -> Result<(), Failure> {
         let need = (self.site, Some(reason));
-        // SAFETY: the caller has borrowed the block, which the residency tracks.
-        used.residency.map_or(Ok(()), |it| unsafe { it.use_on_host(&[used.block], used.access, need) })
+        // SAFETY: the caller has borrowed the slice, which the residency tracks.
+        used.residency.map_or(Ok(()), |it| unsafe { it.use_on_host(&[used.slice], used.access, need) })
     }
 
-    /// Where the kernel finds the block. After an error it is the host's address, which nothing will use.
+    /// Where the kernel finds the slice. After an error it is the host's address, which nothing will use.
     ///
     /// # Safety
-    /// The block is borrowed as its access says until the launch ends, and the residency is its own.
+    /// The slice is borrowed as its access says until the launch ends, and the residency is its own.
     #[inline]
     unsafe fn place(&mut self, used: Use) -> Address {
-        let Use { item, block, residency, access, .. } = used;
-        item.log(access, block.bytes());
-        let is_current = || !block.is_deep() && residency.is_none_or(|residency| residency.is_ready(access));
-        if block.bytes() == 0 || (self.region.device.is_host() && is_current()) {
-            return block.address;
+        let Use { item, slice, residency, access, .. } = used;
+        item.log(access, slice.bytes());
+        let is_current = || !slice.is_deep() && residency.is_none_or(|residency| residency.is_ready(access));
+        if slice.bytes() == 0 || (self.region.device.is_host() && is_current()) {
+            return slice.address;
         }
-        // SAFETY: the caller keeps `block` borrowed, and so its residency alive. It has bytes, as just tested.
+        // SAFETY: the caller keeps `slice` borrowed, and so its residency alive. It has bytes, as just tested.
         let placed = self.attempt(|launch| unsafe {
-            if block.is_deep() { launch.place_graph(used, None) } else { launch.place_flat(used) }
+            if slice.is_deep() { launch.place_graph(used, None) } else { launch.place_buffer(used) }
         });
-        placed.unwrap_or(block.address)
+        placed.unwrap_or(slice.address)
     }
 }

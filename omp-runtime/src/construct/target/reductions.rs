@@ -72,7 +72,7 @@ impl<'a> Launch<'a> {
         elements: &'a mut [T],
         reducer: Reducer<T, O, F>,
     ) {
-        HostSlice::of::<{ demand::FLAT }, T>(elements);
+        HostSlice::of::<{ demand::NO_POINTERS }, T>(elements);
         item.log_as("reduction", size_of_val(elements));
         let team = Layout::array::<Option<T>>(elements.len()).expect("about the size of the array");
         let combine = Box::new(move |partials: *const u8| {
@@ -110,7 +110,7 @@ impl<'a> Launch<'a> {
         // SAFETY: the elements are borrowed with `&mut` for `'a`, and are used only once they are current.
         self.attempt(|launch| unsafe {
             let used =
-                Use::new(item, HostSlice::flat(elements), residency.map(|it| it.as_ref()), Access::Write);
+                Use::new(item, HostSlice::buffer(elements), residency.map(|it| it.as_ref()), Access::Write);
             launch.use_on_host(used, "a reduction ends on the host")?;
             launch.add_reduction((item, Kind::Array), &mut *elements, reducer);
             Ok(())

@@ -13,7 +13,7 @@ use omp_device::ownership::Access;
 use std::ops::Range;
 
 /// Host memory that the kernel has a copy of.
-pub(super) struct Copied<'a> {
+pub(super) struct CopiedRange<'a> {
     pub(super) device: Address,
     pub(super) host: Range<usize>,
     /// The entry that has the copy, if one does.
@@ -27,7 +27,7 @@ impl Launch<'_> {
     ///
     /// # Safety
     /// The launch has been committed. `values` are writable, and are what its kernel made.
-    pub(crate) unsafe fn bring_home<T>(&self, item: &Item, values: *mut [T]) -> Result<(), Failure> {
+    pub(crate) unsafe fn translate_results<T>(&self, item: &Item, values: *mut [T]) -> Result<(), Failure> {
         let values = HostSlice::of::<{ demand::MAPS }, T>(values);
         if !values.is_deep() || self.region.device.is_host() || !layout::is_described() {
             return Ok(());
@@ -63,18 +63,18 @@ impl Launch<'_> {
     }
 
     /// # Safety
-    /// The links' holders are writable, and their targets lie in `copy`, in the order of their addresses.
-    unsafe fn redirect(&self, links: &[Link], copy: &Copied) -> Result<(), Failure> {
+    /// The links' containers are writable, and their targets lie in `copy`, in the order of their addresses.
+    unsafe fn redirect(&self, links: &[Link], copy: &CopiedRange) -> Result<(), Failure> {
         let need = (self.site, Some("a result refers to it"));
         let mut pieces: [Vec<Range<usize>>; 2] = Default::default();
         for link in links {
             let target =
                 HostSlice { address: copy.host.start + (link.target.address - copy.device), ..link.target };
             let access = if link.pointer.kind == PointerKind::Shared { Access::Read } else { Access::Write };
-            // SAFETY: the caller lets this write the holder. The kernel could make the reference, so the launch has
+            // SAFETY: the caller lets this write the container. The kernel could make the reference, so the launch has
             // borrowed its target as it says.
             unsafe {
-                link.attach(link.holder, target.address);
+                link.attach(link.base, target.address);
                 copy.residency.map_or(Ok(()), |residency| residency.use_on_host(&[target], access, need))?;
             }
             let (pieces, new) = (&mut pieces[usize::from(access == Access::Write)], target.addresses());

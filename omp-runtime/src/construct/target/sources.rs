@@ -1,7 +1,7 @@
 //! Turns what a parallel loop iterates over into its iteration space.
 
 use super::{Item, Launch};
-use crate::mapped::{Borrow, Buf, BufMut, Mapped, View, ViewMut};
+use crate::mapped::{Buf, BufMut, Mapped, View, ViewMut, ViewStorage};
 use omp_device::{
     iter::{Items, Steps},
     number::Integer,
@@ -93,7 +93,7 @@ conversions! {
 
 /// `view[range]`, for a loop's header.
 #[track_caller]
-pub fn narrowed<T, S: Borrow>(view: Mapped<[T], S>, range: impl Position) -> Mapped<[T], S> {
+pub fn narrowed<T, S: ViewStorage>(view: Mapped<[T], S>, range: impl Position) -> Mapped<[T], S> {
     let (part, residency) = view.slice(range).raw();
     // SAFETY: it is part of the view, whose place it takes.
     unsafe { Mapped::borrowing(part, residency) }

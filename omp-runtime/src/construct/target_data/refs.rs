@@ -4,7 +4,7 @@ use super::{MapClause, Start};
 use crate::{
     Error,
     construct::{Clause, Region},
-    layout::{HostSlice, Node, Reach, walk},
+    layout::{HostSlice, InnerMapped, Node, walk},
     mapped::Residency,
     mapping::{EntryKind, EntryRef},
 };
@@ -43,7 +43,7 @@ impl ScopeRefs {
         }
         let (own, mut nodes) = (residency.map(|(residency, _)| residency.cast()), Vec::new());
         // SAFETY: the caller keeps `root` borrowed.
-        unsafe { walk((root, own), access, Reach::All, &mut nodes) };
+        unsafe { walk((root, own), access, InnerMapped::Include, &mut nodes) };
         for node in nodes.iter().filter(|node| node.is_buffer() && !node.has_gaps) {
             let origin =
                 residency.filter(|_| node.residency == own).map_or(Origin::Found, |(_, origin)| origin);
@@ -54,17 +54,17 @@ impl ScopeRefs {
 
     /// `origin` is that of the node's residency, if it has one.
     fn enter(&mut self, clause: &MapClause, node: &Node, origin: Origin) -> Result<(), Error> {
-        let (leaf, residency) = (node.block(), node.residency().map(|residency| (residency, origin)));
+        let (buffer, residency) = (node.slice(), node.residency().map(|residency| (residency, origin)));
         let MapClause { region: Region { device, site, .. }, item, start, .. } = *clause;
-        let addresses = leaf.addresses();
-        let found = if residency.is_none() { device.find_plain(leaf).transpose()? } else { None };
+        let addresses = buffer.addresses();
+        let found = if residency.is_none() { device.find_plain(buffer).transpose()? } else { None };
         let (reference, origin) = match found {
             Some(reference) => (reference, Origin::Found),
             None => {
-                let frozen = || Residency::of(leaf, clause.entry_origin(EntryKind::Frozen));
+                let frozen = || Residency::of(buffer, clause.entry_origin(EntryKind::Frozen));
                 let (residency, origin) =
                     residency.unwrap_or_else(|| (self.frozen.push_mut(frozen()), Origin::Made));
-                let Some(entry) = residency.entry(leaf, node.is_lent) else { return Ok(()) };
+                let Some(entry) = residency.entry(buffer, node.is_lent) else { return Ok(()) };
                 if start == Start::Lazy {
                     entry.register_on(device);
                     return Ok(());

@@ -1,4 +1,4 @@
-//! Raw blocks of host memory, and team memory made of them.
+//! Raw buffers of host memory, and team memory made of them.
 
 use super::Launch;
 use crate::plugin::Fault;

@@ -33,15 +33,15 @@ use std::{marker::PhantomData, mem::ManuallyDrop};
 pub use omp_device::ownership::array::LendDynamic;
 
 /// A reference to an array, which stands for its parts under the cut `C`. It fetches nothing.
-pub struct Borrow<R, C = Elementwise> {
+pub struct ArraySource<R, C = Elementwise> {
     array: R,
     axis: Axis,
     cut: PhantomData<C>,
 }
 
 #[inline]
-fn borrow<R, C>(array: R, axis: Axis) -> Borrow<R, C> {
-    Borrow { array, axis, cut: PhantomData }
+fn source<R, C>(array: R, axis: Axis) -> ArraySource<R, C> {
+    ArraySource { array, axis, cut: PhantomData }
 }
 
 /// The strategy for an array.
@@ -50,7 +50,7 @@ pub enum Array {}
 table! {
     [S: Strided + ?Sized] &&&&&Probe<Container, S> => Known;
     [S: Strided] &&&&&&Probe<Container, ManuallyDrop<S>> => Known;
-    [R, C] &&&&&&Probe<Container, Borrow<R, C>> => Known;
+    [R, C] &&&&&&Probe<Container, ArraySource<R, C>> => Known;
     [S: Strided + ?Sized] &Probe<Receiver, S> => Array;
     [S: Strided<Dim: Fixed>] &Probe<OnlyIndexed, S> => Array;
     [A, D] &&&&&&&Probe<Read, &ArrayRef<A, D>> => Array;
@@ -62,8 +62,8 @@ table! {
 impl As<Array> {
     /// What stands for an array while a header calls a method on it.
     #[inline]
-    pub fn receiver<R>(self, array: R) -> Borrow<R> {
-        borrow(array, Axis(0))
+    pub fn receiver<R>(self, array: R) -> ArraySource<R> {
+        source(array, Axis(0))
     }
 
     /// This strategy.
@@ -126,8 +126,8 @@ impl<A, D> PlainlyIndexed for ArrayRef<A, D> {
 pub trait LendArray: Strided {
     /// For `iter`.
     #[inline]
-    fn __omp_view(&self) -> Borrow<&Self> {
-        borrow(self, Axis(0))
+    fn __omp_view(&self) -> ArraySource<&Self> {
+        source(self, Axis(0))
     }
 }
 
@@ -137,8 +137,8 @@ impl<S: Strided + ?Sized> LendArray for S {}
 pub trait LendArrayMut: StridedMut {
     /// For `iter_mut`, and for writing by index.
     #[inline]
-    fn __omp_view_mut(&mut self) -> Borrow<&mut Self> {
-        borrow(self, Axis(0))
+    fn __omp_view_mut(&mut self) -> ArraySource<&mut Self> {
+        source(self, Axis(0))
     }
 }
 
@@ -148,15 +148,15 @@ impl<S: StridedMut + ?Sized> LendArrayMut for S {}
 pub trait IntoArraySource: Sized {
     /// The odd name cannot collide with a user's methods.
     #[inline]
-    fn __omp_source(self) -> Borrow<Self> {
-        borrow(self, Axis(0))
+    fn __omp_source(self) -> ArraySource<Self> {
+        source(self, Axis(0))
     }
 }
 
 impl<S: Strided + ?Sized> IntoArraySource for &S {}
 impl<S: StridedMut + ?Sized> IntoArraySource for &mut S {}
 
-impl<R, C> IntoSource<()> for Borrow<R, C> {
+impl<R, C> IntoSource<()> for ArraySource<R, C> {
     type Source = Self;
     #[inline]
     fn __omp_source(self) -> Self {
@@ -171,31 +171,31 @@ macro_rules! sources {
     )*) => {$(
         /// These are ndarray's methods.
         #[allow(missing_docs, reason = "ndarray documents them")]
-        impl<'a, S: $bound + ?Sized> Borrow<&'a $($mutable)? S> {
+        impl<'a, S: $bound + ?Sized> ArraySource<&'a $($mutable)? S> {
             #[inline]
-            pub fn $outer_iter(self) -> Borrow<&'a $($mutable)? S, Subviews> {
+            pub fn $outer_iter(self) -> ArraySource<&'a $($mutable)? S, Subviews> {
                 self.$axis_iter(Axis(0))
             }
             #[inline]
-            pub fn $axis_iter(self, axis: Axis) -> Borrow<&'a $($mutable)? S, Subviews> {
-                borrow(self.array, axis)
+            pub fn $axis_iter(self, axis: Axis) -> ArraySource<&'a $($mutable)? S, Subviews> {
+                source(self.array, axis)
             }
             #[inline]
-            pub fn $rows(self) -> Borrow<&'a $($mutable)? S, Lanes> {
+            pub fn $rows(self) -> ArraySource<&'a $($mutable)? S, Lanes> {
                 let ndim = S::Dim::NDIM.unwrap_or_else(|| self.array.__omp_strided().0.ndim());
                 self.$lanes(Axis(ndim.saturating_sub(1)))
             }
             #[inline]
-            pub fn $columns(self) -> Borrow<&'a $($mutable)? S, Lanes> {
+            pub fn $columns(self) -> ArraySource<&'a $($mutable)? S, Lanes> {
                 self.$lanes(Axis(0))
             }
             #[inline]
-            pub fn $lanes(self, axis: Axis) -> Borrow<&'a $($mutable)? S, Lanes> {
-                borrow(self.array, axis)
+            pub fn $lanes(self, axis: Axis) -> ArraySource<&'a $($mutable)? S, Lanes> {
+                source(self.array, axis)
             }
         }
 
-        impl<'a, S, T: 'a, D: Iterable, C: Cut<&'a $($mutable)? T, D>> Source<'a> for Borrow<&'a $($mutable)? S, C>
+        impl<'a, S, T: 'a, D: Iterable, C: Cut<&'a $($mutable)? T, D>> Source<'a> for ArraySource<&'a $($mutable)? S, C>
         where
             S: $bound<Elem = T, Dim = D> + ?Sized,
         {
@@ -238,7 +238,7 @@ impl<const N: usize> Ranked<N> for IxDyn {
     type Axes = [usize; N];
 }
 
-impl<'a, S: StridedMut<Dim: Ranked<N>> + ?Sized, const N: usize> Indexable<'a, N> for Borrow<&'a mut S> {
+impl<'a, S: StridedMut<Dim: Ranked<N>> + ?Sized, const N: usize> Indexable<'a, N> for ArraySource<&'a mut S> {
     type Raw = RawArray<S::Elem, <S::Dim as Ranked<N>>::Axes>;
     #[track_caller]
     fn __omp_map(self, _: [(); N], launch: &mut Launch<'a>, item: &'static Item) -> Lent<'a, Self::Raw> {
@@ -248,7 +248,7 @@ impl<'a, S: StridedMut<Dim: Ranked<N>> + ?Sized, const N: usize> Indexable<'a, N
 }
 
 #[diagnostic::do_not_recommend]
-impl<S: StridedMut<Dim: Ranked<N>> + ?Sized, const N: usize> Extents<N> for Borrow<&mut S> {
+impl<S: StridedMut<Dim: Ranked<N>> + ?Sized, const N: usize> Extents<N> for ArraySource<&mut S> {
     type Extents = <S::Dim as Ranked<N>>::Axes;
     #[track_caller]
     fn extents(&self) -> Self::Extents {

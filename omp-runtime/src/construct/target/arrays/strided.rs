@@ -5,7 +5,7 @@ use crate::{
     construct::target::binding::Use,
     invalid,
     layout::{HostSlice, Strides, demand},
-    mapped::{Keeper, Strided, StridedMut},
+    mapped::{ArrayResidency, Strided, StridedMut},
 };
 use ndarray::{
     ArrayBase, Axis, Dimension, RawArrayView, RawArrayViewMut, RawData, ShapeBuilder, StrideShape,
@@ -20,9 +20,9 @@ impl<'a> Launch<'a> {
         item: &'static Item,
         array: &'a T,
     ) -> RawArrayView<T::Elem, T::Dim> {
-        let (view, keeper) = array.__omp_strided();
+        let (view, residency) = array.__omp_strided();
         // SAFETY: the array is borrowed for `'a`.
-        let first = unsafe { self.place_strided(item, &view, keeper, Access::Read) };
+        let first = unsafe { self.place_strided(item, &view, residency, Access::Read) };
         // SAFETY: the device has the elements at these strides. Nothing follows the pointer here.
         moved(&view, |shape| unsafe { RawArrayView::from_shape_ptr(shape, first) })
     }
@@ -33,9 +33,9 @@ impl<'a> Launch<'a> {
         item: &'static Item,
         array: &'a mut T,
     ) -> RawArrayViewMut<T::Elem, T::Dim> {
-        let (view, keeper) = array.__omp_strided_mut();
+        let (view, residency) = array.__omp_strided_mut();
         // SAFETY: the array is borrowed with `&mut` for `'a`.
-        let first = unsafe { self.place_strided(item, &view.raw_view(), keeper, Access::Write) };
+        let first = unsafe { self.place_strided(item, &view.raw_view(), residency, Access::Write) };
         // SAFETY: the device has the elements at these strides. Nothing follows the pointer here.
         moved(&view, |shape| unsafe { RawArrayViewMut::from_shape_ptr(shape, first) })
     }
@@ -43,12 +43,12 @@ impl<'a> Launch<'a> {
     /// The device's address of the view's lowest element.
     ///
     /// # Safety
-    /// Its elements are borrowed as `access` says until the launch ends, and `keeper` is theirs.
+    /// Its elements are borrowed as `access` says until the launch ends, and the residency is theirs.
     unsafe fn place_strided<A, D: Dimension>(
         &mut self,
         item: &'static Item,
         view: &RawArrayView<A, D>,
-        Keeper { residency, is_owner }: Keeper,
+        ArrayResidency { residency, is_owner }: ArrayResidency,
         access: Access,
     ) -> *mut A {
         let strides = Strides(view.shape().iter().copied().zip(view.strides().iter().copied()).collect());
@@ -64,7 +64,7 @@ impl<'a> Launch<'a> {
             // SAFETY: the caller keeps the elements borrowed, and these are their strides.
             self.attempt(|launch| unsafe {
                 match (has_gaps, span.is_deep()) {
-                    (false, _) => launch.place_flat(used),
+                    (false, _) => launch.place_buffer(used),
                     (true, false) => launch.place_with_gaps(used, strides),
                     (true, true) => Err(invalid!(
                         "{} is a view with gaps, of elements that hold pointers: use `to_owned`",

@@ -102,7 +102,7 @@ impl Compiled {
         let scratch_bytes = self.image.team_scratch_bytes as usize * launch.grid.teams as usize;
         let scratch = filled(scratch_layout(scratch_bytes), POISON)?;
         let report = report.start().cast::<Report>();
-        // SAFETY: all zeros is an empty report and an empty output, and the blocks outlive the launch.
+        // SAFETY: all zeros is an empty report and an empty output, and the buffers outlive the launch.
         unsafe {
             output.as_ref().inspect(|output| Report::attach_output(report, output.start().cast()));
             header.write(Header { report, flags: flags.start().cast(), scratch: scratch.start() });

@@ -156,10 +156,10 @@ impl SimQueue {
 /// # Safety
 /// `from` is valid for the layout's size.
 unsafe fn snapshot(from: *const u8, layout: Layout) -> Option<RawBuffer> {
-    let block = RawBuffer::new(layout)?;
-    // SAFETY: `upload` and `launch` pass a `from` that is valid for the layout's size. The block is new and as large.
-    unsafe { ptr::copy_nonoverlapping(from, block.start(), layout.size()) };
-    Some(block)
+    let buffer = RawBuffer::new(layout)?;
+    // SAFETY: `upload` and `launch` pass a `from` that is valid for the layout's size. The buffer is new and as large.
+    unsafe { ptr::copy_nonoverlapping(from, buffer.start(), layout.size()) };
+    Some(buffer)
 }
 
 impl Queue for SimQueue {

@@ -36,14 +36,14 @@ impl<'a> Launch<'a> {
 pub(crate) enum Teams {
     /// Any, for a loop of so many iterations over all threads.
     Loop(usize),
-    /// Teams of [`THREADS`] for so many iterations, but no more than run at once, or than [`Sequence::most_resident`].
+    /// Teams of [`THREADS`] for so many iterations, but no more than run at once, or than [`Pipeline::most_resident`].
     Resident(usize),
     /// So many teams of [`THREADS`].
     Exactly(usize),
 }
 
 /// A launch that runs several kernels in one queue. If it is dropped unfinished, it counts as a region that has failed.
-pub struct Sequence<'a> {
+pub struct Pipeline<'a> {
     launch: Launch<'a>,
     /// The library's method, and the user's line.
     pub(crate) label: Label,
@@ -61,7 +61,7 @@ impl Directive for Library {
     const MODE: Mode = Mode::Spmd;
 }
 
-impl<'a> Sequence<'a> {
+impl<'a> Pipeline<'a> {
     /// Starts the library's method `name` for the caller's line. `bind` maps its variables, which are then sent.
     #[track_caller]
     pub(crate) fn start<B>(
@@ -80,7 +80,7 @@ impl<'a> Sequence<'a> {
         let stream = launch.attempt(|launch| launch.send_variables());
         match launch.error.take() {
             Some(error) => Err(error),
-            None => Ok(Sequence { launch, label, stream, scratch: Vec::new(), keeps_writes: false }),
+            None => Ok(Pipeline { launch, label, stream, scratch: Vec::new(), keeps_writes: false }),
         }
     }
 
@@ -100,7 +100,7 @@ impl<'a> Sequence<'a> {
         self.launch.explain(failure.blaming(self.name()))
     }
 
-    /// Queues something. Once the sequence has finished, it also waits for that.
+    /// Queues something. Once the pipeline has finished, it also waits for that.
     fn queue<R>(&mut self, work: impl FnOnce(&mut Stream) -> Result<R, Failure>) -> Result<R, Error> {
         let (device, name) = (self.device(), self.name());
         let outcome = match &mut self.stream {
@@ -119,7 +119,7 @@ impl<'a> Sequence<'a> {
             .map_err(|_| invalid!("{} needs more memory than there can be", self.label))
     }
 
-    /// Uninitialised device memory, which lasts as long as the sequence.
+    /// Uninitialised device memory, which lasts as long as the pipeline.
     pub(crate) fn scratch<T>(&mut self, len: usize) -> Result<*mut T, Error> {
         let memory = Temporary::new(self.device(), self.label, 0, self.layout::<T>(len)?);
         let memory = memory.map_err(|failure| self.explain(failure))?;
@@ -129,18 +129,18 @@ impl<'a> Sequence<'a> {
     /// As `scratch`, but filled with zeros.
     pub(crate) fn zeros<T>(&mut self, len: usize) -> Result<*mut T, Error> {
         let start = self.scratch(len)?;
-        // SAFETY: the memory is that large, and lasts as long as the sequence.
+        // SAFETY: the memory is that large, and lasts as long as the pipeline.
         unsafe { self.zero(start, len) }.map(|()| start)
     }
 
     /// # Safety
-    /// The range is on the device until the sequence has waited.
+    /// The range is on the device until the pipeline has waited.
     pub(crate) unsafe fn zero<T>(&mut self, to: *mut T, len: usize) -> Result<(), Error> {
         let (bytes, cause) = (len * size_of::<T>(), self.cause(0));
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller keeps the range on the device until the sequence has waited.
+        // SAFETY: the caller keeps the range on the device until the pipeline has waited.
         self.queue(|stream| unsafe { stream.zero(to as usize, bytes, cause) })
     }
 
@@ -149,20 +149,20 @@ impl<'a> Sequence<'a> {
     }
 
     /// # Safety
-    /// Both ranges are on the device until the sequence has waited, and do not overlap.
+    /// Both ranges are on the device until the pipeline has waited, and do not overlap.
     pub(crate) unsafe fn copy<T>(&mut self, to: *mut T, from: *const T, len: usize) -> Result<(), Error> {
         let (to, from, bytes, cause) = (to as usize, from as usize, len * size_of::<T>(), self.cause(0));
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller keeps both ranges on the device, and apart, until the sequence has waited.
+        // SAFETY: the caller keeps both ranges on the device, and apart, until the pipeline has waited.
         self.queue(|stream| unsafe { stream.copy(Direction::Within, to, from, bytes, cause) })
     }
 
     /// Queues a copy of some results, or of something that is only the runtime's own.
     ///
     /// # Safety
-    /// Both ranges are valid, and the host's unused, until the sequence has waited or has had an error.
+    /// Both ranges are valid, and the host's unused, until the pipeline has waited or has had an error.
     unsafe fn download<T>(&mut self, to: *mut [T], from: *const T, is_own: bool) -> Result<(), Error> {
         let to = ptr::slice_from_raw_parts_mut(to.cast(), to.len() * size_of::<T>());
         let cause = self.cause(if is_own { to.len() } else { 0 });
@@ -208,7 +208,7 @@ impl<'a> Sequence<'a> {
         self.finish()?;
         let item = self.launch.item(self.label.name);
         // SAFETY: they are values that this launch's kernels made.
-        unsafe { self.launch.bring_home(item, to) }.map_err(|error| self.launch.explain(error))
+        unsafe { self.launch.translate_results(item, to) }.map_err(|error| self.launch.explain(error))
     }
 
     /// Queues a kernel, whose every thread calls `body` with the device's copies of `shared` and `own`. It captures nothing.
@@ -267,7 +267,7 @@ impl<'a> Sequence<'a> {
         }
         let timer = self.launch.note_launch(name, grid, format_args!("{} mode", kernel.mode));
         self.queue(|stream| {
-            // SAFETY: the caller ensures that the argument is this kernel's and suits these teams, and the sequence
+            // SAFETY: the caller ensures that the argument is this kernel's and suits these teams, and the pipeline
             // keeps its memory until it has waited.
             unsafe { stream.queue().launch(&kernel, work, grid, argument) }.map_err(failure)?;
             stream.time(timer, Ok(())).map_err(failure)
@@ -275,7 +275,7 @@ impl<'a> Sequence<'a> {
     }
 }
 
-impl Drop for Sequence<'_> {
+impl Drop for Pipeline<'_> {
     fn drop(&mut self) {
         let Some(mut stream) = self.stream.take() else { return };
         _ = stream.queue().wait();
