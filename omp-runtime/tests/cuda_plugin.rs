@@ -36,6 +36,7 @@ const CASES: &[Case] = &[
     on_any_driver!(memory_is_cached_aligned_and_given_back),
     on_any_driver!(an_illegal_access_loses_the_device),
     on_any_driver!(the_threads_context_is_left_as_it_was),
+    on_any_driver!(a_stream_reads_current_data_and_leaves_the_host_current),
     on_any_driver!(stream_ordered_memory_belongs_to_its_gpu),
     on_the_fake("a_refusal_reaches_its_own_event_or_wait", a_refusal_reaches_its_own_event_or_wait, &[], &[]),
     on_the_fake("memory_is_pinned_only_as_traffic_pays_for_it", memory_is_pinned_only_as_traffic_pays_for_it, &[], &[]),
@@ -150,6 +151,17 @@ fn current_context() -> usize {
     let mut context = 1;
     assert_eq!(function::<extern "C" fn(&mut usize) -> u32>("cuCtxGetCurrent")(&mut context), 0);
     context
+}
+
+fn a_stream_reads_current_data_and_leaves_the_host_current() {
+    let mut x = Mapped::new(vec![1_u32; 100]);
+    x[7] = 2;
+    // SAFETY: null is the default stream, and nothing uses the address.
+    let (address, lending) =
+        omp_runtime::count(|| unsafe { x.read_on_stream(null_mut::<c_void>(), |it| it) });
+    assert_eq!((address, lending.bytes_to_device), (Ok(x.as_device_ptr()), 4));
+    let (sum, reading) = omp_runtime::count(|| x.iter().sum::<u32>());
+    assert_eq!((sum, reading.bytes_from_device), (101, 0));
 }
 
 fn the_threads_context_is_left_as_it_was() {
