@@ -119,7 +119,8 @@ pub use omp_macros::teams_distribute_parallel_for;
 pub use omp_macros::teams_distribute;
 
 /// A kernel in which every thread runs a block, as in CUDA: with [`thread_num`](crate::thread_num),
-/// [`barrier`](crate::barrier), [`team_shared`] memory, [`warp`](crate::warp) functions and [`Scatter`](crate::Scatter).
+/// [`barrier`](crate::barrier), [`team_shared`] memory, [`warp`](crate::warp) functions and
+/// [`Scatter`](crate::Scatter).
 ///
 /// [Clauses](crate::manual::reference#clauses): `reduction`, `num_teams`, `thread_limit`, `num_threads`,
 /// `launch_bounds`, `fp`, `arch`.
@@ -249,8 +250,8 @@ pub use omp_macros::parallel_for;
 ///
 /// The statement's shape tells an update, a write and a compare apart, so the clauses `update`, `write` and `compare`
 /// are optional. `read` loads a value, and `capture` also gives the value from before or after a change: see
-/// [the forms](crate::manual::reference#atomics). The memory order is `relaxed`, unless the clause `acquire`, `release`,
-/// `acq_rel` or `seq_cst` names another of [std's](std::sync::atomic::Ordering). To update a variable in a
+/// [the forms](crate::manual::reference#atomics). The memory order is `relaxed`, unless the clause `acquire`,
+/// `release`, `acq_rel` or `seq_cst` names another of [std's](std::sync::atomic::Ordering). To update a variable in a
 /// function that the loop calls, pass it as [`Atomic`](crate::Atomic)s.
 pub use omp_macros::atomic;
 
@@ -323,9 +324,9 @@ pub use omp_macros::unroll;
 /// ```
 pub use omp_macros::team_shared;
 
-/// Has `cargo check` refuse, on the field, what is not `Send + Sync`. A type [maps](crate::manual::data) without it. With
-/// it, a region also takes the type if only a [`HostOnly`](crate::HostOnly) field, or a parameter that is known only to
-/// be [`Pod`](crate::Pod), keeps it from being `Send + Sync`.
+/// Has `cargo check` refuse, on the field, what is not `Send + Sync`. A type [maps](crate::manual::data) without it.
+/// With it, a region also takes the type if only a [`HostOnly`](crate::HostOnly) field, or a parameter that is known
+/// only to be [`Pod`](crate::Pod), keeps it from being `Send + Sync`.
 ///
 /// ```
 /// #[derive(omp::Map)]

@@ -59,7 +59,8 @@ fn gpu((number, described): (u32, Result<Properties, String>)) -> Finding {
     Ok(format!("cuda:{number} is {model}, {arch}, with {} GiB", memory >> 30))
 }
 
-/// A finding for each GPU. With no GPU regions run on the host, which may be as intended: the error is then only a note.
+/// A finding for each GPU. With no GPU regions run on the host, which may be as intended: the error is then only a
+/// note.
 fn gpus() -> Result<Vec<Finding>, (String, String)> {
     let is_mandatory =
         env::var("OMP_TARGET_OFFLOAD").is_ok_and(|value| value.trim().eq_ignore_ascii_case("mandatory"));

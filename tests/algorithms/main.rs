@@ -16,8 +16,8 @@ fn is_gpu() -> bool {
     matches!(Device::current().kind(), DeviceKind::Cuda | DeviceKind::Hip)
 }
 
-/// Lengths round the edges of a warp, a team and one and two tiles of `tile` elements. Where it is quick, also lengths with
-/// more tiles than a look-back or a fold's teams cover.
+/// Lengths round the edges of a warp, a team and one and two tiles of `tile` elements. Where it is quick, also lengths
+/// with more tiles than a look-back or a fold's teams cover.
 fn lengths(tile: usize) -> Vec<usize> {
     let mut lengths = vec![0, 1, 2, 33, 257, tile - 1, tile, tile + 1, 2 * tile + tile / 3];
     match Device::current().kind() {

@@ -122,7 +122,8 @@ impl Refusal {
         self
     }
 
-    /// Blames the struct `outer`, if the way leads into private fields of std or omp-offload, which tell the user nothing.
+    /// Blames the struct `outer`, if the way leads into private fields of std or omp-offload, which tell the user
+    /// nothing.
     pub fn within(self, outer: &Type, path: &str) -> Refusal {
         let owner = symbol::crate_of(path);
         let is_private = symbol::is_standard(owner) || owner == "omp_runtime";

@@ -138,7 +138,8 @@ impl Type {
         self.member(&self.variant_part()?.node("discriminator")?)
     }
 
-    /// The variants of an enum that can exist. rustc lists the others too, with tags that may be a niche's valid values.
+    /// The variants of an enum that can exist. rustc lists the others too, with tags that may be a niche's valid
+    /// values.
     pub fn variants(&self) -> Vec<Variant> {
         let mask = u128::MAX >> (128 - 8 * self.tag().map_or(16, |tag| tag.size()));
         let members = self.variant_part().map(|part| part.list("elements")).unwrap_or_default();

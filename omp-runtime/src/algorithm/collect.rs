@@ -23,7 +23,8 @@ const PIECE: usize = 64;
 
 /// Puts the items in order, each on the side that it names, and returns how many each side has.
 ///
-/// `room` is told how many there are so far, and how many more may come. It gives the device code that puts one of those.
+/// `room` is told how many there are so far, and how many more may come. It gives the device code that puts one of
+/// those.
 ///
 /// # Safety
 /// The space is the device's, and its sides are below `SIDES`. If `IS_DENSE`, every iteration gives an item for side 0.

@@ -1,7 +1,7 @@
 //! Stable sorts: by radix where the key is an integer, and else by merging.
 //!
-//! Passes go to and fro between the data and one buffer of its size. Elements that are large or hold pointers stay where
-//! they are while their indices are sorted, and then move once.
+//! Passes go to and fro between the data and one buffer of its size. Elements that are large or hold pointers stay
+//! where they are while their indices are sorted, and then move once.
 
 use super::{Closure, device, start};
 use crate::{
@@ -113,13 +113,14 @@ fn by_radix<T: Send, K>(
     let (mut pipeline, (data, key)) = start(name, |launch| (launch.data(data), Closure::bind(launch, &key)))?;
     let (passes, teams) = (size_of::<K>(), radix_sort::tiles::<T>(data.len()));
     let spare = pipeline.scratch::<T>(data.len())?;
-    // Which pass has begun and each one's next tile, in a row of their own; a histogram for each; and the tiles' counts.
+    // Which pass has begun and each one's next tile, in a row of their own; a histogram for each; and the tiles'
+    // counts.
     let words = pipeline.zeros::<AtomicUsize>((1 + passes + teams) * DIGITS)?;
     let row = |number: usize| words.wrapping_add(number * DIGITS);
     let buffers = PingPong { data, spare, latest: words, starts_in_data: true };
     let mut queue = || {
-        // SAFETY: all is the device's, the data is borrowed with `&mut`, and each kernel has zeros of its own. An element
-        // names one bin in each histogram.
+        // SAFETY: all is the device's, the data is borrowed with `&mut`, and each kernel has zeros of its own. An
+        // element names one bin in each histogram.
         unsafe {
             let own = (Items::<&T>::new(data.cast(), data.len()), row(1));
             pipeline.run(Teams::Resident(data.len()), (&key, own), |(key, (elements, histograms))| {
@@ -196,7 +197,8 @@ fn by_index<T: Send>(
         (elements.cast::<T>(), Closure::bind(launch, &compare))
     })?;
     let order = pipeline.scratch::<usize>(len)?;
-    // SAFETY: all is the device's, and each loop writes an element from one thread. The sorted indices are a permutation.
+    // SAFETY: all is the device's, and each loop writes an element from one thread. The sorted indices are a
+    // permutation.
     unsafe {
         pipeline.run(Teams::Loop(len), (&(), (order, len)), |(_, (order, len))| {
             over_all_threads([*len], |[k]| order.add(k).write(k))
@@ -227,8 +229,8 @@ fn by_index<T: Send>(
 /// Sorts, and waits.
 ///
 /// # Safety
-/// `data` is on the device, is not empty and is this call's alone. `T` is light, unless the device is the host. Kernels may
-/// call `compare`.
+/// `data` is on the device, is not empty and is this call's alone. `T` is light, unless the device is the host. Kernels
+/// may call `compare`.
 unsafe fn merge<T>(
     pipeline: &mut Pipeline,
     data: *mut [T],

@@ -195,7 +195,8 @@ table! {
     [R, T] &&&&&&&&&Probe<ScopeWrite<R, Behind>, Mapped<Vec<T>, UniqueField<'_, Vec<T>>>> => Slice;
     [R, T] &&&&&&&&&Probe<ScopeWrite<R, Behind>, &mut Mapped<Vec<T>, UniqueField<'_, Vec<T>>>> => Slice, Behind;
     [R, T] &&&&&&&&&Probe<ScopeWrite<R, Behind>, Mapped<[T], UniqueField<'_, [T]>>> => Slice;
-    // A reference that may be assigned stays the variable that it is, or becomes a `ScopeBorrow`, which cannot be swapped.
+    // A reference that may be assigned stays the variable that it is, or becomes a `ScopeBorrow`, which cannot be
+    // swapped.
     [R, V: ?Sized, S] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Mapped<V, S>> => Untouched;
     [R, T: ?Sized] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &T> => Untouched;
     [R, T] &&&&&&&&&Probe<ScopeWrite<R, Direct>, &mut Vec<T>> => Slice, Behind;
@@ -228,7 +229,8 @@ table! {
     [T: Deref] &Probe<Through, T> => Unknown;
     [T] Probe<Through, T> => Known;
 
-    // The host computes with what is `Copy`, and finds elements and methods through a `Deref`, so those keep their types.
+    // The host computes with what is `Copy`, and finds elements and methods through a `Deref`, so those keep their
+    // types.
     [T, const N: usize] &&&&Probe<Field, [T; N]> => Untouched where [[(); N]: Default];
     [T, const N: usize] &&&Probe<Field, [T; N]> => Memory;
     [T] &&&Probe<Field, Vec<T>> => Memory;

@@ -81,7 +81,8 @@ impl<T: Pod> DeviceBuffer<T> {
         let other = other.expose_provenance();
         let ends = if direction == Direction::From { (other, own) } else { (own, other) };
         if !bytes.is_empty() {
-            // SAFETY: this buffer's range has been checked, and the caller vouches for the other. Any bytes are a `Pod`.
+            // SAFETY: this buffer's range has been checked, and the caller vouches for the other. Any bytes are a
+            // `Pod`.
             unsafe { self.device.copy_runs(direction, ends, &[bytes], Cause::new(label, at, None)) }?;
         }
         Ok(())

@@ -93,8 +93,8 @@ impl Stream {
     /// [can access](Device::can_access_peer).
     ///
     /// # Safety
-    /// As for [`Queue::upload`], [`Queue::download`] or [`Queue::copy`], whichever the direction means. A host address is
-    /// that of a pointer whose provenance has been exposed.
+    /// As for [`Queue::upload`], [`Queue::download`] or [`Queue::copy`], whichever the direction means. A host address
+    /// is that of a pointer whose provenance has been exposed.
     pub(crate) unsafe fn copy(
         &mut self,
         direction: Direction,

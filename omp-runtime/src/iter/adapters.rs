@@ -17,8 +17,8 @@ macro_rules! adapters {
         #[derive(Clone)]
         pub struct $name<$($generic),*>($(pub(super) $field),*);
 
-        // SAFETY: the space is made of the inner chains', and of closures that are `Sync` and that the launch has mapped.
-        // Only an adapter that filters turns an item into `None`.
+        // SAFETY: the space is made of the inner chains', and of closures that are `Sync` and that the launch has
+        // mapped. Only an adapter that filters turns an item into `None`.
         unsafe impl<$($generic),* $(, $extra: Send)?> Chain for $name<$($generic),*> where $($bounds)* {
             type Item = $item;
             const IS_DENSE: bool = $is_dense;

@@ -62,7 +62,8 @@ fn extreme<T: Send>(
 
 /// An iterator whose items are made on the default device, in parallel: rayon's `ParallelIterator`.
 ///
-/// Its closures may capture anything that maps. A panic in one is the caller's panic, and so is a failure of the device.
+/// Its closures may capture anything that maps. A panic in one is the caller's panic, and so is a failure of the
+/// device.
 pub trait TargetIterator: Chain + Sized {
     /// As [`Iterator::map`].
     fn map<F: Fn(Self::Item) -> R + Sync, R: Send>(self, map: F) -> Map<Self, F> {
@@ -238,8 +239,8 @@ pub trait TargetIterator: Chain + Sized {
         or_panic(collect::partition("partition", Map(self, move |item| (test(&item), item))))
     }
 
-    /// Makes one pair of each run of pairs with equal keys. It has the run's first key, and its values combined in order.
-    /// `combine` must be associative. To bring all of a key's pairs together, sort them first.
+    /// Makes one pair of each run of pairs with equal keys. It has the run's first key, and its values combined in
+    /// order. `combine` must be associative. To bring all of a key's pairs together, sort them first.
     ///
     /// ```
     /// # use omp::prelude::*;

@@ -15,8 +15,8 @@ use std::{
     ops::{Range, RangeInclusive},
 };
 
-/// What a chain can start from, and what [`zip`](IndexedTargetIterator::zip) takes: a range of integers, a slice, array,
-/// `Vec` or [`Mapped`], a reference to one of those, or another chain.
+/// What a chain can start from, and what [`zip`](IndexedTargetIterator::zip) takes: a range of integers, a slice,
+/// array, `Vec` or [`Mapped`], a reference to one of those, or another chain.
 pub trait IntoTargetIterator {
     /// What it gives.
     type Item: Send;
@@ -159,8 +159,8 @@ impl<'d, T: Sync> Iter<'d, T> {
         'd: 'a,
     {
         let elements = launch.data(self.0);
-        // SAFETY: the launch has placed the elements, which are borrowed for `'d`, or else has an error and will not run.
-        // References that outlast it are changed to the host's.
+        // SAFETY: the launch has placed the elements, which are borrowed for `'d`, or else has an error and will not
+        // run. References that outlast it are changed to the host's.
         unsafe { Items::new(elements.cast(), elements.len()) }
     }
 }
@@ -168,8 +168,8 @@ impl<'d, T: Sync> Iter<'d, T> {
 impl<'d, T: Send> IterMut<'d, T> {
     fn items<'a>(&'a mut self, launch: &mut Launch<'a>) -> Items<&'d mut T> {
         let elements = launch.data(self.0.slice_mut(..));
-        // SAFETY: the launch has placed the elements, which are borrowed with `&mut` for `'d`, or else has an error and will
-        // not run. A chain is bound once, and references that outlast the launch are changed to the host's.
+        // SAFETY: the launch has placed the elements, which are borrowed with `&mut` for `'d`, or else has an error and
+        // will not run. A chain is bound once, and references that outlast the launch are changed to the host's.
         unsafe { Items::new(elements.cast(), elements.len()) }
     }
 }

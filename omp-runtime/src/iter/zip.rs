@@ -19,7 +19,8 @@ const PIECE: [usize; 2] = [16, 4096];
 
 /// `par_for_each` of ndarray's `Zip`. It needs the feature `ndarray`.
 pub trait TargetZip<F> {
-    /// As [`Zip::for_each`], in no particular order. The arrays are copied to the device, and those that it writes back.
+    /// As [`Zip::for_each`], in no particular order. The arrays are copied to the device, and those that it writes
+    /// back.
     ///
     /// ```
     /// # use {ndarray::{Zip, array}, omp::prelude::*};

@@ -50,7 +50,8 @@ impl<T> HostOnly<T> {
 
 impl<T> Drop for HostOnly<T> {
     fn drop(&mut self) {
-        // The value need not be `Send`, so a kernel's thread leaves it. For a GPU, the compiler refuses to free the box.
+        // The value need not be `Send`, so a kernel's thread leaves it. For a GPU, the compiler refuses to free the
+        // box.
         if primitives::is_gpu() || cpu::current(|_| ()).is_none() {
             // SAFETY: the box is not used afterwards.
             unsafe { ManuallyDrop::drop(&mut self.0) }

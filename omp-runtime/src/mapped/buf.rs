@@ -12,8 +12,8 @@ use std::{
 /// No other crate can name it, and so none can implement [`Buf`].
 pub struct Seal;
 
-/// A slice, array, `Vec` or [`Mapped`] of `T`, or one of std's pointers or guards to such. A `#[target] fn` takes any of
-/// them for a `&[T]`, and so can your own helper, with no copy: `fn norm(x: &(impl Buf<f64> + ?Sized))`.
+/// A slice, array, `Vec` or [`Mapped`] of `T`, or one of std's pointers or guards to such. A `#[target] fn` takes any
+/// of them for a `&[T]`, and so can your own helper, with no copy: `fn norm(x: &(impl Buf<f64> + ?Sized))`.
 ///
 /// Your own types cannot implement it: a kernel would see one as a plain slice, and bypass its `Index`.
 #[diagnostic::on_unimplemented(

@@ -9,8 +9,8 @@ use std::{
     sync::{Arc, LazyLock, MutexGuard, RwLockReadGuard, RwLockWriteGuard},
 };
 
-/// A `T`, a [`Mapped`] one, or one of std's pointers or guards to either. A `#[target] fn` takes any of them for a `&T`,
-/// with no copy of what is on the device.
+/// A `T`, a [`Mapped`] one, or one of std's pointers or guards to either. A `#[target] fn` takes any of them for a
+/// `&T`, with no copy of what is on the device.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a `{T}` nor a `Mapped` one",
     note = "if it dereferences to one, pass `&*x`"

@@ -51,8 +51,8 @@ impl<V: ?Sized, S: Storage> Mapped<V, S> {
             && !residency.is_all_ready(access)
         {
             let root = HostSlice::of::<{ demand::NOTHING }, _>(all);
-            // SAFETY: the value is `self`'s, and only callers that have it to themselves ask to write. An opaque one has
-            // no views of its fields, so it is all that the residency has.
+            // SAFETY: the value is `self`'s, and only callers that have it to themselves ask to write. An opaque one
+            // has no views of its fields, so it is all that the residency has.
             let fetched = unsafe {
                 match !V::IS_SLICE && (S::IS_OWNER || root.is_opaque) {
                     true => residency.use_all_on_host(access, host_use()),

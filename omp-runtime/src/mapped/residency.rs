@@ -127,8 +127,8 @@ impl Residency {
         self.has_others.store(entries.live.len() > usize::from(self.whole().is_some()), Ordering::Release);
     }
 
-    /// The entry for pointer-free elements, which `is_lent` if they lie behind a reference. It is `None` if they have no
-    /// bytes, or reach outside a section or across entries.
+    /// The entry for pointer-free elements, which `is_lent` if they lie behind a reference. It is `None` if they have
+    /// no bytes, or reach outside a section or across entries.
     pub(crate) fn entry(&self, slice: HostSlice, is_lent: bool) -> Option<Arc<Entry>> {
         let (addresses, mut entries) = (slice.addresses(), lock(&self.entries));
         let fits = |entry: &Entry| entry.holds(&addresses, slice.shape.align);
@@ -235,8 +235,8 @@ impl Residency {
         self.count(entries);
     }
 
-    /// Calls `visit` for each pointer-free buffer that it looks after in or under `pieces`: with a span of the buffer, the
-    /// addresses in that which are meant, and the node that leads to it if the buffer is under them.
+    /// Calls `visit` for each pointer-free buffer that it looks after in or under `pieces`: with a span of the buffer,
+    /// the addresses in that which are meant, and the node that leads to it if the buffer is under them.
     ///
     /// # Safety
     /// The caller has borrowed the pieces, which are some of one slice, in order.

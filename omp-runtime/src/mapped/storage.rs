@@ -111,7 +111,8 @@ struct Owned<V: ?Sized> {
     value: V,
 }
 
-/// An owned value, at a fixed address, and its residency. The pointer is from a `Box`, which would claim to be the only one.
+/// An owned value, at a fixed address, and its residency. The pointer is from a `Box`, which would claim to be the only
+/// one.
 pub struct Owner<V: ?Sized>(NonNull<Owned<V>>, PhantomData<V>);
 
 // SAFETY: it owns a `V`, and a residency, which locks.
@@ -156,7 +157,8 @@ impl<V> Owner<V> {
     /// Ends the mapping, after fetching the data, and gives the value back in any case.
     pub(crate) fn release(self, at: Site) -> (V, Result<(), Error>) {
         let outcome = self.finish(true, at);
-        // SAFETY: `mapped` made it from a box, which `Drop` now does not free. No view is left, as views borrow the `Mapped`.
+        // SAFETY: `mapped` made it from a box, which `Drop` now does not free. No view is left, as views borrow the
+        // `Mapped`.
         let owned = unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).0.as_ptr()) };
         (owned.value, outcome)
     }

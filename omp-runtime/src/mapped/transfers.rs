@@ -137,7 +137,8 @@ impl<T, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
         })
     }
 
-    /// A reference to the copy on `device`, where the elements are now current and no `nowait` region stands in the way.
+    /// A reference to the copy on `device`, where the elements are now current and no `nowait` region stands in the
+    /// way.
     pub(crate) fn current_on(&self, device: Device, access: Access, at: Site) -> Result<EntryRef, Error> {
         let reference = self.addressable(device, at)?.acquire(device, None)?;
         reference.wait_for_tasks(&self.addresses(), access)?;

@@ -37,8 +37,8 @@ impl<T> Mapped<Vec<T>> {
         unsafe { mapped.assume_init(len) }
     }
 
-    /// Appends `value`, which the next region sends. As in a `Vec`, the buffer moves only when it is full, and only then
-    /// are the other elements fetched and sent again.
+    /// Appends `value`, which the next region sends. As in a `Vec`, the buffer moves only when it is full, and only
+    /// then are the other elements fetched and sent again.
     ///
     /// ```
     /// # use omp::prelude::*;
@@ -67,7 +67,8 @@ impl<T> Mapped<Vec<T>> {
             Some(entry) => or_panic(entry.overwrite_on_host(&addresses).map_err(Error::from)),
             None => self.prepare(tail, Access::Write),
         }
-        // SAFETY: `&mut self` is exclusive, the buffer stays where it is, and the elements that are dropped are current.
+        // SAFETY: `&mut self` is exclusive, the buffer stays where it is, and the elements that are dropped are
+        // current.
         unsafe { self.data.as_mut() }.truncate(len);
     }
 
@@ -225,8 +226,8 @@ impl<T> Mapped<Vec<MaybeUninit<T>>> {
             self.update_from(..);
         }
         let this = mem::ManuallyDrop::new(self);
-        // SAFETY: `this` gives up the owner. The two `Vec`s have one size and alignment, so the owners do; the new one is
-        // made of the old one's parts, whose elements the caller has written.
+        // SAFETY: `this` gives up the owner. The two `Vec`s have one size and alignment, so the owners do; the new one
+        // is made of the old one's parts, whose elements the caller has written.
         let mapped = unsafe {
             let mut old = mem::ManuallyDrop::new(this.data.read());
             let data = this.data.cast();

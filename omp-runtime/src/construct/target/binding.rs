@@ -206,8 +206,8 @@ impl Launch<'_> {
     pub(super) const SEARCHED: usize = 16;
 
     /// # Safety
-    /// The slice has bytes and no pointers that are known. It is borrowed as its access says until the launch ends, and the
-    /// residency is its own.
+    /// The slice has bytes and no pointers that are known. It is borrowed as its access says until the launch ends, and
+    /// the residency is its own.
     #[inline]
     pub(super) unsafe fn place_buffer(&mut self, used: Use) -> Result<Address, Failure> {
         // Logs show the counts, so they take the long way.

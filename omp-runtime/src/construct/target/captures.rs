@@ -110,8 +110,8 @@ impl<'a> Launch<'a> {
         if slice.is_opaque {
             self.use_in_place();
         }
-        // SAFETY: its pointers now lead to the device's copies, or the device can follow them as they are, or the kernel
-        // will not run. An opaque value has no views, and so is current.
+        // SAFETY: its pointers now lead to the device's copies, or the device can follow them as they are, or the
+        // kernel will not run. An opaque value has no views, and so is current.
         unsafe { ValueOrOriginal(Value::new(bits), slice.is_opaque.then(|| &*value)) }
     }
 

@@ -32,7 +32,8 @@ const MAX_PACKED_BUFFER: usize = 64 << 10;
 /// The most host memory that a thread keeps from one graph for its next.
 const MAX_SPARE_BYTES: usize = 32 << 20;
 
-/// A pointer as a kernel has it: where its container lies in its slice, which of the container's it is, and its address and length.
+/// A pointer as a kernel has it: where its container lies in its slice, which of the container's it is, and its address
+/// and length.
 type Given = (usize, *const Pointer, Address, usize);
 
 /// A graph's host memory.
@@ -197,8 +198,8 @@ impl Graph {
         self.memory.staging.as_ptr().expose_provenance().next_multiple_of(self.layout.align()) + offset
     }
 
-    /// Calls `visit` with each pointer in `node`, how far into the node its container lies, and where the kernel finds its
-    /// target.
+    /// Calls `visit` with each pointer in `node`, how far into the node its container lies, and where the kernel finds
+    /// its target.
     ///
     /// # Safety
     /// The node is borrowed, and its pointers on the host are still those that the walk found.

@@ -109,7 +109,8 @@ impl<'a> Launch<'a> {
         self.region.timing = Timing::Wait;
     }
 
-    /// Makes the slice current on the host, if it has a residency, and for a write nowhere else. `reason` is for the log.
+    /// Makes the slice current on the host, if it has a residency, and for a write nowhere else. `reason` is for the
+    /// log.
     ///
     /// # Safety
     /// The slice is borrowed as its access says, and the residency is its own.

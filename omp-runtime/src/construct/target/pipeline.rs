@@ -211,11 +211,12 @@ impl<'a> Pipeline<'a> {
         unsafe { self.launch.translate_results(item, to) }.map_err(|error| self.launch.explain(error))
     }
 
-    /// Queues a kernel, whose every thread calls `body` with the device's copies of `shared` and `own`. It captures nothing.
+    /// Queues a kernel, whose every thread calls `body` with the device's copies of `shared` and `own`. It captures
+    /// nothing.
     ///
     /// # Safety
-    /// Their pointers are the device's, and `body` is sound to run with them on such teams. A copy of `shared` may be used in
-    /// its place.
+    /// Their pointers are the device's, and `body` is sound to run with them on such teams. A copy of `shared` may be
+    /// used in its place.
     #[inline]
     pub(crate) unsafe fn run<S, O: Copy>(
         &mut self,

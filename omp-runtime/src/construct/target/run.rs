@@ -247,7 +247,8 @@ impl Launch<'_> {
         Stream::new(self.region.device)
     }
 
-    /// A lane on which the kernel starts after the deferred ones whose data it shares. Those that wrote it are its inputs.
+    /// A lane on which the kernel starts after the deferred ones whose data it shares. Those that wrote it are its
+    /// inputs.
     fn follow_dependences(&self, name: KernelName) -> Result<(Stream, usize, Inputs), Failure> {
         let (device, mut after, mut inputs) = (self.region.device, Dependences::new(), Inputs::default());
         for (binding, reference) in self.entry_refs() {

@@ -19,7 +19,8 @@ macro_rules! strategies {
             #[inline]
             #[allow(unused_unsafe, reason = "only the rows that map memory need it")]
             pub fn $method<'a, $($generics)*>(self, $launch: &mut Launch<'a>, $item: &'static Item, $it: $variable) -> $capture {
-                // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not run.
+                // SAFETY: the launch has placed the data and borrows it for `'a`, or else has an error and will not
+                // run.
                 unsafe { $body }
             }
         }

@@ -78,8 +78,8 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// A view like `view` at another address. ndarray's constructors take no negative strides, so `from_lowest` makes one from
-/// the lowest element, which is then turned.
+/// A view like `view` at another address. ndarray's constructors take no negative strides, so `from_lowest` makes one
+/// from the lowest element, which is then turned.
 fn moved<S: RawData, D: Dimension>(
     view: &ArrayBase<S, D>,
     from_lowest: impl FnOnce(StrideShape<D>) -> ArrayBase<S, D>,
