@@ -21,21 +21,19 @@ const BATCH_BYTES: usize = 1 << 30;
 /// The most elements that one thread of `reduce_by_key` folds in a pass.
 const PIECE: usize = 64;
 
-/// Puts the items in order, each on the side that it names, and returns how many each side has.
-///
-/// `room` is told how many there are so far, and how many more may come. It gives the device code that puts one of
-/// those.
+/// Puts a chain's items in order, and returns how many there are. `room` is as for `compact`, with one side.
 ///
 /// # Safety
-/// The space is the device's, and its sides are below `SIDES`. If `IS_DENSE`, every iteration gives an item for side 0.
-unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
+/// The space is the device's, and that of a `C`.
+unsafe fn fill<C: Chain, P: Fn(usize, usize, C::Item) + Copy>(
     pipeline: &mut Pipeline,
-    space: &impl Space<Item = Option<(usize, T)>>,
-    mut room: impl FnMut(&mut Pipeline, [usize; SIDES], usize) -> Result<P, Error>,
-) -> Result<[usize; SIDES], Error> {
-    if const { C::IS_DENSE && SIDES == 1 } {
+    space: impl Space<Item = Option<C::Item>>,
+    mut room: impl FnMut(&mut Pipeline, [usize; 1], usize) -> Result<P, Error>,
+) -> Result<usize, Error> {
+    let space = &space.map(|item| item.map(|item| (0, item)));
+    if const { C::IS_DENSE } {
         let trips = space.trips();
-        let put = room(pipeline, [0; SIDES], trips)?;
+        let put = room(pipeline, [0], trips)?;
         // SAFETY: the caller passes a space on the device whose items are all for side 0, and the loop gives each of
         // its iterations to one thread.
         unsafe {
@@ -43,13 +41,16 @@ unsafe fn fill<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy, C: Chain>(
                 over_all_threads([space.trips()], |[k]| _ = space.item(k).map(|(_, item)| put(0, k, item)))
             })
         }?;
-        return Ok([trips; SIDES]);
+        return Ok(trips);
     }
-    // SAFETY: the caller passes a space on the device, whose sides are below `SIDES`.
-    unsafe { compact(pipeline, space, room) }
+    // SAFETY: the caller passes a space on the device, whose items are all for side 0.
+    unsafe { compact(pipeline, space, room) }.map(|[len]| len)
 }
 
-/// As `fill`, for any space.
+/// Puts the items in order, each on the side that it names, and returns how many each side has.
+///
+/// `room` is told how many there are so far, and how many more may come. It gives the device code that puts one of
+/// those.
 ///
 /// # Safety
 /// The space is the device's, and its sides are below `SIDES`.
@@ -82,7 +83,8 @@ unsafe fn compact<T, const SIDES: usize, P: Fn(usize, usize, T) + Copy>(
 fn sides<T, const SIDES: usize>(
     pipeline: &mut Pipeline,
     outputs: &mut [Output<T>; SIDES],
-    (lens, more): ([usize; SIDES], usize),
+    lens: [usize; SIDES],
+    more: usize,
 ) -> Result<impl Fn(usize, usize, T) + Copy + use<T, SIDES>, Error> {
     let mut starts = [ptr::null_mut(); SIDES];
     for side in 0..SIDES {
@@ -99,12 +101,10 @@ pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(
 ) -> Result<C, Error> {
     let mut outputs = [Output::new()];
     let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
-    let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the space is the chain's, and the kernels write as many elements as `fill` says.
     unsafe {
-        [outputs[0].len] = fill::<_, 1, _, I>(&mut pipeline, &space, |it, lens, more| {
-            sides(it, &mut outputs, (lens, more))
-        })?;
+        let len = fill::<I, _>(&mut pipeline, space, |it, lens, more| sides(it, &mut outputs, lens, more))?;
+        outputs[0].len = len;
         C::__omp_take(&mut pipeline, &mut outputs[0])
     }
 }
@@ -120,7 +120,7 @@ pub(crate) fn partition<T, A: FromTargetIterator<T>, B: FromTargetIterator<T>>(
     let space = space.map(|item| item.map(|(is_first, item)| (usize::from(!is_first), item)));
     // SAFETY: the space is the chain's, and the kernels write as many elements as `compact` says.
     unsafe {
-        let lens = compact(&mut pipeline, &space, |it, lens, more| sides(it, &mut outputs, (lens, more)))?;
+        let lens = compact(&mut pipeline, &space, |it, lens, more| sides(it, &mut outputs, lens, more))?;
         [outputs[0].len, outputs[1].len] = lens;
         Ok((A::__omp_take(&mut pipeline, &mut outputs[0])?, B::__omp_take(&mut pipeline, &mut outputs[1])?))
     }
@@ -133,10 +133,9 @@ pub(crate) fn unzip<I: Chain<Item = (A, B)>, A, B, L: FromTargetIterator<A>, R: 
 ) -> Result<(L, R), Error> {
     let (mut left, mut right) = (Output::<A>::new(), Output::<B>::new());
     let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
-    let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the space is the chain's. `fill` gives each item a place of its own, for which both outputs have room.
     unsafe {
-        let [len] = fill::<_, 1, _, I>(&mut pipeline, &space, |pipeline, [len], more| {
+        let len = fill::<I, _>(&mut pipeline, space, |pipeline, [len], more| {
             let starts = (left.room(pipeline, len, more)?, right.room(pipeline, len, more)?);
             Ok(move |_, place, (a, b): (A, B)| {
                 starts.0.add(place).write(a);
@@ -165,11 +164,9 @@ where
     let (mut pairs, mut shorter) = ([Output::new()], [Output::new()]);
     let (mut pipeline, (space, operator)) =
         start(name, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
-    let space = space.map(|item| item.map(|item| (0, item)));
     // SAFETY: the first space is the chain's. Each later one reads only the pairs that the pass before has written.
     unsafe {
-        let [mut len] =
-            fill::<_, 1, _, I>(&mut pipeline, &space, |it, lens, more| sides(it, &mut pairs, (lens, more)))?;
+        let mut len = fill::<I, _>(&mut pipeline, space, |it, lens, more| sides(it, &mut pairs, lens, more))?;
         let mut within = PIECE - 1;
         loop {
             let (first, filled) = (pairs[0].start(), pipeline.zeros::<AtomicUsize>(1)?);
@@ -187,7 +184,7 @@ where
                     (0, (pairs[k].0, total))
                 })
             });
-            [len] = compact(&mut pipeline, &runs, |it, lens, more| sides(it, &mut shorter, (lens, more)))?;
+            [len] = compact(&mut pipeline, &runs, |it, lens, more| sides(it, &mut shorter, lens, more))?;
             std::mem::swap(&mut pairs, &mut shorter);
             if within == usize::MAX {
                 pairs[0].len = len;

@@ -10,9 +10,9 @@ use std::{alloc::Layout, fmt::Display, ops::Range, sync::MutexGuard};
 
 /// Device memory, freed on drop. Whoever drops it has waited for the work that uses it.
 pub(crate) struct Allocation {
-    device: Device,
+    pub(crate) device: Device,
     pub(crate) address: Address,
-    layout: Layout,
+    pub(crate) layout: Layout,
 }
 
 impl Allocation {

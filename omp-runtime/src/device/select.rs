@@ -96,12 +96,10 @@ fn by_number(number: i64, settings: &Settings) -> Result<Selector, Error> {
     }
     devices.push(Selector::Host);
     let Some(&chosen) = usize::try_from(number).ok().and_then(|number| devices.get(number)) else {
-        let choices = Vec::from_iter(devices.iter().enumerate().map(|(n, device)| format!("{n} ({device})")));
+        let choices = devices.iter().enumerate().map(|(n, device)| format!("{n} ({device})"));
+        let choices = Vec::from_iter(choices).join(", ");
         let cause = String::from_iter(unusable.iter().map(|reason| format!(", as {reason}")));
-        return Err(no_device(format_args!(
-            "there is no device {number}: the choices are {}{cause}",
-            choices.join(", ")
-        )));
+        return Err(no_device(format_args!("there is no device {number}: the choices are {choices}{cause}")));
     };
     unusable.iter().for_each(warn);
     Ok(chosen)

@@ -16,28 +16,27 @@ use std::{alloc::Layout, ops::Range, slice};
 /// Device memory that lasts for one launch.
 pub(super) struct Temporary {
     pub(super) memory: Allocation,
-    device: Device,
     label: Label,
     host_address: usize,
-    pub(super) bytes: usize,
 }
 
 impl Temporary {
     pub(super) fn new(device: Device, label: Label, host: usize, layout: Layout) -> Result<Self, Failure> {
-        let (memory, bytes) = (Allocation::new(device, layout, label)?, layout.size());
-        mapping::log_new(device, label, bytes, host, memory.address);
-        Ok(Temporary { memory, device, label, host_address: host, bytes })
+        let memory = Allocation::new(device, layout, label)?;
+        mapping::log_new(device, label, layout.size(), host, memory.address);
+        Ok(Temporary { memory, label, host_address: host })
     }
 
     pub(super) fn mapping(&self) -> Mapping {
-        let Temporary { label: Label { name, site }, host_address, bytes, .. } = *self;
+        let Temporary { label: Label { name, site }, host_address, .. } = *self;
+        let bytes = self.memory.layout.size();
         Mapping { host_address, device_address: Some(self.memory.address), bytes, references: 1, name, site }
     }
 }
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        mapping::log_removed(self.device, self.label, self.bytes);
+        mapping::log_removed(self.memory.device, self.label, self.memory.layout.size());
     }
 }
 

@@ -14,7 +14,7 @@ impl Launch<'_> {
     pub(super) unsafe fn prepare(&self, queue: &mut dyn Queue, argument: *mut Header) -> Result<(), Fault> {
         for temporary in &self.zeroed {
             // SAFETY: the temporary has this size, and the caller keeps it alive.
-            unsafe { queue.zero(temporary.memory.address, temporary.bytes) }?;
+            unsafe { queue.zero(temporary.memory.address, temporary.memory.layout.size()) }?;
         }
         for (kernel, iterations) in &self.first_kernels {
             let work = Work::of_loop(*iterations, &[*iterations]);

@@ -3,6 +3,7 @@
 use super::{Item, Launch};
 use crate::{
     construct::target::binding::Use,
+    device::Failure,
     invalid,
     layout::{HostSlice, Strides, demand},
     mapped::{ArrayResidency, Strided, StridedMut},
@@ -66,11 +67,10 @@ impl<'a> Launch<'a> {
                 match (has_gaps, span.is_deep()) {
                     (false, _) => launch.place_buffer(used),
                     (true, false) => launch.place_with_gaps(used, strides),
-                    (true, true) => Err(invalid!(
+                    (true, true) => Err(Failure::from(invalid!(
                         "{} is a view with gaps, of elements that hold pointers: use `to_owned`",
                         item.label()
-                    )
-                    .into()),
+                    ))),
                 }
             })
         };
