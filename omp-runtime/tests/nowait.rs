@@ -1,7 +1,7 @@
 //! Deferred kernels on `sim`, launched as generated code would launch them.
 
 use omp_abi::{Mode, Site};
-use omp_device::{kernel::Directive, ownership::capture::Direct, primitives};
+use omp_device::{kernel::Directive, primitives};
 use omp_runtime::{
     Device,
     construct::{

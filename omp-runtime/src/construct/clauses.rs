@@ -53,7 +53,7 @@ impl Region {
 }
 
 /// How a variable came to be mapped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clause {
     /// By being used.
     Implicit,
@@ -83,13 +83,13 @@ pub struct Item {
 }
 
 impl Item {
-    /// Stands for a variable that no directive names. Each is stored once.
+    /// Stands for a variable that no directive names. Each name and line is stored once.
     pub(crate) fn interned(name: &str, site: Site, clause: Clause) -> &'static Item {
-        static ITEMS: LazyLock<Mutex<HashMap<(&str, Site, Clause), &Item>>> = LazyLock::new(Mutex::default);
+        static ITEMS: LazyLock<Mutex<HashMap<(&str, Site), &Item>>> = LazyLock::new(Mutex::default);
         let mut items = lock(&ITEMS);
-        items.get(&(name, site, clause)).copied().unwrap_or_else(|| {
+        items.get(&(name, site)).copied().unwrap_or_else(|| {
             let item = Item { name: name.to_owned().leak(), site, clause, always: false, present: false };
-            items.entry((item.name, site, clause)).or_insert(Box::leak(Box::new(item)))
+            items.entry((item.name, site)).or_insert(Box::leak(Box::new(item)))
         })
     }
     pub(crate) fn label(&self) -> Label {

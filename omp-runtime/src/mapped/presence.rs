@@ -16,10 +16,8 @@ impl Device {
         // SAFETY: `data` is borrowed until this returns.
         unsafe { walk((root, None), Access::Read, InnerMapped::Include, &mut nodes) };
         let mut buffers = nodes.iter().filter(|node| node.is_buffer()).map(|node| node.slice().addresses());
-        self.is_host()
-            || buffers.all(|buffer| {
-                self.table().containing(&buffer).iter().any(|entry| entry.is_valid(self, &buffer))
-            })
+        let is_current = |it| self.table().containing(&it).iter().any(|entry| entry.is_valid(self, &it));
+        self.is_host() || buffers.all(is_current)
     }
 
     /// Finds `buffer`, which the caller has borrowed with a plain `&`, in the table.
