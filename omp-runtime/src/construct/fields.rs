@@ -18,7 +18,7 @@ use omp_device::ownership::{
 };
 use std::ptr::{self, NonNull};
 
-/// What looks after the fields of an open value.
+/// What tracks the fields of an open value.
 #[derive(Clone, Copy, Default)]
 pub struct Fields {
     residency: Option<NonNull<Residency>>,

@@ -22,7 +22,7 @@ impl<T: Pod, V: Sequence<Element = T> + ?Sized, S: Storage> Mapped<V, S> {
     /// ```
     /// # use omp::prelude::*;
     /// # use std::ffi::c_void;
-    /// # fn demo(stream: *mut c_void, enqueue_norm: impl Fn(*const f32, usize, *mut c_void)) -> Result<(), omp::Error> {
+    /// # fn demo(stream: *mut c_void, enqueue_norm: fn(*const f32, usize, *mut c_void)) -> Result<(), omp::Error> {
     /// let x = Mapped::new(vec![3.0_f32, 4.0]);
     /// // SAFETY: the stream is of the primary context, and only the work that is put on it uses the address.
     /// unsafe { x.read_on_stream(stream, |address| enqueue_norm(address, 2, stream)) }

@@ -212,7 +212,7 @@ impl<T> TakenVec<T> {
 
 impl<V: ?Sized, S> Mapped<V, S> {
     /// # Safety
-    /// `data` is borrowed as `S` says, and `residency` looks after it for as long.
+    /// `data` is borrowed as `S` says, and `residency` tracks it for as long.
     #[inline]
     pub(crate) unsafe fn borrowing(data: *mut V, residency: Option<NonNull<Residency>>) -> Self
     where

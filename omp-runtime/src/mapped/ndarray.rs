@@ -99,7 +99,7 @@ unsafe impl<T: StridedMut + ?Sized> StridedMut for &mut T {
     }
 }
 
-// SAFETY: the view is of its value's elements, which its residency looks after.
+// SAFETY: the view is of its value's elements, which its residency tracks.
 unsafe impl<A, R: Data<Elem = A>, D: Dimension, S: Storage> Strided for Mapped<ArrayBase<R, D, A>, S> {
     type Elem = A;
     type Dim = D;

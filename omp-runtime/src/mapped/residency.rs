@@ -235,7 +235,7 @@ impl Residency {
         self.count(entries);
     }
 
-    /// Calls `visit` for each pointer-free buffer that it looks after in or under `pieces`: with a span of the buffer,
+    /// Calls `visit` for each pointer-free buffer that it tracks in or under `pieces`: with a span of the buffer,
     /// the addresses in that which are meant, and the node that leads to it if the buffer is under them.
     ///
     /// # Safety

@@ -19,7 +19,7 @@ pub unsafe trait Storage {
     /// Whether it allows writing.
     #[doc(hidden)]
     const ACCESS: Access = Access::Write;
-    /// Whether the value is all that its residency looks after.
+    /// Whether the value is all that its residency tracks.
     #[doc(hidden)]
     const IS_OWNER: bool = false;
     /// Whether it is an [`IsField`].

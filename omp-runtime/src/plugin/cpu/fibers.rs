@@ -1,7 +1,7 @@
 //! Runs a whole team on one OS thread, with a fiber for each of its threads.
 
 use super::{
-    Checker, Launch,
+    Checker, CpuLaunch,
     memory::TeamMemory,
     scheduler::{Scheduler, Wait},
 };
@@ -78,7 +78,7 @@ impl Running {
 
 /// The team, as its threads see it.
 pub(super) struct Fibers<'a> {
-    pub(super) launch: &'a Launch,
+    pub(super) launch: &'a CpuLaunch,
     pub(super) team: u32,
     checker: Option<&'a Checker<'a>>,
     yielders: Vec<Cell<*const Yielder<Answer, Suspension>>>,
@@ -161,7 +161,7 @@ impl Team for Fibers<'_> {
 }
 
 /// Runs one team to its end. Without `checker` its threads take turns, and only a deadlock is reported.
-pub(in crate::plugin) fn run_team(launch: &Launch, team: u32, checker: Option<&Checker>) {
+pub(in crate::plugin) fn run_team(launch: &CpuLaunch, team: u32, checker: Option<&Checker>) {
     #[cfg(target_os = "linux")]
     super::overflow::install_handler();
     let size = launch.size();

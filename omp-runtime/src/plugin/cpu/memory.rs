@@ -1,6 +1,6 @@
 //! Raw buffers of host memory, and team memory made of them.
 
-use super::Launch;
+use super::CpuLaunch;
 use crate::plugin::Fault;
 use omp_device::primitives::abandon;
 use std::{
@@ -63,7 +63,7 @@ pub(in crate::plugin) struct TeamMemory {
 
 impl TeamMemory {
     /// The block with this key and layout. Past the device's limit, it fails the launch and ends the thread.
-    pub(in crate::plugin) fn block(&mut self, launch: &Launch, key: u64, layout: Layout) -> *mut u8 {
+    pub(in crate::plugin) fn block(&mut self, launch: &CpuLaunch, key: u64, layout: Layout) -> *mut u8 {
         if let Some((_, block)) = self.blocks.iter().find(|(name, _)| *name == (key, layout)) {
             return block.start();
         }

@@ -44,7 +44,7 @@ const MAX_WARP_SIZE: u32 = 64;
 
 /// The code that each thread of a kernel runs.
 #[derive(Clone, Copy)]
-pub(super) enum Entry {
+pub(super) enum EntryPoint {
     /// rustc's, which unwinds if it panics.
     Host(unsafe fn(*const Header)),
     /// The passes', which never unwinds. It runs only in fibers.
@@ -52,8 +52,8 @@ pub(super) enum Entry {
 }
 
 /// One running kernel.
-pub(super) struct Launch {
-    pub(super) entry: Entry,
+pub(super) struct CpuLaunch {
+    pub(super) entry: EntryPoint,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only an overflow's report shows it"))]
     site: Site,
     argument: *const Header,
@@ -69,9 +69,9 @@ pub(super) struct Launch {
 }
 
 // SAFETY: a kernel's argument is made to be read by all its threads at once.
-unsafe impl Sync for Launch {}
+unsafe impl Sync for CpuLaunch {}
 
-impl Launch {
+impl CpuLaunch {
     /// # Safety
     /// `argument` is this kernel's, and it and what it points to outlive the launch.
     pub(super) unsafe fn new(
@@ -80,10 +80,10 @@ impl Launch {
         grid: Grid,
         (device, style): (Option<u32>, Style),
         team_memory: usize,
-    ) -> Launch {
+    ) -> CpuLaunch {
         panics::install_hook();
-        Launch {
-            entry: Entry::Host(kernel.entry),
+        CpuLaunch {
+            entry: EntryPoint::Host(kernel.entry),
             site: kernel.site,
             argument,
             grid,
@@ -114,8 +114,8 @@ impl Launch {
         // SAFETY: `new` was given this kernel's argument, which outlives the launch.
         let run = || unsafe {
             match self.entry {
-                Entry::Host(entry) => entry(self.argument),
-                Entry::Compiled(entry) => entry(self.argument),
+                EntryPoint::Host(entry) => entry(self.argument),
+                EntryPoint::Compiled(entry) => entry(self.argument),
             }
         };
         match panics::catch(run) {

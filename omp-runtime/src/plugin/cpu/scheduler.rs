@@ -1,6 +1,6 @@
 //! Decides which fiber of a team runs next, and notices when none can.
 
-use super::{Checker, Launch, MAX_WARP_SIZE, Style, memory::POISON};
+use super::{Checker, CpuLaunch, MAX_WARP_SIZE, Style, memory::POISON};
 use crate::plugin::Fault;
 use omp_abi::Panic;
 use omp_device::cpu::Barrier;
@@ -72,7 +72,7 @@ fn differ<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
 }
 
 pub(super) struct Scheduler<'a> {
-    launch: &'a Launch,
+    launch: &'a CpuLaunch,
     number: u32,
     warp_size: u32,
     /// How deep in its stack each thread last waited.
@@ -94,7 +94,7 @@ pub(super) struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    pub(super) fn new(launch: &'a Launch, number: u32, checker: Option<&'a Checker<'a>>) -> Self {
+    pub(super) fn new(launch: &'a CpuLaunch, number: u32, checker: Option<&'a Checker<'a>>) -> Self {
         let (size, warp_size) = (launch.size(), launch.style.warp_size());
         let warp = |first| Group { live: warp_size.min(size - first), arrived: 0 };
         Scheduler {

@@ -5,7 +5,7 @@ mod single_thread;
 
 use crate::plugin::{
     Address, Event, Fault, Finished, Grid, Plugin, Properties, Queue, Request, Work,
-    cpu::{Launch, Style, WARP_SIZE, fibers},
+    cpu::{CpuLaunch, Style, WARP_SIZE, fibers},
     fan_out::{cores, fan_out, pool},
     teams_for,
 };
@@ -55,7 +55,7 @@ impl Host {
     }
 
     /// Runs each team on one OS thread.
-    fn run_teams(&self, launch: &Launch) -> Result<(), Fault> {
+    fn run_teams(&self, launch: &CpuLaunch) -> Result<(), Fault> {
         let Grid { teams, threads } = launch.grid;
         let next = AtomicU32::new(0);
         let job = || {
@@ -110,7 +110,7 @@ struct HostQueue {
 }
 
 impl HostQueue {
-    fn run(&mut self, work: Work, launch: &Launch) -> Result<(), Fault> {
+    fn run(&mut self, work: Work, launch: &CpuLaunch) -> Result<(), Fault> {
         let (Grid { teams, threads }, processors) = (launch.grid, self.host.properties.processors);
         if work != Work::Single || teams != 1 || !(2..=processors).contains(&threads) {
             return self.host.run_teams(launch);
@@ -186,7 +186,13 @@ impl Queue for HostQueue {
         if self.outcome.is_ok() {
             // SAFETY: the caller gives this kernel's argument, which outlives the launch, as that ends here.
             let launch = unsafe {
-                Launch::new(kernel, argument, grid, (None, Style::Nvidia), self.host.properties.team_memory)
+                CpuLaunch::new(
+                    kernel,
+                    argument,
+                    grid,
+                    (None, Style::Nvidia),
+                    self.host.properties.team_memory,
+                )
             };
             self.run(work, &launch)?;
             self.outcome = launch.finish();

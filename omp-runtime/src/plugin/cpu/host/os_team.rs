@@ -4,7 +4,7 @@
 //! calls one, which calls the rest. A kernel with no parallel region has ended before that one wakes.
 
 use crate::plugin::{
-    cpu::{Launch, WARP_SIZE, memory::TeamMemory},
+    cpu::{CpuLaunch, WARP_SIZE, memory::TeamMemory},
     fan_out::{Latch, Signal},
     lock,
 };
@@ -63,7 +63,7 @@ impl ThreadBarrier {
 
 struct OsTeam {
     /// Valid on the main thread, and inside `latch`.
-    launch: *const Launch,
+    launch: *const CpuLaunch,
     latch: Latch,
     pool: Arc<ThreadPool>,
     team: ThreadBarrier,
@@ -73,7 +73,7 @@ struct OsTeam {
     memory: Mutex<TeamMemory>,
 }
 
-// SAFETY: `Launch` is `Sync`, and the pointer is followed only while it is valid.
+// SAFETY: `CpuLaunch` is `Sync`, and the pointer is followed only while it is valid.
 unsafe impl Send for OsTeam {}
 // SAFETY: threads only read the pointer, and the other fields are atomic or locked.
 unsafe impl Sync for OsTeam {}
@@ -103,13 +103,13 @@ impl OsTeam {
 /// The team, as one of its threads sees it.
 struct TeamThread<'a> {
     os_team: &'a Arc<OsTeam>,
-    launch: &'a Launch,
+    launch: &'a CpuLaunch,
     has_met: Cell<bool>,
     has_left: Cell<bool>,
 }
 
 impl<'a> TeamThread<'a> {
-    fn new(os_team: &'a Arc<OsTeam>, launch: &'a Launch) -> Self {
+    fn new(os_team: &'a Arc<OsTeam>, launch: &'a CpuLaunch) -> Self {
         TeamThread { os_team, launch, has_met: Cell::new(false), has_left: Cell::new(false) }
     }
 
@@ -182,7 +182,7 @@ impl Team for TeamThread<'_> {
 }
 
 /// Runs the launch's one team: its main thread here, and its workers on `pool`, which has a thread for each.
-pub(super) fn run_team(launch: &Launch, pool: &Arc<ThreadPool>) {
+pub(super) fn run_team(launch: &CpuLaunch, pool: &Arc<ThreadPool>) {
     let size = launch.grid.threads;
     let os_team = Arc::new(OsTeam {
         launch,

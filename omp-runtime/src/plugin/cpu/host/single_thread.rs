@@ -1,11 +1,11 @@
 //! Teams of one thread, which never wait and so need no fiber.
 
-use crate::plugin::cpu::{Launch, memory::TeamMemory};
+use crate::plugin::cpu::{CpuLaunch, memory::TeamMemory};
 use omp_device::cpu::{Barrier, Scattered, Team};
 use std::{alloc::Layout, cell::RefCell, panic::Location};
 
 struct SingleThread<'a> {
-    launch: &'a Launch,
+    launch: &'a CpuLaunch,
     memory: RefCell<TeamMemory>,
 }
 
@@ -40,7 +40,7 @@ impl Team for SingleThread<'_> {
 }
 
 /// Runs `teams` one after another, in the same team memory.
-pub(super) fn run_teams(launch: &Launch, teams: impl Iterator<Item = u32>) {
+pub(super) fn run_teams(launch: &CpuLaunch, teams: impl Iterator<Item = u32>) {
     let single_thread = SingleThread { launch, memory: RefCell::default() };
     for team in teams {
         launch.thread(team, 0, &single_thread).enter(|| launch.run_thread());

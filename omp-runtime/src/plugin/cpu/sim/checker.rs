@@ -3,7 +3,7 @@
 use super::Sim;
 use crate::plugin::{
     Address,
-    cpu::{Launch, fibers},
+    cpu::{CpuLaunch, fibers},
     lock,
 };
 use omp_device::cpu::Scattered;
@@ -70,7 +70,7 @@ impl Checker<'_> {
 }
 
 /// Runs the teams one at a time, until one fails. `prepare` comes before each.
-pub(super) fn run(sim: &Sim, launch: &Launch, prepare: impl Fn()) {
+pub(super) fn run(sim: &Sim, launch: &CpuLaunch, prepare: impl Fn()) {
     let checker = Checker { sim, random: Cell::new(sim.seed.load(Relaxed)), writes: RefCell::default() };
     // Teams are drawn from a window, as a GPU has only so many resident at once.
     let mut later = 0..launch.grid.teams;

@@ -4,7 +4,7 @@ use super::{Sim, Style, checker};
 use crate::plugin::{
     Fault, Grid, Work,
     cpu::{
-        Entry, Launch,
+        CpuLaunch, EntryPoint,
         intrinsics::INTRINSICS,
         memory::{POISON, RawBuffer},
     },
@@ -23,7 +23,7 @@ use std::{alloc::Layout, collections::BTreeMap, error::Error, fs, io::Write, syn
 /// A kernel that is loaded for the rest of the process.
 pub(super) struct Compiled {
     image: &'static image::Kernel<'static>,
-    entry: Entry,
+    entry: EntryPoint,
     /// The address of its one team's memory. Launches take turns with it.
     team_memory: Mutex<Option<usize>>,
 }
@@ -87,14 +87,19 @@ impl Compiled {
                 intrinsics.write(&INTRINSICS);
             }
             let team_memory = library.get::<*mut u8>(sim::TEAM_MEMORY).ok().map(|start| *start as usize);
-            let entry = Entry::Compiled(*library.get(sim::ENTRY)?);
+            let entry = EntryPoint::Compiled(*library.get(sim::ENTRY)?);
             Ok(Compiled { image, entry, team_memory: Mutex::new(team_memory) })
         }
     }
 
     /// # Safety
     /// `header` starts the argument that `launch` has, and nothing else uses it.
-    pub(super) unsafe fn run(&self, sim: &Sim, mut launch: Launch, header: *mut Header) -> Result<(), Fault> {
+    pub(super) unsafe fn run(
+        &self,
+        sim: &Sim,
+        mut launch: CpuLaunch,
+        header: *mut Header,
+    ) -> Result<(), Fault> {
         let filled = |layout, byte| RawBuffer::filled(layout, byte).ok_or(Fault::OutOfMemory { free: 0 });
         let report = filled(Layout::new::<Report>(), 0)?;
         let flags = filled(Layout::new::<Flags>(), 0)?;

@@ -15,7 +15,7 @@ const QUARANTINE: (usize, usize) = (256, 16 << 20);
 /// What a GPU's allocations are aligned to.
 const ALIGNMENT: usize = 256;
 
-pub(super) struct Memory {
+pub(super) struct SimMemory {
     pub(super) capacity: usize,
     used: usize,
     buffers: BTreeMap<Address, RawBuffer>,
@@ -23,9 +23,9 @@ pub(super) struct Memory {
     freed_bytes: usize,
 }
 
-impl Memory {
-    pub(super) fn new(capacity: usize) -> Memory {
-        Memory { capacity, used: 0, buffers: BTreeMap::new(), freed: VecDeque::new(), freed_bytes: 0 }
+impl SimMemory {
+    pub(super) fn new(capacity: usize) -> SimMemory {
+        SimMemory { capacity, used: 0, buffers: BTreeMap::new(), freed: VecDeque::new(), freed_bytes: 0 }
     }
 
     pub(super) fn live(&self) -> usize {

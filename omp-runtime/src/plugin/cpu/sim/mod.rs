@@ -11,7 +11,7 @@ mod queue;
 
 pub use super::Style;
 use crate::plugin::{Address, Fault, Plugin, Properties, Queue, lock};
-use memory::Memory;
+use memory::SimMemory;
 use omp_abi::MAX_THREADS;
 use std::{
     alloc::Layout,
@@ -45,7 +45,7 @@ pub struct Sim {
     number: u32,
     style: Style,
     properties: Properties,
-    memory: Mutex<Memory>,
+    memory: Mutex<SimMemory>,
     injection: Mutex<Injection>,
     lost: AtomicBool,
     seed: AtomicU64,
@@ -65,7 +65,7 @@ impl Sim {
             team_memory: if style == Style::Amd { 64 << 10 } else { 227 << 10 },
             memory: 8 << 30,
         };
-        let memory = Mutex::new(Memory::new(properties.memory));
+        let memory = Mutex::new(SimMemory::new(properties.memory));
         let (lost, seed, peers) = Default::default();
         Sim { number, style, properties, memory, injection: Mutex::new(Injection::Idle), lost, seed, peers }
     }

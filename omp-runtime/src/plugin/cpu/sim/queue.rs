@@ -3,7 +3,7 @@
 use super::{Operation, Sim, checker, compiled::Compiled};
 use crate::plugin::{
     Address, Event, Fault, Grid, Queue, Request, Work,
-    cpu::{Launch, memory::RawBuffer},
+    cpu::{CpuLaunch, memory::RawBuffer},
     lock, teams_for,
 };
 use omp_abi::{Header, MAX_THREADS};
@@ -52,7 +52,7 @@ impl Step {
                 Step::Zero { to, bytes } => device(to, bytes)?.write_bytes(0, bytes),
                 Step::Launch { kernel, work, grid, argument } => {
                     let (number, limit) = ((Some(sim.number), sim.style), sim.properties.team_memory);
-                    let launch = Launch::new(&kernel, argument.start().cast(), grid, number, limit);
+                    let launch = CpuLaunch::new(&kernel, argument.start().cast(), grid, number, limit);
                     if let Some(compiled) = Compiled::find(sim, &kernel, work, grid)? {
                         return compiled.run(sim, launch, argument.start().cast());
                     }
