@@ -16,7 +16,7 @@ use omp_device::ownership::{
     Access,
     capture::{Behind, Form, Indirect},
 };
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 /// What tracks the fields of an open value.
 #[derive(Clone, Copy, Default)]
@@ -146,59 +146,29 @@ impl As<Boxed> {
     }
 }
 
-/// `Field`: it becomes a view.
-///
-/// # Safety
-/// The field lies in the value that `fields` are of.
-impl As<Memory> {
-    /// For reading.
-    #[inline]
-    pub unsafe fn field<T>(self, fields: Fields, field: &T) -> Indirect<Mapped<T, SharedField<'_, T>>> {
-        // SAFETY: the caller passes a field of the open value, which the view borrows with `&`.
-        Behind::see(unsafe { fields.view(field, field) })
-    }
-
-    /// For writing.
-    #[inline]
-    pub unsafe fn field_mut<T>(
-        self,
-        fields: Fields,
-        field: &mut T,
-    ) -> Indirect<Mapped<T, UniqueField<'_, T>>> {
-        let field = ptr::from_mut(field);
-        // SAFETY: the caller passes a field of the open value, which the view borrows with `&mut`.
-        Behind::see(unsafe { fields.view(field, field) })
-    }
+/// Each row gives a strategy a method that makes a view of a field, or of what the field points to.
+macro_rules! views {
+    ($($kind:ident::$method:ident($type:ty) -> $value:ty, $storage:ident = |$field:ident| $data:expr;)*) => {$(
+        impl As<$kind> {
+            /// `Field`: it becomes a view.
+            ///
+            /// # Safety
+            /// The field lies in the value that `fields` are of.
+            #[inline]
+            #[allow(clippy::borrowed_box, reason = "the box is the field")]
+            pub unsafe fn $method<T>(self, fields: Fields, $field: $type) -> Indirect<Mapped<$value, $storage<'_, $value>>> {
+                let (place, data) = (&raw const *$field, $data);
+                // SAFETY: the caller passes a field of the open value, which the view borrows as its storage says.
+                Behind::see(unsafe { fields.view(place, data) })
+            }
+        }
+    )*};
 }
-
-/// `Field`: a boxed slice, which becomes a view of its elements.
-///
-/// # Safety
-/// The field lies in the value that `fields` are of.
-#[expect(clippy::borrowed_box, reason = "the box is the field")]
-impl As<Boxed> {
-    /// For reading.
-    #[inline]
-    pub unsafe fn field<T>(
-        self,
-        fields: Fields,
-        field: &Box<[T]>,
-    ) -> Indirect<Mapped<[T], SharedField<'_, [T]>>> {
-        // SAFETY: the caller passes a field of the open value, which the view borrows with `&`.
-        Behind::see(unsafe { fields.view(field, &raw const **field) })
-    }
-
-    /// For writing.
-    #[inline]
-    pub unsafe fn field_mut<T>(
-        self,
-        fields: Fields,
-        field: &mut Box<[T]>,
-    ) -> Indirect<Mapped<[T], UniqueField<'_, [T]>>> {
-        let elements = &raw mut **field;
-        // SAFETY: the caller passes a field of the open value, which the view borrows with `&mut`.
-        Behind::see(unsafe { fields.view(field, elements) })
-    }
+views! {
+    Memory::field(&T) -> T, SharedField = |field| &raw const *field;
+    Memory::field_mut(&mut T) -> T, UniqueField = |field| &raw mut *field;
+    Boxed::field(&Box<[T]>) -> [T], SharedField = |field| &raw const **field;
+    Boxed::field_mut(&mut Box<[T]>) -> [T], UniqueField = |field| &raw mut **field;
 }
 
 /// `Field`: it is fetched, and keeps its type.

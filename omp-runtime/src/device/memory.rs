@@ -33,46 +33,38 @@ impl Drop for Allocation {
     }
 }
 
-enum QueueSlot {
-    Pool(Option<Box<dyn Queue>>),
-    Lane(MutexGuard<'static, Option<Box<dyn Queue>>>),
-}
+/// Where a lane keeps its queue between uses, locked.
+type Lane = MutexGuard<'static, Option<Box<dyn Queue>>>;
 
 /// A queue of one device, borrowed. Whoever drops it has waited, recorded an event, or had an error.
 pub(crate) struct Stream {
     device: Device,
-    source: QueueSlot,
+    /// There until the stream is dropped. It then goes back to its lane, or else to the device's idle queues.
+    queue: Option<Box<dyn Queue>>,
+    lane: Option<Lane>,
 }
 
 impl Stream {
     /// An idle queue.
     pub(crate) fn new(device: Device) -> Result<Stream, Failure> {
         let idle = lock(&device.0.idle).pop();
-        Stream { device, source: QueueSlot::Pool(idle) }.filled()
+        Stream::open(device, idle, None)
     }
 
     /// One of the queues that `nowait` regions run on.
     pub(crate) fn lane(device: Device, lane: usize) -> Result<Stream, Failure> {
-        Stream { device, source: QueueSlot::Lane(lock(&device.0.lanes[lane])) }.filled()
+        let mut lane = lock(&device.0.lanes[lane]);
+        Stream::open(device, lane.take(), Some(lane))
     }
 
-    fn slot(&mut self) -> &mut Option<Box<dyn Queue>> {
-        match &mut self.source {
-            QueueSlot::Pool(slot) => slot,
-            QueueSlot::Lane(slot) => slot,
-        }
-    }
-
-    fn filled(mut self) -> Result<Stream, Failure> {
-        if self.slot().is_none() {
-            let queue = self.device.0.plugin.queue();
-            *self.slot() = Some(queue.map_err(|fault| self.device.failure("making a queue", fault))?);
-        }
-        Ok(self)
+    fn open(device: Device, kept: Option<Box<dyn Queue>>, lane: Option<Lane>) -> Result<Stream, Failure> {
+        let queue = kept.map_or_else(|| device.0.plugin.queue(), Ok);
+        let queue = queue.map_err(|fault| device.failure("making a queue", fault))?;
+        Ok(Stream { device, queue: Some(queue), lane })
     }
 
     pub(crate) fn queue(&mut self) -> &mut dyn Queue {
-        self.slot().as_deref_mut().expect("filled when it was made")
+        self.queue.as_deref_mut().expect("the stream has not been dropped")
     }
 
     /// Waits for all that is queued. A fault is blamed on `subject`.
@@ -187,10 +179,9 @@ impl Device {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if let QueueSlot::Pool(slot) = &mut self.source
-            && let Some(queue) = slot.take()
-        {
-            lock(&self.device.0.idle).push(queue);
+        match &mut self.lane {
+            Some(lane) => **lane = self.queue.take(),
+            None => lock(&self.device.0.idle).extend(self.queue.take()),
         }
     }
 }
