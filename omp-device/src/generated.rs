@@ -1,7 +1,6 @@
 //! What the macros' code for a parallel loop names, through `omp::__private`.
 
 pub use crate::{
-    exec::primitives::may_print,
     iter::{Space, Steps},
     number::{Integer, checked},
     ownership::{

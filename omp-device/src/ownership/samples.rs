@@ -132,7 +132,13 @@ impl<T: Sample, const N: usize> Samples<T, N> {
     /// that it can have, so a GPU's kernel that never prints just calls it again, which keeps its loops simple.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn recall_if_printing(&self, point: [i64; N]) -> Option<T> {
-        if primitives::may_print() { self.recall(point) } else { None }
+        self.recall(point).filter(|_| primitives::may_print())
+    }
+
+    /// The result at the first point, which for fixed arguments is that at all.
+    #[inline]
+    pub fn first(&self) -> i64 {
+        self.ends[0].base
     }
 
     /// Whether any iteration reaches the call.

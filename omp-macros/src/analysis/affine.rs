@@ -76,10 +76,8 @@ pub struct Invariant {
     pub expr: Expr,
     /// Whether every iteration evaluates it.
     pub is_always_reached: bool,
-    /// The numbers of the inner loops around all of its uses, if it [calls a helper](calls_helper).
-    pub loops: Vec<usize>,
-    /// If it calls a helper: as a [`Sample`](super::helpers::Sample)'s.
-    pub site: Option<Id>,
+    /// If it [calls a helper](calls_helper), the number of the [`Sample`](super::helpers::Sample) that evaluates it.
+    pub sample: Option<usize>,
 }
 
 /// Whether `expr` only reads a variable or a constant, and so cannot panic.

@@ -12,12 +12,12 @@ use crate::syntax::{
 use quote::format_ident;
 use syn::{Expr, Ident, Stmt};
 
-/// A call whose arguments are affine, and so whose result may be.
+/// A call whose arguments are affine, and so whose result may be; or a fixed value that has a call in it.
 pub struct Sample {
     /// In terms of the variables around the loop, and of a [`sampled_counter`] for each counter.
     pub call: Expr,
-    /// The function, as it is written.
-    pub callee: String,
+    /// The function, as it is written. A fixed value has none.
+    pub callee: Option<Ident>,
     /// The numbers of the inner loops around it.
     pub loops: Vec<usize>,
     /// Where it is made at every point of those loops, unless one of them is cut short.
@@ -39,15 +39,27 @@ impl Values {
             return None;
         }
         self.within_sites.extend(ids_in(expr).filter(|part| *part != id));
-        for invariant in &mut self.invariants {
-            invariant.site.take_if(|site| self.within_sites.contains(site));
+        for sample in &mut self.samples {
+            sample.site.take_if(|site| self.within_sites.contains(site));
         }
         Some(id)
     }
 
-    /// Whether what is evaluated for `loops` and at `site` is known wherever the code that is being read runs.
-    pub(super) fn is_covered_by(&self, loops: &[usize], site: Option<Id>) -> bool {
-        loops == self.loops || (site.is_some() && self.loops.starts_with(loops))
+    /// The number of a sample of `call` that is taken wherever the code that is being read runs.
+    pub(super) fn sample(&mut self, call: Expr, callee: Option<&Ident>, site: Option<Id>) -> usize {
+        let covers = |known: &Sample| {
+            known.loops == self.loops || (known.site.is_some() && self.loops.starts_with(&known.loops))
+        };
+        let sample = Sample { call, callee: callee.cloned(), loops: self.loops.clone(), site };
+        let Some(number) = self.samples.iter().position(|it| covers(it) && same(&it.call, &sample.call))
+        else {
+            self.samples.push(sample);
+            return self.samples.len() - 1;
+        };
+        if self.samples[number].site.is_none() {
+            self.samples[number] = sample;
+        }
+        number
     }
 
     /// The value of a call that moves with the loops.
@@ -71,20 +83,9 @@ impl Values {
         }
         let (call, substitutes) = self.with_counters(expr)?;
         let site = self.site(expr, &substitutes);
-        let covers =
-            |known: &Sample| self.is_covered_by(&known.loops, known.site) && same(&known.call, &call);
-        let number = self.samples.iter().position(covers);
-        let number = number.unwrap_or_else(|| {
-            let loops = self.loops.clone();
-            self.samples.push(Sample { call: call.clone(), callee: callee.to_string(), loops, site: None });
-            self.samples.len() - 1
-        });
-        let sample = &mut self.samples[number];
-        if sample.site.is_none() {
-            (sample.call, sample.site) = (call, site);
-        }
+        let number = self.sample(call, Some(callee), site);
         counters.retain(|counter| matches!(counter, Term::Counter { .. }));
-        counters.extend(sample.loops.iter().copied().map(Term::Inner));
+        counters.extend(self.samples[number].loops.iter().copied().map(Term::Inner));
         Some(Term::Sampled(number, counters))
     }
 

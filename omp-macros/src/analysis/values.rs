@@ -49,7 +49,7 @@ pub struct Values {
     pub is_everywhere: bool,
     pub closures: HashMap<Id, syn::ExprClosure>,
     pub samples: Vec<Sample>,
-    /// The parts of the samples' and the invariants' sites. An iteration that recalls a site skips them.
+    /// The parts of the samples' sites. An iteration that recalls a site skips them.
     pub within_sites: HashSet<Id>,
     pub origins: HashMap<Id, Origin>,
     pub spans: Vec<Span>,
@@ -131,27 +131,17 @@ impl Values {
 
     fn invariant(&mut self, written: &Expr) -> Option<Term> {
         let (expr, substitutes) = self.substituted(written, &|id| self.fixed.get(&id))?;
-        let (loops, site) = match calls_helper(&expr) {
-            true => (self.loops.clone(), self.site(written, &substitutes).filter(|_| !queries_thread(&expr))),
-            false => (Vec::new(), None),
-        };
-        let covers = |known: &Invariant| {
-            same(&known.expr, &expr) && (!calls_helper(&expr) || self.is_covered_by(&known.loops, known.site))
-        };
-        let number = self.invariants.iter().position(covers).unwrap_or(self.invariants.len());
-        if number == self.invariants.len() {
-            self.invariants.push(Invariant {
-                expr: expr.clone(),
-                is_always_reached: false,
-                loops,
-                site: None,
-            });
+        let sample = calls_helper(&expr).then(|| {
+            let site = self.site(written, &substitutes).filter(|_| !queries_thread(&expr));
+            self.sample(expr.clone(), None, site)
+        });
+        let known =
+            self.invariants.iter().position(|known| known.sample == sample && same(&known.expr, &expr));
+        let number = known.unwrap_or(self.invariants.len());
+        if known.is_none() {
+            self.invariants.push(Invariant { expr, is_always_reached: false, sample });
         }
-        let invariant = &mut self.invariants[number];
-        invariant.is_always_reached |= self.is_always_reached;
-        if invariant.site.is_none() && site.is_some() {
-            (invariant.expr, invariant.site) = (expr, site);
-        }
+        self.invariants[number].is_always_reached |= self.is_always_reached;
         Some(Term::Invariant(number))
     }
 

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     analysis::uses::{Effect, Form, Use},
     model::{Captured, body::Body},
-    syntax::{place::Place, tree::Construct, variable::Sort},
+    syntax::{place::Place, variable::Sort},
     validate::pass_a_part,
 };
 use proc_macro2::{Span, TokenStream};
@@ -168,7 +168,8 @@ impl<'m> Expander<'m> {
     /// message. rustc asks for that bound only while it may still hold, so its type stays unknown until the end.
     ///
     /// It returns the statements for the start and the end of an iteration.
-    pub(super) fn explain_writes(&mut self, construct: &'m Construct, body: &Body) -> [TokenStream; 2] {
+    pub(super) fn explain_writes(&mut self, body: &'m Body) -> [TokenStream; 2] {
+        let construct = body.construct;
         let [mut start, mut end] = <[TokenStream; 2]>::default();
         let outer = Vec::from_iter(self.model.bodies_around(construct).flat_map(|body| &body.variables));
         for (n, Captured { place, uses, .. }) in

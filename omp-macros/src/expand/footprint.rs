@@ -14,7 +14,7 @@ use crate::{
         body::Body,
         footprint::{Entry, Footprint, Intent, bounds, samples_of, terms_behind},
     },
-    syntax::tree::{Construct, Id},
+    syntax::tree::Id,
 };
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -22,7 +22,6 @@ use std::collections::BTreeSet;
 use syn::Ident;
 
 pub(super) struct FootprintCode<'a> {
-    pub construct: &'a Construct,
     pub body: &'a Body<'a>,
     /// Of the variable.
     pub number: usize,
@@ -36,20 +35,20 @@ impl FootprintCode<'_> {
     }
 
     fn dimension(&self, number: usize) -> usize {
-        self.construct.nest.axes.len() + self.footprint.inner.range(..number).count()
+        self.body.construct.nest.axes.len() + self.footprint.inner.range(..number).count()
     }
 
     /// The local of a sample, and the dimensions of the loops that it was taken in.
     fn sample(&self, number: usize) -> (Ident, TokenStream) {
         let inner = self.body.uses.samples[number].loops.iter().map(|&number| self.dimension(number));
-        let dimensions = (0..self.construct.nest.axes.len()).chain(inner);
-        (nth_local("samples", self.construct.id, number), quote!([#(#dimensions),*]))
+        let dimensions = (0..self.body.construct.nest.axes.len()).chain(inner);
+        (nth_local("samples", self.body.construct.id, number), quote!([#(#dimensions),*]))
     }
 
     /// Builds the footprint, from the loop's spaces and invariants.
     pub fn build(&self) -> TokenStream {
-        let spaces = local("spaces", self.construct.id);
-        let count = self.construct.nest.axes.len();
+        let spaces = local("spaces", self.body.construct.id);
+        let count = self.body.construct.nest.axes.len();
         let axes = (0..count)
             .map(syn::Index::from)
             .map(|axis| quote!(axis(::omp::__private::Space::trips(&#spaces.#axis))));
@@ -101,7 +100,8 @@ impl FootprintCode<'_> {
             true => self.value(&Term::Inner(*number)),
             false => quote!(0),
         };
-        let point = self.construct.nest.axes.iter().map(|_| quote!(0)).chain(inner.iter().map(coordinate));
+        let point =
+            self.body.construct.nest.axes.iter().map(|_| quote!(0)).chain(inner.iter().map(coordinate));
         let variant = if is_sure { quote!(Is) } else { quote!(Near) };
         quote!(::omp::__private::Guess::#variant(#entry, [#(#point),*]))
     }
@@ -144,7 +144,7 @@ impl FootprintCode<'_> {
             Term::Literal(number) => quote!((#number)),
             Term::Invariant(number) => self.invariants.values[number].clone(),
             Term::Pitch(axis) => {
-                let lent = nth_local("variable", self.construct.id, self.number);
+                let lent = nth_local("variable", self.body.construct.id, self.number);
                 quote!(#lent.pitch(#axis))
             }
             Term::Counter { variable, .. } => counter(*variable),
@@ -163,7 +163,7 @@ impl FootprintCode<'_> {
     fn linear(&self, term: &Term) -> TokenStream {
         match term {
             Term::Counter { axis, path, .. } => {
-                let spaces = local("spaces", self.construct.id);
+                let spaces = local("spaces", self.body.construct.id);
                 let field = syn::Index::from(*axis);
                 let path = path.iter().map(|&n| syn::Index::from(n));
                 quote!(::omp::__private::Linear::counter(#axis, ::omp::__private::Space::counters(&#spaces.#field) #(.#path)*))

@@ -8,27 +8,17 @@
 //! - A GPU cannot catch a panic. For a `parallel_for` it is evaluated only if it is made of operations on integers
 //!   and slices, which are checked. If it stays unknown, one thread runs the loop.
 //!
-//! Nor may it add a side effect, such as a printed line. So a value that calls a helper is never speculative. As with
-//! a sample, it is evaluated only where the serial program surely does so too, and the first iteration then recalls it
-//! in place of calling again. For any other such value the model has chosen marks, or one thread.
+//! Nor may it add a side effect, such as a printed line. So a value that calls a helper is never speculative: it is
+//! [sampled](super::samples). Where that cannot be, the model has chosen marks, or one thread.
 
-use super::{
-    Expander, emit,
-    footprint::FootprintCode,
-    local,
-    rewrite::{Edit, counter},
-    samples,
-};
+use super::{Expander, emit, local, nth_local, rewrite::Edit};
 use crate::{
-    analysis::affine::{Invariant, Term, calls_helper, is_plain_read},
-    model::{
-        body::Body,
-        footprint::{Footprint, bounds, invariants_behind, terms_behind},
-    },
+    analysis::affine::{Invariant, is_plain_read},
+    model::body::Body,
     syntax::{
         attributes, bare,
         place::Place,
-        tree::{Construct, Id, id_of, ids_in},
+        tree::{Id, id_of},
         variable::Sort,
     },
 };
@@ -38,15 +28,14 @@ use std::collections::BTreeMap;
 use syn::{BinOp, Expr, ExprLit, Lit, UnOp};
 
 /// How code in and before a loop gets its invariants, by their numbers.
+#[derive(Default)]
 pub(super) struct Invariants {
     /// Binds the array that holds them, and the loop's samples. It needs the loop's spaces.
     pub statement: TokenStream,
     /// An `i64` for each.
     pub values: BTreeMap<usize, TokenStream>,
-    /// For each that is speculative, whether it is known.
+    /// For each that may not have been evaluated, whether it is known.
     pub is_known: BTreeMap<usize, TokenStream>,
-    /// The changes that have the loop's body recall those that call helpers.
-    pub recalls: Vec<(Id, Edit<'static>)>,
 }
 
 impl Invariants {
@@ -57,19 +46,25 @@ impl Invariants {
 }
 
 impl<'m> Expander<'m> {
-    pub(super) fn invariants(&mut self, construct: &Construct, body: &Body) -> Invariants {
-        let entries = body.footprints().flat_map(|footprint| &footprint.entries);
-        let terms = entries.flat_map(|entry| terms_behind(&entry.subscript, &body.uses.loops));
-        let array = local("invariants", construct.id);
-        let spaces = local("spaces", construct.id);
-        let (mut values, mut is_known, mut guesses, mut slots) =
-            (BTreeMap::new(), BTreeMap::new(), Vec::new(), Vec::new());
+    pub(super) fn invariants(&mut self, body: &Body) -> Invariants {
+        let id = body.construct.id;
+        let [array, spaces, launch] = ["invariants", "spaces", "launch"].map(|it| local(it, id));
+        let last = syn::Index::from(body.construct.nest.axes.len().saturating_sub(1));
+        let mut invariants = Invariants::default();
+        let Invariants { statement, values, is_known } = &mut invariants;
+        let mut slots = Vec::new();
         // These are evaluated outside the loops in which an enclosing construct recalls them.
         let edits = self.forget_recalls();
-        let mut calls = Vec::new();
-        let last = syn::Index::from(construct.nest.axes.len().saturating_sub(1));
-        for number in invariants_behind(terms, &body.uses) {
-            let Invariant { expr, is_always_reached, loops, .. } = &body.uses.invariants[number];
+        for number in body.invariants() {
+            let Invariant { expr, is_always_reached, sample } = &body.uses.invariants[number];
+            if let Some(sample) = *sample {
+                let samples = nth_local("samples", id, sample);
+                values.insert(number, quote!(#samples.first()));
+                if !body.uses.samples[sample].loops.is_empty() {
+                    is_known.insert(number, quote!(#samples.is_reached()));
+                }
+                continue;
+            }
             let is_variable =
                 Place::of(expr).is_some_and(|place| self.model.tree.variable(&place).sort != Sort::Item);
             // A constant stays in the kernel, where it folds.
@@ -78,50 +73,34 @@ impl<'m> Expander<'m> {
                 continue;
             }
             let slot = slots.len();
+            let value = self.wide(expr);
             values.insert(number, quote!(#array[#slot]));
             if is_plain_read(expr) {
-                slots.push(self.wide(expr));
-            } else if calls_helper(expr) {
-                calls.push((number, slot));
-                slots.push(quote!(0));
-                if !loops.is_empty() {
-                    slots.push(quote!(0));
-                    is_known.insert(number, quote!((#array[#slot + 1] != 0)));
-                }
+                slots.push(value);
             } else if *is_always_reached {
-                let value = self.wide(expr);
                 slots.push(
                     quote!(if ::omp::__private::Space::trips(&#spaces.#last) == 0 { 0 } else { #value }),
                 );
             } else {
                 let guess = match body.region {
-                    Some(_) => {
-                        let value = self.wide(expr);
-                        quote!(::omp::__private::speculate(|| #value))
+                    Some(_) => quote!(::omp::__private::speculate(|| #value)),
+                    None if let Some(checked) = self.checked_integer(expr, false) => {
+                        quote!(::omp::__private::block(|| { let __omp_value = #checked; ::core::option::Option::Some(__omp_value) }))
                     }
-                    None => match self.checked_integer(expr, false) {
-                        Some(value) => {
-                            quote!(::omp::__private::block(|| { let __omp_value = #value; ::core::option::Option::Some(__omp_value) }))
-                        }
-                        None => quote!(::core::option::Option::<i64>::None),
-                    },
+                    None => quote!(::core::option::Option::<i64>::None),
                 };
                 let name = self.fresh("guess");
-                guesses.push(quote!(let #name = #guess;));
+                statement.extend(quote!(let #name = #guess;));
                 slots.extend([quote!(#name.unwrap_or(0)), quote!(i64::from(#name.is_some()))]);
                 is_known.insert(number, quote!((#array[#slot + 1] != 0)));
             }
         }
         self.edits = edits;
         let count = slots.len();
-        let statement = quote!(#(#guesses)* let #array: [i64; #count] = [#(#slots),*];);
-        let mut invariants = Invariants { statement, values, is_known, recalls: Vec::new() };
-        for (number, slot) in calls {
-            self.call_early(construct, body, (number, slot), &mut invariants);
-        }
-        for (number, samples) in samples::needed(construct, body) {
-            let taken = self.take_samples(construct, body, &body.uses.samples[number], &invariants);
-            let launch = local("launch", construct.id);
+        statement.extend(quote!(let #array: [i64; #count] = [#(#slots),*];));
+        for number in body.samples() {
+            let samples = nth_local("samples", id, number);
+            let taken = self.take_samples(body, &body.uses.samples[number], &invariants);
             invariants.statement.extend(match body.region {
                 Some(_) => quote!(let #samples = #launch.evaluate(|| #taken);),
                 None => quote!(let #samples = #taken;),
@@ -135,81 +114,6 @@ impl<'m> Expander<'m> {
         let edits = self.edits.clone();
         self.edits.retain(|(_, edit)| !matches!(edit, Edit::Recall { .. }));
         edits
-    }
-
-    /// Fills the `slot` of an invariant that calls a helper, if the loops around it have a first point. That point then
-    /// recalls it.
-    fn call_early(
-        &mut self,
-        construct: &Construct,
-        body: &Body,
-        (number, slot): (usize, usize),
-        invariants: &mut Invariants,
-    ) {
-        let Invariant { expr, loops, site, .. } = &body.uses.invariants[number];
-        let [array, spaces, at, launch] =
-            ["invariants", "spaces", "at", "launch"].map(|it| local(it, construct.id));
-        let axes = 0..construct.nest.axes.len();
-        let last = syn::Index::from(axes.end - 1);
-        let mut is_reached = quote!(::omp::__private::Space::trips(&#spaces.#last) != 0);
-        let mut is_first = Vec::from_iter(axes.map(|axis| quote!(#at[#axis] == 0)));
-        is_first.extend(invariants.is_known.get(&number).cloned());
-        let code = FootprintCode { construct, body, number: 0, footprint: &Footprint::default(), invariants };
-        for &each in loops {
-            let bounds = bounds(&body.uses.loops, each);
-            let [start, end] = [&bounds.start, &bounds.end].map(|term| code.value(term));
-            let needed = bounds.terms().into_iter().flat_map(Term::invariants);
-            let are_known = needed.filter_map(|n| invariants.is_known.get(&n));
-            let counter = counter(body.counter_of(each));
-            is_reached.extend(quote!(#(&& #are_known)* && #start < #end));
-            is_first.push(quote!(#counter == #start));
-        }
-
-        let predicted = self.predicted_invariant(construct, body, expr);
-        let mut value = predicted.clone().unwrap_or_else(|| self.wide(expr));
-        if body.region.is_some() {
-            value = quote!(#launch.evaluate(|| #value));
-            is_first.push(quote!(::omp::__private::may_print()));
-        }
-        let set_known = (!loops.is_empty()).then(|| quote!(#array[#slot + 1] = 1;));
-        invariants
-            .statement
-            .extend(quote!(let mut #array = #array; if #is_reached { #array[#slot] = #value; #set_known }));
-        if predicted.is_none() {
-            let predicted = quote!(::omp::__private::Integer::narrow(#array[#slot]));
-            let recalled = quote!((#(#is_first)&&*).then(|| #predicted));
-            invariants.recalls.extend(site.map(|site| (site, Edit::Recall { recalled, predicted })));
-            invariants.recalls.extend(loops.iter().map(|&each| (body.counter_of(each), Edit::Counter)));
-        }
-    }
-
-    /// An `i64` for `expr` that calls nothing, if a loop around this one has made its calls early.
-    fn predicted_invariant(
-        &mut self,
-        construct: &Construct,
-        body: &Body,
-        expr: &Expr,
-    ) -> Option<TokenStream> {
-        let ids = Vec::from_iter(ids_in(expr));
-        let predictions = Vec::from_iter(self.edits.iter().filter_map(|(id, edit)| match edit {
-            Edit::Recall { predicted, .. } if ids.contains(id) => Some((
-                *id,
-                Edit::Recall { recalled: emit::optional(Some(predicted)), predicted: predicted.clone() },
-            )),
-            _ => None,
-        }));
-        if predictions.is_empty() {
-            return None;
-        }
-        let edits = self.forget_recalls();
-        self.edits.extend(predictions);
-        let value = self.wide(expr);
-        self.edits = edits;
-        // A prediction may name this loop's counters, though it does not depend on them.
-        let own = construct.nest.axes.iter().flat_map(|axis| &axis.counters).map(|(variable, _)| *variable);
-        let inner = body.uses.loops.iter().filter_map(|each| Some(each.counter.as_ref()?.0));
-        let counters = own.chain(inner).map(counter);
-        Some(quote!({ #(let #counters = 0_i64;)* #value }))
     }
 
     /// An `i64` for `expr` that uses `?` wherever `expr` could panic or run the user's code. It `is_exact` if

@@ -10,7 +10,6 @@ use super::{
     local, nth_local,
     proxy::{complaint, team_marks},
     rewrite::{Access, StandIn},
-    samples,
     threads::ThreadCheck,
 };
 use crate::{
@@ -267,7 +266,7 @@ impl<'m> Expander<'m> {
         );
         launch.device.extend(quote!(let #field = *#field;));
         if let Some(footprint) = variable.footprint() {
-            let built = FootprintCode { construct, body, number, footprint, invariants }.build();
+            let built = FootprintCode { body, number, footprint, invariants }.build();
             launch.host.extend(quote!(let #proof = #built;));
             if footprint.table.is_some() {
                 launch.host.extend(quote!(let #hull = #proof.hull();));
@@ -398,7 +397,8 @@ impl<'m> Expander<'m> {
     }
 
     /// A teams construct.
-    pub(super) fn kernel(&mut self, construct: &'m Construct, teams: Teams, body: &'m Body) -> TokenStream {
+    pub(super) fn kernel(&mut self, teams: Teams, body: &'m Body) -> TokenStream {
+        let construct = body.construct;
         let region = body.region.expect("a kernel has one");
         let id = construct.id;
         let trips = trips(construct);
@@ -409,7 +409,7 @@ impl<'m> Expander<'m> {
         let total = quote_spanned!(construct.span=> ::omp::__private::total(#trips));
         launch.before.extend(self.limits(construct, region));
         let headers = self.map_sources(&mut launch);
-        let invariants = self.invariants(construct, body);
+        let invariants = self.invariants(body);
         launch.before.extend(headers.declarations.clone());
         launch.host.extend(invariants.statement.clone());
         for (axis, each) in construct.nest.axes.iter().enumerate() {
@@ -421,7 +421,7 @@ impl<'m> Expander<'m> {
         }
         launch.pass_copy(local("spaces", id));
         launch.pass_copy(local("invariants", id));
-        samples::needed(construct, body).into_iter().for_each(|(_, samples)| launch.pass_copy(samples));
+        body.samples().into_iter().for_each(|number| launch.pass_copy(nth_local("samples", id, number)));
         let active = if teams == Teams::Distribute { quote!(Alone) } else { quote!(whole_team()) };
         launch.device.extend(quote! {
             let __omp_active = ::omp::__private::ActiveThreads::#active;
@@ -461,7 +461,7 @@ impl<'m> Expander<'m> {
         self.stand_ins = launch.stand_ins.clone();
         let writer = (teams == Teams::DistributeParallelFor)
             .then(|| quote!(::omp::__private::number(__omp_at, #trips)));
-        let thread = self.thread(construct, body, &invariants, emit::optional(writer));
+        let thread = self.thread(body, &invariants, emit::optional(writer));
         let [across, within] =
             [0_usize, 1].map(|n| emit::schedule(schedules[n], body.is_ordered(), quote!(#chunks[#n])));
         let (mode, work, share) = match teams {

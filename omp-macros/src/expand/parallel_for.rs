@@ -54,13 +54,8 @@ impl<'m> Expander<'m> {
     }
 
     /// Borrows the variables that the loop writes. It adds to the `conditions` for running in parallel.
-    fn lend(
-        &mut self,
-        construct: &'m Construct,
-        body: &Body,
-        invariants: &Invariants,
-        conditions: &mut TokenStream,
-    ) -> TokenStream {
+    fn lend(&mut self, body: &'m Body, invariants: &Invariants, conditions: &mut TokenStream) -> TokenStream {
+        let construct = body.construct;
         let mut code = TokenStream::new();
         for (n, variable) in body.variables.iter().enumerate() {
             let seen = self.place(&variable.place);
@@ -89,7 +84,7 @@ impl<'m> Expander<'m> {
                 ["proof", "offsets", "marks"].map(|it| nth_local(it, construct.id, n));
             match variable.ownership().map(|ownership| &ownership.rule) {
                 Some(Rule::Proved(footprint)) => {
-                    let built = FootprintCode { construct, body, number: n, footprint, invariants }.build();
+                    let built = FootprintCode { body, number: n, footprint, invariants }.build();
                     let name = variable.place.to_string();
                     code.extend(quote_spanned!(construct.span=> let #proof = #built.prove_or_panic(#name);));
                     if let Some(table) = &footprint.table {
@@ -175,8 +170,8 @@ impl<'m> Expander<'m> {
         phases.after.extend(quote!(if let ::core::option::Option::Some(__omp_total) = #total { #keep; }));
     }
 
-    pub(super) fn parallel_for(&mut self, construct: &'m Construct, body: &'m Body) -> TokenStream {
-        let clauses = &construct.clauses;
+    pub(super) fn parallel_for(&mut self, body: &'m Body) -> TokenStream {
+        let construct @ Construct { clauses, .. } = body.construct;
         let inline = emit::inline();
         let trips = trips(construct);
         let [values, spaces, array, sharing] =
@@ -188,15 +183,15 @@ impl<'m> Expander<'m> {
         let headers = self.headers(construct, &mut |_, (source, _), _, view| {
             (TokenStream::new(), quote_spanned!(source.span=> ::omp::__private::Source::in_place(#view)))
         });
-        let invariants = self.invariants(construct, body);
+        let invariants = self.invariants(body);
         let mut phases = Phases::default();
-        let lent = self.lend(construct, body, &invariants, &mut phases.conditions);
+        let lent = self.lend(body, &invariants, &mut phases.conditions);
         for (number, reduction) in body.active_reductions().enumerate() {
             self.reduce_in_region(construct, number, reduction, &mut phases);
         }
         let Phases { before, start, finish, after, conditions } = phases;
 
-        let thread = self.thread(construct, body, &invariants, emit::optional(None::<TokenStream>));
+        let thread = self.thread(body, &invariants, emit::optional(None::<TokenStream>));
         let schedule = emit::schedule(clauses.schedule.as_ref(), body.is_ordered(), quote!(#values.2));
         let evaluate = &invariants.statement;
         let are_known = invariants.are_all_known();

@@ -176,11 +176,11 @@ impl<'m> Expander<'m> {
     /// `writer` is the iteration that `sim` hears of at a scatter.
     pub(super) fn proxies(
         &mut self,
-        construct: &'m Construct,
         body: &'m Body,
         invariants: &Invariants,
         writer: TokenStream,
     ) -> Proxies {
+        let construct = body.construct;
         let id = construct.id;
         let mut code = Proxies::default();
         for (n, variable @ Captured { place, role, uses, fields, .. }) in body.variables.iter().enumerate() {
@@ -194,9 +194,7 @@ impl<'m> Expander<'m> {
             };
             let proxy = match role {
                 Role::Owned(Ownership { depth, rule }) => {
-                    let footprint = variable.footprint();
-                    let built = footprint.map(|footprint| FootprintCode {
-                        construct,
+                    let built = variable.footprint().map(|footprint| FootprintCode {
                         body,
                         number: n,
                         footprint,

@@ -236,11 +236,11 @@ impl<'m> Expander<'m> {
 
     fn construct(&mut self, construct: &'m Construct) -> TokenStream {
         match (&self.model.plans[&construct.id], construct.kind) {
-            (Plan::Parallel(body), Kind::ParallelFor) => self.parallel_for(construct, body),
-            (Plan::Parallel(body), Kind::Teams(teams)) => self.kernel(construct, teams, body),
+            (Plan::Parallel(body), Kind::ParallelFor) => self.parallel_for(body),
+            (Plan::Parallel(body), Kind::Teams(teams)) => self.kernel(teams, body),
             (Plan::Parallel(body), Kind::Combined(teams)) => {
                 let entry = self.enter_region(construct);
-                emit::around(construct, &entry, &self.kernel(construct, teams, body))
+                emit::around(construct, &entry, &self.kernel(teams, body))
             }
             (Plan::Scope(kept), Kind::TargetData) => self.target_data(construct, kept),
             (Plan::Critical, _) => self.critical(construct),

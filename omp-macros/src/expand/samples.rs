@@ -14,28 +14,15 @@ use crate::{
     },
     model::{
         body::Body,
-        footprint::{Footprint, bounds, samples_of},
+        footprint::{Footprint, bounds},
     },
     syntax::{
         bindings,
-        tree::{Construct, Id, id_of},
+        tree::{Id, id_of},
     },
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-use std::collections::BTreeSet;
-use syn::Ident;
-
-/// The numbers of the samples that a loop's footprints need.
-fn numbers(body: &Body) -> BTreeSet<usize> {
-    let entries = body.footprints().flat_map(|footprint| &footprint.entries);
-    entries.flat_map(|entry| samples_of(&entry.subscript)).collect()
-}
-
-/// Those numbers, each with its local.
-pub(super) fn needed(construct: &Construct, body: &Body) -> Vec<(usize, Ident)> {
-    numbers(body).into_iter().map(|number| (number, nth_local("samples", construct.id, number))).collect()
-}
 
 /// Binds a counter to `value`, under the names that a sample's call may have for it. `like` iterates over its type.
 fn bind(variable: Id, like: TokenStream, value: TokenStream) -> TokenStream {
@@ -47,20 +34,18 @@ fn bind(variable: Id, like: TokenStream, value: TokenStream) -> TokenStream {
 impl Expander<'_> {
     /// What a loop around this one expects of a call that it has sampled too.
     fn predicted(&self, sample: &Sample) -> Option<TokenStream> {
-        let edits = self.edits_of(sample.site?);
-        edits
-            .into_iter()
-            .find_map(|edit| if let Edit::Recall { predicted, .. } = edit { Some(predicted) } else { None })
+        let mut edits = self.edits_of(sample.site?).into_iter();
+        edits.find_map(|edit| if let Edit::Recall { predicted, .. } = edit { Some(predicted) } else { None })
     }
 
     /// An expression for the runtime's `Samples`.
     pub(super) fn take_samples(
         &mut self,
-        construct: &Construct,
         body: &Body,
         sample: &Sample,
         invariants: &Invariants,
     ) -> TokenStream {
+        let construct = body.construct;
         let spaces = local("spaces", construct.id);
         let call = self.predicted(sample).unwrap_or_else(|| self.expr(&sample.call).into_token_stream());
         let is_named = |variable| {
@@ -88,7 +73,7 @@ impl Expander<'_> {
                 counters.extend(bind(*variable, like, value));
             }
         }
-        let code = FootprintCode { construct, body, number: 0, footprint: &Footprint::default(), invariants };
+        let code = FootprintCode { body, number: 0, footprint: &Footprint::default(), invariants };
         for &number in &sample.loops {
             let bounds = bounds(&body.uses.loops, number);
             let [start, end] = [&bounds.start, &bounds.end].map(|term| code.value(term));
@@ -107,18 +92,14 @@ impl Expander<'_> {
     }
 
     /// Has each helper recall its result where it has been made already. It returns what an iteration needs first.
-    pub(super) fn recall_helpers(
-        &mut self,
-        construct: &Construct,
-        body: &Body,
-        invariants: &Invariants,
-    ) -> Option<TokenStream> {
-        let at = local("at", construct.id);
-        let needed = needed(construct, body);
-        for (number, samples) in &needed {
-            let Sample { loops, site, .. } = &body.uses.samples[*number];
+    pub(super) fn recall_samples(&mut self, body: &Body) -> Option<TokenStream> {
+        let at = local("at", body.construct.id);
+        let needed = body.samples();
+        for &number in &needed {
+            let sample @ Sample { loops, site, .. } = &body.uses.samples[number];
+            let samples = nth_local("samples", body.construct.id, number);
             let variables = Vec::from_iter(loops.iter().map(|number| body.counter_of(*number)));
-            let axes = 0..construct.nest.axes.len();
+            let axes = 0..body.construct.nest.axes.len();
             let inner = variables.iter().copied().map(counter);
             let point = quote!([#(#at[#axes] as i64,)* #(#inner),*]);
             let recall = if body.region.is_some() { quote!(recall_if_printing) } else { quote!(recall) };
@@ -126,12 +107,11 @@ impl Expander<'_> {
                 recalled: quote!(#samples.#recall(#point)),
                 predicted: quote!(#samples.predict(#point)),
             };
-            if self.predicted(&body.uses.samples[*number]).is_none() {
+            if self.predicted(sample).is_none() {
                 self.edits.extend(site.map(|site| (site, edit)));
             }
             self.edits.extend(variables.into_iter().map(|variable| (variable, Edit::Counter)));
         }
-        self.edits.extend(invariants.recalls.iter().cloned());
-        (!needed.is_empty() || !invariants.recalls.is_empty()).then(|| quote!(let #at = __omp_at;))
+        (!needed.is_empty()).then(|| quote!(let #at = __omp_at;))
     }
 }

@@ -58,16 +58,14 @@ impl<'m> Expander<'m> {
     /// `writer` is the iteration that `sim` hears of at a scatter.
     pub(super) fn thread(
         &mut self,
-        construct: &'m Construct,
         body: &'m Body,
         invariants: &Invariants,
         writer: TokenStream,
     ) -> TokenStream {
-        let id = construct.id;
-        let nest = &construct.nest;
-        let Proxies { before, start, end } = self.proxies(construct, body, invariants, writer);
-        let [shared, unshared] = self.explain_writes(construct, body);
-        let at = self.recall_helpers(construct, body, invariants);
+        let construct @ &Construct { id, ref nest, .. } = body.construct;
+        let Proxies { before, start, end } = self.proxies(body, invariants, writer);
+        let [shared, unshared] = self.explain_writes(body);
+        let at = self.recall_samples(body);
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
         for (n, Reduction { clause, found }) in body.active_reductions().enumerate() {

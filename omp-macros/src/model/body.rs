@@ -3,11 +3,12 @@
 use super::{
     Captured, Mapping, Model, Role,
     fields::Fields,
-    footprint::{Footprint, Nest},
+    footprint::{Footprint, Nest, invariants_behind, samples_of, terms_behind},
     ownership::{Ownership, Rule},
 };
 use crate::{
     analysis::{
+        affine::Subscript,
         collect::uses,
         jumps::{Jump, jumps},
         reduction::{self, Found, Step},
@@ -21,9 +22,11 @@ use crate::{
         tree::{Construct, Id},
     },
 };
+use std::collections::BTreeSet;
 use syn::Expr;
 
 pub struct Body<'t> {
+    pub construct: &'t Construct,
     /// If it is a kernel, the `target` construct that launches it.
     pub region: Option<&'t Construct>,
     /// Those that an enclosing construct shares by atomics or in `critical` blocks are that construct's.
@@ -100,7 +103,8 @@ impl<'t> Body<'t> {
         }
         let reduction = |clause| Reduction { clause, found: reduction::find(tree, clause, &nest.body) };
         let reductions = reductions.iter().map(reduction).collect();
-        Body { region, variables, reductions, criticals, jumps: jumps(tree, &nest.body), uses: all }
+        let jumps = jumps(tree, &nest.body);
+        Body { construct, region, variables, reductions, criticals, jumps, uses: all }
     }
 
     /// Whether every iteration assigns the item in `variable`, and none reads it.
@@ -123,8 +127,20 @@ impl<'t> Body<'t> {
         self.uses.loops[number].counter.as_ref().expect("a term names only a loop that has a counter").0
     }
 
-    pub fn footprints(&self) -> impl Iterator<Item = &Footprint> {
-        self.variables.iter().filter_map(Captured::footprint)
+    fn subscripts(&self) -> impl Iterator<Item = &Subscript> {
+        let entries = self.variables.iter().filter_map(Captured::footprint).flat_map(|it| &it.entries);
+        entries.map(|entry| &entry.subscript)
+    }
+
+    /// The numbers of the invariants that its footprints need.
+    pub fn invariants(&self) -> BTreeSet<usize> {
+        invariants_behind(self.subscripts().flat_map(|it| terms_behind(it, &self.uses.loops)), &self.uses)
+    }
+
+    /// The numbers of the samples that they need. None depends on a later one.
+    pub fn samples(&self) -> BTreeSet<usize> {
+        let fixed = self.invariants().into_iter().filter_map(|number| self.uses.invariants[number].sample);
+        self.subscripts().flat_map(samples_of).chain(fixed).collect()
     }
 }
 

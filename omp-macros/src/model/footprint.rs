@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        affine::{Bounds, Invariant, Subscript, Term, calls_helper, may_vary},
+        affine::{Bounds, Subscript, Term, may_vary},
         collect::uses,
         uses::{Effect, Index, Loop, Use, Uses},
     },
@@ -16,7 +16,7 @@ use crate::{
     },
 };
 use std::collections::BTreeSet;
-use syn::{Expr, Stmt};
+use syn::Stmt;
 
 /// The runtime's limit.
 const MAX_DIMENSIONS: usize = 8;
@@ -85,7 +85,8 @@ pub fn terms_behind<'a>(subscript: &'a Subscript, loops: &'a [Loop]) -> Vec<&'a 
 pub fn invariants_behind<'a>(terms: impl IntoIterator<Item = &'a Term>, all: &'a Uses) -> BTreeSet<usize> {
     let mut found = BTreeSet::new();
     for number in terms.into_iter().flat_map(Term::invariants) {
-        let counters = all.invariants[number].loops.iter().filter_map(|&it| all.loops[it].counter.as_ref());
+        let loops = all.invariants[number].sample.iter().flat_map(|&it| &all.samples[it].loops);
+        let counters = loops.filter_map(|&it| all.loops[it].counter.as_ref());
         found.extend(invariants_behind(Vec::from_iter(counters.flat_map(|(_, bounds)| bounds.terms())), all));
         found.insert(number);
     }
@@ -122,32 +123,29 @@ impl Nest<'_> {
         self.written.iter().any(|written| written.overlaps(place))
     }
 
-    /// Whether the serial program surely evaluates `call` at every point of `loops`, and as it would be before the loop.
-    fn can_call_early(&self, call: &Expr, site: Option<Id>, loops: &[usize]) -> bool {
+    /// Whether the serial program surely makes each call that taking this sample makes.
+    fn can_sample(&self, number: usize) -> bool {
+        let sample = &self.all.samples[number];
         let is_rectangular = |&number: &usize| {
             matches!(&self.all.loops[number], Loop { counter: Some((_, bounds)), is_jumped: false }
                 if bounds.exact_range.is_some() && bounds.fixed_range.is_some() && bounds.step == Term::Literal(1))
         };
-        let arguments = uses(self.tree, Id::MAX, &[], &[Stmt::Expr(call.clone(), None)]).found;
-        site.is_some()
-            && loops.iter().all(is_rectangular)
+        let arguments = uses(self.tree, Id::MAX, &[], &[Stmt::Expr(sample.call.clone(), None)]).found;
+        sample.site.is_some()
+            && sample.loops.iter().all(is_rectangular)
             && !arguments.iter().any(|used| used.form.may_change() && self.is_written(&used.place))
     }
 
     /// Whether finding the fixed values in `subscript` adds no call of a helper to the program.
     fn can_evaluate(&self, subscript: &Subscript) -> bool {
-        invariants_behind(terms_behind(subscript, &self.all.loops), self.all).into_iter().all(|number| {
-            let Invariant { expr, site, loops, .. } = &self.all.invariants[number];
-            !calls_helper(expr) || self.can_call_early(expr, *site, loops)
-        })
+        let invariants = invariants_behind(terms_behind(subscript, &self.all.loops), self.all);
+        invariants.into_iter().filter_map(|it| self.all.invariants[it].sample).all(|it| self.can_sample(it))
     }
 
     /// The elements that the first `depth` brackets of `index` name.
     pub fn subscript(&self, index: &Index, depth: usize) -> Result<Subscript, Fault> {
         let subscript = index.subscript(depth).ok_or(Fault::NotAffine)?;
-        let can_sample = samples_of(&subscript)
-            .map(|number| &self.all.samples[number])
-            .all(|sample| self.can_call_early(&sample.call, sample.site, &sample.loops));
+        let can_sample = samples_of(&subscript).all(|number| self.can_sample(number));
         if can_sample { Ok(subscript) } else { Err(Fault::Unsampled) }
     }
 

@@ -61,7 +61,9 @@ fn a_loop_overwrites_only_if_nothing_can_keep_it_from_an_assignment() {
         let (tree, _) = parse::source(&format!("{SIGNATURE} {{ {} }}", kernel("", body)));
         let model = Model::of(&tree);
         let Some(Plan::Parallel(body)) = model.plans.values().next() else { unreachable!() };
-        body.footprints()
+        body.variables
+            .iter()
+            .filter_map(|variable| variable.footprint())
             .flat_map(|footprint| &footprint.entries)
             .any(|entry| entry.intent == Intent::Overwrite)
     };
