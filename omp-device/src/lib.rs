@@ -21,6 +21,18 @@
 //! Long functions that must fold into their callers are `inline(always)` only without debug assertions: in
 //! unoptimised code nothing folds, and the copies would triple the user's build time.
 
+/// Makes a generic type `Copy`. Deriving that would ask it of every parameter, also of those that it only points to.
+macro_rules! always_copy {
+    ([$($generics:tt)*] $type:ty) => {
+        impl<$($generics)*> Clone for $type {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+        impl<$($generics)*> Copy for $type {}
+    };
+}
+
 #[doc(hidden)]
 pub mod algorithm;
 #[doc(hidden)]

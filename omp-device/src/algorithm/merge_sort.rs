@@ -189,12 +189,7 @@ pub struct Merge<T> {
     pub cuts: *mut usize,
 }
 
-impl<T> Clone for Merge<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for Merge<T> {}
+always_copy!([T] Merge<T>);
 
 impl<T> Merge<T> {
     /// Where the pair of runs that holds a tile starts, and their lengths.

@@ -185,12 +185,7 @@ pub struct Pass<T> {
     pub latest: *const AtomicUsize,
 }
 
-impl<T> Clone for Pass<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for Pass<T> {}
+always_copy!([T] Pass<T>);
 
 impl<T> Pass<T> {
     /// Ends the thread if an earlier pass has panicked, since a GPU runs later kernels all the same.

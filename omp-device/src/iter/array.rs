@@ -248,12 +248,7 @@ pub struct Parts<R: ArrayReference, D: Iterable, C> {
     borrow: PhantomData<(R, C)>,
 }
 
-impl<R: ArrayReference, D: Iterable, C> Clone for Parts<R, D, C> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<R: ArrayReference, D: Iterable, C> Copy for Parts<R, D, C> {}
+always_copy!([R: ArrayReference, D: Iterable, C] Parts<R, D, C>);
 // SAFETY: other threads get only what they would from `R`s.
 unsafe impl<R: ArrayReference + Send, D: Iterable, C> Send for Parts<R, D, C> {}
 // SAFETY: each part that a thread makes of it is its own, and may be sent.

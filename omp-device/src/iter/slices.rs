@@ -60,12 +60,7 @@ pub struct Items<R: Reference> {
     borrow: PhantomData<R>,
 }
 
-impl<R: Reference> Clone for Items<R> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<R: Reference> Copy for Items<R> {}
+always_copy!([R: Reference] Items<R>);
 // SAFETY: other threads get only `R`s from it.
 unsafe impl<R: Reference + Send> Send for Items<R> {}
 // SAFETY: each `R` that a thread makes of it is its own, and may be sent.
@@ -155,12 +150,7 @@ pub struct Chunks<R: Reference> {
     trips: usize,
 }
 
-impl<R: Reference> Clone for Chunks<R> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<R: Reference> Copy for Chunks<R> {}
+always_copy!([R: Reference] Chunks<R>);
 
 // SAFETY: the step is the size, except in `windows`, whose items are shared.
 unsafe impl<R: Reference> Space for Chunks<R> {

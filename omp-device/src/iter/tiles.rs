@@ -91,12 +91,7 @@ pub struct RawTile<T> {
     pub(crate) shape: [usize; 2],
 }
 
-impl<T> Clone for RawTile<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for RawTile<T> {}
+always_copy!([T] RawTile<T>);
 // SAFETY: it stands for a `&mut [T]`, whose elements different threads may read or write.
 unsafe impl<T: Send + Sync> Send for RawTile<T> {}
 // SAFETY: threads that share it get only what they would from a `&mut [T]` split among them.
@@ -140,12 +135,7 @@ pub struct Tiles<'a, T> {
     across: usize,
 }
 
-impl<T> Clone for Tiles<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for Tiles<'_, T> {}
+always_copy!([T] Tiles<'_, T>);
 
 impl<'a, T> Tiles<'a, T> {
     #[track_caller]

@@ -17,12 +17,7 @@ pub struct RawArray<T, A> {
     pitches: A,
 }
 
-impl<T, A: Copy> Clone for RawArray<T, A> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T, A: Copy> Copy for RawArray<T, A> {}
+always_copy!([T, A: Copy] RawArray<T, A>);
 // SAFETY: it stands for an `ArrayViewMut`, whose elements different threads may read or write.
 unsafe impl<T: Send + Sync, A: Send> Send for RawArray<T, A> {}
 // SAFETY: threads that share it get only what they would from an `ArrayViewMut` split among them.

@@ -23,12 +23,7 @@ pub enum Portion {
 /// Stands for a type.
 pub struct Type<T: ?Sized>(PhantomData<fn(&T)>);
 
-impl<T: ?Sized> Clone for Type<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T: ?Sized> Copy for Type<T> {}
+always_copy!([T: ?Sized] Type<T>);
 
 impl<B: Elements> Lent<'_, B> {
     /// The type of its elements.

@@ -6,7 +6,7 @@
 use super::lattice::{Lattice, MAX_DIMENSIONS};
 use crate::{exec::primitives, number::Integer};
 use std::{
-    ops::{Add, Neg, Range, Sub},
+    ops::{Add, Range, Sub},
     panic::Location,
 };
 
@@ -85,19 +85,11 @@ impl<const D: usize> Add for Linear<D> {
     }
 }
 
-impl<const D: usize> Neg for Linear<D> {
-    type Output = Self;
-    #[inline]
-    fn neg(self) -> Self {
-        self.times(-1)
-    }
-}
-
 impl<const D: usize> Sub for Linear<D> {
     type Output = Self;
     #[inline]
     fn sub(self, other: Self) -> Self {
-        self + -other
+        self + other.times(-1)
     }
 }
 

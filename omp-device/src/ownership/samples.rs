@@ -63,12 +63,7 @@ pub struct Samples<T, const N: usize> {
     result: PhantomData<fn() -> T>,
 }
 
-impl<T, const N: usize> Clone for Samples<T, N> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T, const N: usize> Copy for Samples<T, N> {}
+always_copy!([T, const N: usize] Samples<T, N>);
 
 /// No samples.
 impl<T, const N: usize> Default for Samples<T, N> {

@@ -19,12 +19,7 @@ pub unsafe fn barrier() {
 /// It starts uninitialised and all the team's threads reach it, so access is `unsafe`.
 pub struct Shared<T>(*mut T);
 
-impl<T> Clone for Shared<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for Shared<T> {}
+always_copy!([T] Shared<T>);
 
 impl<T> Shared<T> {
     /// The block of the declaration that `KEY` stands for.

@@ -114,13 +114,8 @@ impl<T: Word> Atomic<T> {
     where
         T: PartialOrd,
     {
-        self.place()
-            .update(
-                operand,
-                (Update::Min, Relaxed),
-                |old, new| if new < old || is_nan(old) { new } else { old },
-            )
-            .0
+        let lesser = |old, new| if new < old || is_nan(old) { new } else { old };
+        self.place().update(operand, (Update::Min, Relaxed), lesser).0
     }
 
     /// Keeps the greater. As in [`f64::max`], a NaN loses to any number.
@@ -129,13 +124,8 @@ impl<T: Word> Atomic<T> {
     where
         T: PartialOrd,
     {
-        self.place()
-            .update(
-                operand,
-                (Update::Max, Relaxed),
-                |old, new| if new > old || is_nan(old) { new } else { old },
-            )
-            .0
+        let greater = |old, new| if new > old || is_nan(old) { new } else { old };
+        self.place().update(operand, (Update::Max, Relaxed), greater).0
     }
 }
 
