@@ -37,7 +37,7 @@ pub use omp_runtime::{
 
 /// The traits whose methods generated code calls.
 pub mod traits {
-    pub use omp_device::ownership::{Writable as _, capture::Unique as _, marks::LocalArray as _};
+    pub use omp_device::ownership::{Writable as _, capture::Unique as _};
     #[cfg(feature = "ndarray")]
     pub use omp_runtime::construct::target::arrays::{
         IntoArraySource as _, LendArray as _, LendArrayMut as _, LendDynamic as _,

@@ -5,7 +5,7 @@ use omp_device::ownership::{
     affine::{Affine, Guess, Single},
     fields::Portion,
     footprint::{Dimension, Footprint, Intent, Linear, Subscript},
-    owned::{Owned, hint},
+    owned::{Hint, Owned},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -194,15 +194,15 @@ fn the_proxy_never_lets_two_iterations_meet() {
                     unsafe { Owned::new(&lent, "c", Affine::new(&footprint, proof, Single, at), false) };
                 let element = value(terms, point) as usize;
                 if intent != Intent::Read {
-                    owned[hint(Guess::Is(s, point), Portion::Element, element)] = 1;
-                    owned[hint(Guess::None, Portion::Element, element)] += 1;
+                    owned[Hint(Guess::Is(s, point), Portion::Element, element)] = 1;
+                    owned[Hint(Guess::None, Portion::Element, element)] += 1;
                     writers.insert(element);
                     users.entry(element).or_default().insert(at);
                 }
                 let (element, is_write) = (element + random.usize(..2), random.bool());
                 let (s, point) = (random.usize(..2), [9, 9, point[2] + random.i64(-1..=1)]);
                 let guess = [Guess::None, Guess::Is(s, point), Guess::Near(s, point)][random.usize(..3)];
-                let index = hint(guess, Portion::UnwrittenField, element);
+                let index = Hint(guess, Portion::UnwrittenField, element);
                 if catch_unwind(AssertUnwindSafe(|| {
                     if is_write { owned[index] = 1 } else { _ = std::hint::black_box(owned[index]) }
                 }))

@@ -72,10 +72,8 @@ fn claim_all<T: ?Sized, C: Coordinates>(found: &Found<T, C>, by: AccessSite, cla
     let mut n = 0;
     while n < found.count {
         if !claim(n) {
-            by.fail_at(
-                if by.access == Access::Write { WRITES_USED } else { READS_WRITTEN },
-                found.first.further(n),
-            );
+            let template = if by.access == Access::Write { WRITES_USED } else { READS_WRITTEN };
+            by.fail_at(template, found.first.further(n));
         }
         n += 1;
     }
@@ -180,12 +178,7 @@ pub struct TeamMarks<'a, T> {
     borrow: PhantomData<&'a AtomicU64>,
 }
 
-impl<T> Clone for TeamMarks<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for TeamMarks<'_, T> {}
+always_copy!([T] TeamMarks<'_, T>);
 // SAFETY: the marks are reached only with atomics, and `first` is only compared.
 unsafe impl<T> Sync for TeamMarks<'_, T> {}
 
@@ -234,29 +227,20 @@ impl<T, F, const N: usize> Exclusive<'_, [T; N], F> {
 #[repr(C)]
 pub struct LocalMarks<const N: usize>(AtomicU64, [AtomicU64; N]);
 
-/// What can have [`LocalMarks`]. The odd names cannot collide with a user's methods.
-pub trait LocalArray {
-    /// [`LocalMarks`] of its length.
-    type Marks;
-    /// What it holds.
-    type Element;
-    /// Unused marks.
-    fn __omp_room(&self) -> Self::Marks;
-    /// Its marks, which are in `room`.
-    fn __omp_marks<'a>(&self, room: &'a mut Self::Marks) -> TeamMarks<'a, Self::Element>;
-}
-
-impl<T, const N: usize> LocalArray for [T; N] {
-    type Marks = LocalMarks<N>;
-    type Element = T;
+/// Unused marks.
+impl<const N: usize> Default for LocalMarks<N> {
     #[inline]
-    fn __omp_room(&self) -> LocalMarks<N> {
+    fn default() -> Self {
         LocalMarks(AtomicU64::new(0), [const { AtomicU64::new(0) }; N])
     }
+}
+
+impl<const N: usize> LocalMarks<N> {
+    /// These marks, as those of `array`.
     #[inline]
-    fn __omp_marks<'a>(&self, room: &'a mut LocalMarks<N>) -> TeamMarks<'a, T> {
-        let words = std::ptr::from_mut(room).cast();
-        TeamMarks { words, first: self.as_ptr(), len: N, level: level(), borrow: PhantomData }
+    pub fn of<T>(&mut self, array: &[T; N]) -> TeamMarks<'_, T> {
+        let words = std::ptr::from_mut(self).cast();
+        TeamMarks { words, first: array.as_ptr(), len: N, level: level(), borrow: PhantomData }
     }
 }
 
@@ -267,12 +251,7 @@ pub struct TeamLoop<'a, T> {
     tags: Tags,
 }
 
-impl<T> Clone for TeamLoop<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for TeamLoop<'_, T> {}
+always_copy!([T] TeamLoop<'_, T>);
 
 impl<T> TeamLoop<'_, T> {
     /// Whether the loop may run on more than one thread.

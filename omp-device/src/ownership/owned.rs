@@ -2,33 +2,24 @@
 
 use super::{
     fields::{Portion, Projected},
-    raw::{Access, AccessSite, Elements, Extent, Found, Lent, RawIndex, Writable},
+    raw::{Access, AccessSite, Elements, Found, Lent, RawIndex, Writable},
 };
 use std::{
     marker::PhantomData,
     ops::{Index, IndexMut},
 };
 
-/// An index, with what the macros know of it in one loop.
+/// An index, after what the macros know of it in one loop: a guess at why the iteration may use it, which only saves a
+/// search, and its portion.
 #[derive(Clone, Copy)]
-pub struct Hint<G, I> {
-    guess: G,
-    portion: Portion,
-    index: I,
-}
-
-/// `guess` is why the iteration may use `index`. It only saves a search.
-#[cfg_attr(not(debug_assertions), inline(always))]
-pub fn hint<G, I>(guess: G, portion: Portion, index: I) -> Hint<G, I> {
-    Hint { guess, portion, index }
-}
+pub struct Hint<G, I>(pub G, pub Portion, pub I);
 
 /// Decides which elements one iteration may use, where they are found as a `B` finds an `I`.
 ///
 /// # Safety
 /// Among the rules of a loop's iterations, if one lets an element be written, no other lets it be used.
 pub unsafe trait Rule<B: RawIndex<I>, I>: Copy {
-    /// See [`hint`].
+    /// See [`Hint`].
     type Guess;
     /// Panics unless the iteration may use what has been `found`.
     fn check(&self, raw: &B, guess: Self::Guess, found: &Found<B::Output, B::Coordinates>, by: AccessSite);
@@ -41,13 +32,6 @@ pub struct Checked<B, R> {
     rule: R,
     /// Whether the rule covers only the fields that the loop may write, so that it can read the others anywhere.
     is_by_field: bool,
-}
-
-impl<B: Extent, R> Extent for Checked<B, R> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn extent(&self) -> usize {
-        self.raw.extent()
-    }
 }
 
 impl<B: Elements, R: Copy> Elements for Checked<B, R> {
@@ -71,11 +55,8 @@ unsafe impl<B: RawIndex<I>, I, G, R: Rule<B, I, Guess = G>> RawIndex<Hint<G, I>>
     type Output = B::Output;
     type Coordinates = B::Coordinates;
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn find(
-        &self,
-        Hint { guess, portion, index }: Hint<G, I>,
-        by: AccessSite,
-    ) -> Found<B::Output, B::Coordinates> {
+    fn find(&self, hint: Hint<G, I>, by: AccessSite) -> Found<B::Output, B::Coordinates> {
+        let Hint(guess, portion, index) = hint;
         let mut found = self.raw.find(index, by);
         match (if self.is_by_field { portion } else { Portion::OwnField }, by.access) {
             // The element may be another team's, whose marks this loop must leave alone.
@@ -113,13 +94,6 @@ impl<'a, B: Elements, R> Owned<'a, B, R> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn __omp_storage(&self) -> &B::Storage {
         self.checked.raw.storage()
-    }
-}
-
-impl<B: Extent, R> Extent for Owned<'_, B, R> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn extent(&self) -> usize {
-        self.checked.extent()
     }
 }
 

@@ -144,11 +144,11 @@ pub unsafe trait RawIndex<I>: Copy {
 }
 
 /// What a [`RawIndex`] is, whatever its index.
-pub trait Elements: Extent + Copy {
+pub trait Elements: Copy {
     /// What the variable holds.
     type Element;
     /// The bottom of the stack.
-    type Storage;
+    type Storage: Extent;
     /// See `Storage`.
     fn storage(&self) -> &Self::Storage;
 
@@ -164,13 +164,6 @@ pub trait Elements: Extent + Copy {
 pub trait Extent {
     /// The length of the variable, as the serial program sees it.
     fn extent(&self) -> usize;
-}
-
-impl<E: Extent> Extent for &E {
-    #[inline]
-    fn extent(&self) -> usize {
-        E::extent(self)
-    }
 }
 
 mod sealed {
@@ -336,12 +329,7 @@ pub struct RawSlice<T, W = Whole> {
     pub(crate) window: W,
 }
 
-impl<T, W: Copy> Clone for RawSlice<T, W> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T, W: Copy> Copy for RawSlice<T, W> {}
+always_copy!([T, W: Copy] RawSlice<T, W>);
 // SAFETY: it stands for a `&mut [T]`, whose elements different threads may read or write.
 unsafe impl<T: Send + Sync, W: Window> Send for RawSlice<T, W> {}
 // SAFETY: threads that share it get only what they would from a `&mut [T]` split among them.

@@ -2,14 +2,14 @@
 
 use super::{
     fields::Projected,
-    raw::{AccessSite, Elements, Extent, Lent, RawIndex, RawSlice},
+    raw::{AccessSite, Elements, Lent, RawIndex, RawSlice},
 };
 use crate::exec::{
     cpu::{self, Scattered},
     parallel::Sharing,
     primitives,
 };
-use std::{ops::Index, slice};
+use std::ops::Index;
 
 /// Writes at indices that the launch cannot check. In serial code these are plain indexing.
 pub trait Scatter<T> {
@@ -126,13 +126,6 @@ where
     }
 }
 
-impl<B: Extent> Extent for Unowned<'_, B> {
-    #[inline]
-    fn extent(&self) -> usize {
-        self.lent.0.extent()
-    }
-}
-
 impl<T, W: crate::ownership::raw::Window> Unowned<'_, RawSlice<T, W>> {
     /// The address of element 0 on the device. Of an array section, only the mapped elements may be used.
     #[inline]
@@ -145,10 +138,4 @@ impl<T, W: crate::ownership::raw::Window> Unowned<'_, RawSlice<T, W>> {
     pub fn as_ptr(&self) -> *const T {
         self.as_mut_ptr()
     }
-}
-
-/// A single value as a slice of one, which is how `atomic` reaches it.
-#[inline]
-pub fn single<T>(value: &mut T) -> &mut [T] {
-    slice::from_mut(value)
 }

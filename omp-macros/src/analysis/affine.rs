@@ -1,7 +1,7 @@
 //! Index expressions as sums of loop counters, scaled by values that are the same in every iteration.
 
-use super::methods::{ARITHMETIC, MEASURES, TEAM_QUERIES, THREAD_QUERIES, is_among};
-use crate::syntax::{bare, last_name, subexpressions, tree::Id};
+use super::methods::{ARITHMETIC, MEASURES, TEAM_QUERIES, THREAD_QUERIES};
+use crate::syntax::{bare, is_among, last_name, subexpressions, tree::Id};
 use syn::{Expr, Ident, UnOp};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,31 +43,33 @@ impl Term {
     }
 
     /// The terms in it that have no parts.
-    pub fn leaves(&self) -> Vec<&Term> {
-        match self {
-            Term::Sum(a, b) | Term::Product(a, b) => [a.leaves(), b.leaves()].concat(),
-            Term::PowerOfTwo(exponent) => exponent.leaves(),
+    pub fn leaves(&self) -> std::vec::IntoIter<&Term> {
+        let leaves: Vec<&Term> = match self {
+            Term::Sum(a, b) | Term::Product(a, b) => a.leaves().chain(b.leaves()).collect(),
+            Term::PowerOfTwo(exponent) => exponent.leaves().collect(),
             Term::Sampled(_, counters) => counters.iter().chain([self]).collect(),
             leaf => vec![leaf],
-        }
+        };
+        leaves.into_iter()
+    }
+
+    /// The counters in it, of parallel and inner loops.
+    pub fn counters(&self) -> impl Iterator<Item = &Term> {
+        self.leaves().filter(|leaf| matches!(leaf, Term::Counter { .. } | Term::Inner(_)))
     }
 
     pub fn is_fixed(&self) -> bool {
-        !self.leaves().iter().any(|leaf| matches!(leaf, Term::Counter { .. } | Term::Inner(_)))
+        self.counters().next().is_none()
     }
 
     /// The numbers of the samples in it.
     pub fn samples(&self) -> impl Iterator<Item = usize> {
-        self.leaves()
-            .into_iter()
-            .filter_map(|leaf| if let Term::Sampled(n, _) = leaf { Some(*n) } else { None })
+        self.leaves().filter_map(|leaf| if let Term::Sampled(n, _) = leaf { Some(*n) } else { None })
     }
 
     /// The numbers of the invariants in it.
     pub fn invariants(&self) -> impl Iterator<Item = usize> {
-        self.leaves()
-            .into_iter()
-            .filter_map(|leaf| if let Term::Invariant(n) = leaf { Some(*n) } else { None })
+        self.leaves().filter_map(|leaf| if let Term::Invariant(n) = leaf { Some(*n) } else { None })
     }
 }
 
@@ -132,6 +134,11 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    /// For a counter that may take only some of the values.
+    pub fn within(start: Term, end: Term) -> Bounds {
+        Bounds { start, end, step: Term::Literal(1), exact_range: None, fixed_range: None }
+    }
+
     pub fn terms(&self) -> [&Term; 3] {
         [&self.start, &self.end, &self.step]
     }

@@ -2,7 +2,7 @@
 
 use super::{
     affine::Term,
-    methods::{MEASURES, SCATTERS, effect_of, is_among},
+    methods::{MEASURES, SCATTERS, effect_of},
     uses::{Bracket, Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, rank, writes},
     values::Values,
 };
@@ -11,7 +11,7 @@ use crate::syntax::{
     attributes, bare, bindings,
     directive::Kind,
     header::Axis,
-    is_compound_assignment,
+    is_among, is_compound_assignment,
     place::{Place, outermost},
     tree::{self, Construct, Id, Node, Tree},
     variable::Sort,
@@ -59,10 +59,8 @@ pub fn moved_by(tree: &Tree, expr: &Expr) -> Vec<(Place, Taken)> {
         let variable = tree.variable(&used.place);
         let all = Vec::from_iter(found.iter().filter(|other| other.place.variable == used.place.variable));
         // `scatter` and `gather` are `unsafe`, and of use only through a reference.
-        match writes(&all, variable, Declared::Nothing, Users::One)
-            .iter()
-            .any(|it| it.form != Form::Scattered)
-        {
+        let written = writes(&all, variable, Declared::Nothing, Users::One);
+        match written.iter().any(|it| it.form != Form::Scattered) {
             false => Taken::Read,
             true if used.place.root == "self" && variable.sort == Sort::MutableReference => {
                 Taken::ThroughSelf
@@ -104,7 +102,6 @@ struct Surroundings {
 
 struct UseCollector<'a> {
     tree: &'a Tree,
-    boundary: Id,
     uses: Uses,
     values: Values,
     around: Surroundings,
@@ -117,19 +114,12 @@ struct UseCollector<'a> {
 impl<'a> UseCollector<'a> {
     fn new(tree: &'a Tree, boundary: Id) -> Self {
         let (uses, around) = Default::default();
-        UseCollector {
-            tree,
-            boundary,
-            uses,
-            values: Values::new(boundary),
-            around,
-            may_have_ended: false,
-            may_have_jumped: false,
-        }
+        let values = Values::new(boundary);
+        UseCollector { tree, uses, values, around, may_have_ended: false, may_have_jumped: false }
     }
 
     fn is_free(&self, place: &Place) -> bool {
-        place.variable < self.boundary && self.tree.variable(place).sort != Sort::Item
+        place.variable < self.values.boundary && self.tree.variable(place).sort != Sort::Item
     }
 
     fn free(&self, expr: &Expr) -> Option<Place> {
@@ -160,14 +150,15 @@ impl<'a> UseCollector<'a> {
         self.inside(|around| around.is_conditional = true, walk);
     }
 
+    /// Walks something that `cfg` may remove.
+    fn under(&mut self, attributes: &[Attribute], walk: impl FnOnce(&mut Self)) {
+        if has_cfg(attributes) { self.conditionally(walk) } else { walk(self) }
+    }
+
     fn record(&mut self, mut place: Place, mut form: Form, effect: Effect) {
         if !self.is_free(&place) {
-            return self
-                .uses
-                .outputs
-                .get_mut(&place.variable)
-                .into_iter()
-                .for_each(|output| *output = Output::Read);
+            self.uses.outputs.entry(place.variable).and_modify(|output| *output = Output::Read);
+            return;
         }
         if let Some(named) = self.around.guarded.iter().find(|named| named.contains(&place)) {
             (place.fields, form) = (named.fields.clone(), Form::Critical);
@@ -220,14 +211,11 @@ impl<'a> UseCollector<'a> {
             Some(place) => {
                 let brackets = self.brackets(&indices);
                 let origins = brackets[0].written.iter().map(|written| self.values().origin(written));
+                let origin = origins.reduce(|start, index| start.joined(index).shifted_if(true));
+                let is_whole = indices.len() == 1 && fields.is_empty();
                 let index = Index {
-                    origin: origins
-                        .reduce(|start, index| start.joined(index).shifted_if(true))
-                        .unwrap_or_default(),
-                    is_assignment: is_assigned
-                        && indices.len() == 1
-                        && fields.is_empty()
-                        && !self.around.is_conditional,
+                    origin: origin.unwrap_or_default(),
+                    is_assignment: is_assigned && is_whole && !self.around.is_conditional,
                     brackets,
                     fields,
                     loops: self.around.loops.clone(),
@@ -256,11 +244,8 @@ impl<'a> UseCollector<'a> {
             let tail = brackets.remove(0);
             let within = &mut brackets[0];
             within.written.splice(..0, tail.written);
-            within.subscript = within
-                .subscript
-                .take()
-                .zip(self.values().sampled_term(start))
-                .map(|(it, start)| it.after(start));
+            let start = self.values().sampled_term(start);
+            within.subscript = within.subscript.take().zip(start).map(|(it, start)| it.after(start));
         }
         brackets
     }
@@ -311,20 +296,13 @@ impl<'a> UseCollector<'a> {
     }
 
     fn atomic(&mut self, statement: Id, atomic: &'a Atomic) {
-        let Target { place, indices, fields, .. } = &atomic.target;
-        let form = Form::Atomic {
-            statement,
-            indices: indices.len(),
-            rank: indices.first().map_or(1, rank),
-            fields: fields.clone(),
-        };
+        let Target { place, indices, fields, inner_indices, .. } = &atomic.target;
+        let rank = indices.first().map_or(1, rank);
+        let form = Form::Atomic { statement, indices: indices.len(), rank, fields: fields.clone() };
         self.record(place.clone(), form, Effect::Write);
         self.conditionally(|this| {
-            atomic.operands().for_each(|operand| this.visit_expr(operand));
-            atomic
-                .capture
-                .iter()
-                .for_each(|(variable, _)| this.place(variable, Form::Assigned, Effect::Write));
+            indices.iter().chain(inner_indices).chain(atomic.operands()).for_each(|it| this.visit_expr(it));
+            atomic.capture.iter().for_each(|(it, _)| this.place(it, Form::Assigned, Effect::Write));
         });
     }
 
@@ -346,10 +324,7 @@ impl<'a> UseCollector<'a> {
             around.kernel = if matches!(kind, Kind::Teams(_)) { Some(*id) } else { around.kernel };
         };
         self.inside(enter, |this| {
-            clauses
-                .guarded
-                .iter()
-                .for_each(|place| this.record(place.clone(), Form::Critical, Effect::Write));
+            clauses.guarded.iter().for_each(|it| this.record(it.clone(), Form::Critical, Effect::Write));
             construct.statements.iter().for_each(|stmt| this.visit_stmt(stmt));
         });
     }
@@ -386,11 +361,8 @@ impl<'a> UseCollector<'a> {
             }
             Expr::Reference(it) => self.place(&it.expr, Form::Borrowed, effect(it.mutability.is_some())),
             Expr::RawAddr(it) => {
-                self.place(
-                    &it.expr,
-                    Form::Other,
-                    effect(matches!(it.mutability, syn::PointerMutability::Mut(_))),
-                );
+                let is_mut = matches!(it.mutability, syn::PointerMutability::Mut(_));
+                self.place(&it.expr, Form::Other, effect(is_mut));
             }
             Expr::MethodCall(call) => self.method_call(tree::id(expr), call, false),
             Expr::Call(call) => {
@@ -431,11 +403,7 @@ impl<'a> UseCollector<'a> {
 
 impl<'a> Visit<'a> for UseCollector<'a> {
     fn visit_expr(&mut self, expr: &'a Expr) {
-        if has_cfg(attributes(expr)) {
-            self.conditionally(|this| this.expression(expr))
-        } else {
-            self.expression(expr)
-        }
+        self.under(attributes(expr), |this| this.expression(expr));
     }
 
     fn visit_stmt(&mut self, stmt: &'a Stmt) {
@@ -451,21 +419,15 @@ impl<'a> Visit<'a> for UseCollector<'a> {
 
     fn visit_local(&mut self, Local { attrs, pat, init, .. }: &'a Local) {
         let Some(init) = init else { return };
-        let enter = |around: &mut Surroundings| around.is_conditional |= has_cfg(attrs);
-        self.inside(enter, |this| {
+        self.under(attrs, |this| {
             this.matched(&init.expr, [pat].into_iter());
-            init.diverge
-                .iter()
-                .for_each(|(_, otherwise)| this.conditionally(|this| this.visit_expr(otherwise)));
+            this.conditionally(|this| init.diverge.iter().for_each(|(_, it)| this.visit_expr(it)));
             this.values().learn_let(pat, &init.expr);
         });
     }
 
     fn visit_field_value(&mut self, field: &'a syn::FieldValue) {
-        self.inside(
-            |around| around.is_conditional |= has_cfg(&field.attrs),
-            |this| this.visit_expr(&field.expr),
-        );
+        self.under(&field.attrs, |this| this.visit_expr(&field.expr));
     }
 
     fn visit_item(&mut self, item: &'a Item) {
@@ -486,11 +448,7 @@ fn has_leading_cfg(expr: &Expr) -> bool {
     match expr {
         Expr::Assign(syn::ExprAssign { left, .. })
         | Expr::Binary(syn::ExprBinary { left, .. })
-        | Expr::Cast(syn::ExprCast { expr: left, .. })
-            if has_leading_cfg(left) =>
-        {
-            true
-        }
+        | Expr::Cast(syn::ExprCast { expr: left, .. }) => has_leading_cfg(left) || has_cfg(attributes(expr)),
         _ => has_cfg(attributes(expr)),
     }
 }

@@ -2,11 +2,10 @@
 
 use super::{
     affine::{Term, calls_helper},
-    methods::is_among,
     values::{Values, variable},
 };
 use crate::syntax::{
-    attributes, bare, last_name, same,
+    attributes, bare, is_among, last_name, same,
     tree::{Id, id_of, ids_in},
 };
 use quote::format_ident;
@@ -107,12 +106,7 @@ impl Values {
             Expr::Struct(it) if it.rest.is_none() => it.fields.iter().map(|field| &field.expr).collect(),
             Expr::Reference(syn::ExprReference { expr, mutability: None, .. }) => vec![expr],
             _ if is_call(expr) => return false,
-            _ => {
-                let Some(term) = self.term(expr) else { return false };
-                let is_counter = |leaf: &&Term| matches!(leaf, Term::Counter { .. } | Term::Inner(_));
-                counters.extend(term.leaves().into_iter().filter(is_counter).cloned());
-                return true;
-            }
+            _ => return self.term(expr).map(|term| counters.extend(term.counters().cloned())).is_some(),
         };
         parts.into_iter().all(|part| self.has_affine_parts(part, counters))
     }

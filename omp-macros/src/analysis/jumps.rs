@@ -10,27 +10,17 @@ use syn::{
 /// A way out.
 pub enum Way {
     Return(Id),
-    Try,
     Await,
-    Break,
     Continue(Id, Option<Lifetime>),
+    /// `break` or `?`
+    Other,
 }
 
 pub struct Jump {
     pub way: Way,
+    /// As it is written.
+    pub word: &'static str,
     pub span: Span,
-}
-
-impl Jump {
-    pub fn word(&self) -> &'static str {
-        match self.way {
-            Way::Return(_) => "return",
-            Way::Try => "?",
-            Way::Await => ".await",
-            Way::Break => "break",
-            Way::Continue(..) => "continue",
-        }
-    }
 }
 
 /// The jumps that would leave `statements`. Those in a nested parallel construct are that construct's.
@@ -72,17 +62,17 @@ impl<'a> Visit<'a> for JumpFinder<'a> {
         let leaves = |label: &Option<Lifetime>| {
             label.as_ref().map_or(!self.is_in_loop, |it| !self.labels.contains(&it))
         };
-        let (way, span) = match expr {
-            Expr::Return(it) => (Way::Return(tree::id(expr)), it.return_token.span),
-            Expr::Try(it) => (Way::Try, it.question_token.span),
-            Expr::Await(it) => (Way::Await, it.await_token.span),
-            Expr::Break(it) if leaves(&it.label) => (Way::Break, it.break_token.span),
+        let (way, word, span) = match expr {
+            Expr::Return(it) => (Way::Return(tree::id(expr)), "return", it.return_token.span),
+            Expr::Try(it) => (Way::Other, "?", it.question_token.span),
+            Expr::Await(it) => (Way::Await, ".await", it.await_token.span),
+            Expr::Break(it) if leaves(&it.label) => (Way::Other, "break", it.break_token.span),
             Expr::Continue(it) if leaves(&it.label) => {
-                (Way::Continue(tree::id(expr), it.label.clone()), it.continue_token.span)
+                (Way::Continue(tree::id(expr), it.label.clone()), "continue", it.continue_token.span)
             }
             _ => return,
         };
-        self.found.push(Jump { way, span });
+        self.found.push(Jump { way, word, span });
     }
 
     fn visit_item(&mut self, _: &'a syn::Item) {}

@@ -1,6 +1,7 @@
 //! What a method does to its receiver, as far as its name tells. A wrong guess is a type error, never a race.
 
 use super::uses::Effect;
+use crate::syntax::is_among;
 use syn::Ident;
 
 pub const MEASURES: &str = "len is_empty shape origin dim raw_dim nrows ncols ndim";
@@ -23,10 +24,6 @@ const WRITERS: &str = "fill fill_with swap reverse rotate_left rotate_right copy
 const READERS: &str = "iter get first last contains chunks chunks_exact windows split_at to_vec clone as_ptr \
     as_slice as_ref binary_search get_unchecked slice view gather update_to update_from min max abs sqrt exp ln \
     pow powi mul_add";
-
-pub fn is_among(method: &Ident, names: &str) -> bool {
-    names.split(' ').any(|name| method == name)
-}
 
 pub fn effect_of(method: &Ident, is_statement: bool) -> Effect {
     let name = method.to_string();

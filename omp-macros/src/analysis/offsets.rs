@@ -1,7 +1,7 @@
 //! Finds the indices that lie between two offsets of a table, as in `for p in starts[i]..starts[i + 1]`.
 
-use super::{affine::Term, methods::is_among, values::Values};
-use crate::syntax::{bare, last_name, place::Place, tree::id_of};
+use super::{affine::Term, values::Values};
+use crate::syntax::{bare, is_among, last_name, place::Place, tree::id_of};
 use syn::{BinOp, Expr, Pat, RangeLimits, UnOp};
 
 /// `table[row]`, where the row moves with the loops.
@@ -36,10 +36,7 @@ impl Origin {
     }
 
     pub fn joined(self, other: Origin) -> Origin {
-        Origin {
-            offsets: [self.offsets, other.offsets].concat(),
-            is_shifted: self.is_shifted || other.is_shifted,
-        }
+        Origin { offsets: [self.offsets, other.offsets].concat(), ..self }.shifted_if(other.is_shifted)
     }
 
     pub fn shifted_if(self, is_shifted: bool) -> Origin {

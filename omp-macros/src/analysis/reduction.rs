@@ -5,7 +5,6 @@ use crate::syntax::{
     Combine, attributes, bare,
     clauses::{Operator, Reduction},
     directive::Kind,
-    last_name,
     place::Place,
     same, span_of,
     tree::{Construct, Id, Node, Tree, id_of},
@@ -76,11 +75,7 @@ impl Finder<'_> {
             Operator::Symbol("*") => name == "mul" || name == "wrapping_mul",
             Operator::Symbol(_) => false,
             Operator::Extreme(extreme) => name == extreme,
-            with => match with.function() {
-                Some(Combine::Function(function)) => last_name(&function) == Some(name),
-                Some(Combine::Method(method)) => method == *name,
-                _ => false,
-            },
+            with => with.function().is_some_and(|function| function.name() == Some(name)),
         }
     }
 
@@ -94,16 +89,10 @@ impl Finder<'_> {
 
     /// How `value` combines `target` with operands.
     fn steps(&self, value: &Expr, target: &Expr) -> Option<Vec<Step>> {
-        let (left, right, combine): (&Expr, &Expr, _) = match bare(value) {
-            Expr::Binary(it) if self.is_symbol(&it.op, "") => (&it.left, &it.right, Combine::Operator(it.op)),
-            Expr::MethodCall(call) if call.args.len() == 1 && self.is_named(&call.method) => {
-                (&call.receiver, &call.args[0], Combine::Method(call.method.clone()))
-            }
-            Expr::Call(call) if call.args.len() == 2 && self.is_named(last_name(&call.func)?) => {
-                (&call.args[0], &call.args[1], Combine::Function(call.func.clone()))
-            }
-            _ => return None,
-        };
+        let (left, combine, right) = Combine::split(value).filter(|(_, combine, _)| match combine {
+            Combine::Operator(operator) => self.is_symbol(operator, ""),
+            call => call.name().is_some_and(|name| self.is_named(name)),
+        })?;
         let is_reversed = !same(left, target) && same(right, target);
         let mut step = Step { operand: if is_reversed { left } else { right }.clone(), combine, is_reversed };
         let mut earlier =
@@ -123,11 +112,8 @@ impl Finder<'_> {
     fn statement(&self, expr: &Expr) -> Option<Statement> {
         let (index, steps) = match expr {
             Expr::Binary(it) if self.is_symbol(&it.op, "=") => {
-                let step = Step {
-                    operand: (*it.right).clone(),
-                    combine: Combine::Operator(it.op),
-                    is_reversed: false,
-                };
+                let combine = Combine::Operator(it.op);
+                let step = Step { operand: (*it.right).clone(), combine, is_reversed: false };
                 (self.index_of(&it.left)?, vec![step])
             }
             Expr::Assign(it) => (self.index_of(&it.left)?, self.steps(&it.right, &it.left)?),
@@ -146,12 +132,8 @@ impl<'a> Visit<'a> for Finder<'a> {
         self.is_moved |= is_move(expr);
         if let Some(statement) = self.statement(expr) {
             let mut parts = Finder { found: Found::default(), ..*self };
-            statement
-                .steps
-                .iter()
-                .map(|step| &step.operand)
-                .chain(&statement.index)
-                .for_each(|it| parts.visit_expr(it));
+            let operands = statement.steps.iter().map(|step| &step.operand);
+            operands.chain(&statement.index).for_each(|it| parts.visit_expr(it));
             self.found.lengths.extend(parts.found.lengths);
             self.found.misuses.extend(parts.found.misuses);
             self.found.statements.extend(parts.found.statements.into_iter().chain([statement]));

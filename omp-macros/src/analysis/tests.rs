@@ -113,7 +113,7 @@ fn a_move_closure_takes_by_value_what_it_writes() {
 fn only_jumps_that_leave_are_found() {
     let body = "'a: loop { break; continue 'a; break 'b; } || return; m!(x?); continue;";
     let words = with_loop("", body, |tree, it, _| {
-        Vec::from_iter(jumps(tree, &it.nest.body).iter().map(|jump| jump.word()))
+        Vec::from_iter(jumps(tree, &it.nest.body).iter().map(|jump| jump.word))
     });
     assert_eq!(words, ["break", "?", "continue"]);
 }

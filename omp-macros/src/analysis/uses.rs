@@ -101,6 +101,11 @@ impl Form {
     pub fn may_change(&self) -> bool {
         !matches!(self, Form::Measured(..))
     }
+
+    /// Whether threads that make such a use share the variable's elements, and own none.
+    pub fn is_unowned(&self) -> bool {
+        matches!(self, Form::Atomic { .. } | Form::Atomics(_) | Form::Scattered)
+    }
 }
 
 /// One pair of brackets; or the two of `x[start..][..]`, which are one index.
@@ -192,11 +197,6 @@ impl Use {
 
     pub fn index(&self) -> Option<&Index> {
         if let Form::Indexed(index) = &self.form { Some(index) } else { None }
-    }
-
-    /// Whether threads that make it share the variable's elements, and own none.
-    pub fn is_unowned(&self) -> bool {
-        matches!(self.form, Form::Atomic { .. } | Form::Atomics(_) | Form::Scattered)
     }
 
     /// Whether it may give `place` itself another value, as `swap(&mut u, &mut next)` does.

@@ -6,24 +6,33 @@ use super::{
     offsets::{Origin, Span},
 };
 use crate::syntax::{
-    bare, is_compound_assignment, last_name,
+    bare, is_among, is_compound_assignment, last_name,
     place::Place,
-    plain_variable, same,
+    plain_variable, replaced, same,
     tree::{self, Id, id_of},
 };
 use std::{
     collections::{HashMap, HashSet},
-    hash::Hash,
+    iter::zip,
 };
-use syn::{
-    BinOp, Expr, ExprLit, ExprRange, Lit, Pat, RangeLimits, UnOp, parse_quote,
-    visit_mut::{self, VisitMut},
-};
+use syn::{BinOp, Expr, ExprLit, ExprRange, Lit, Pat, RangeLimits, UnOp, parse_quote};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Clamp {
     Min,
     Max,
+}
+
+/// What is known of one variable's value.
+#[derive(Default)]
+struct Known {
+    term: Option<Term>,
+    /// If it is the same in every iteration, an expression of the variables around the loop.
+    fixed: Option<Expr>,
+    /// If it is affine, an expression of the variables around the loop and of its counters.
+    moving: Option<Expr>,
+    /// For each [`Clamp`] that it is, a bound from above or from below.
+    bounds: [Option<Term>; 2],
 }
 
 /// What is known of the variables that are declared inside a loop's body.
@@ -31,15 +40,9 @@ enum Clamp {
 pub struct Values {
     /// Variables with a smaller id are declared outside.
     pub boundary: Id,
-    terms: HashMap<Id, Term>,
-    /// Of those that are the same in every iteration, an expression of the variables around the loop.
-    fixed: HashMap<Id, Expr>,
-    /// Of those that are affine, an expression of the variables around the loop and of its counters.
-    moving: HashMap<Id, Expr>,
+    known: HashMap<Id, Known>,
     /// Of those that are arrays, the length.
     lengths: HashMap<Id, Term>,
-    /// Of those that are a `min` or a `max`, a bound from above or from below.
-    clamped: HashMap<(Id, Clamp), Term>,
     pub invariants: Vec<Invariant>,
     /// Whether every iteration reaches the code that is being read.
     pub is_always_reached: bool,
@@ -61,11 +64,8 @@ pub fn variable(expr: &Expr) -> Option<Id> {
 
 /// Printing it and parsing that would move its tags.
 fn parenthesized(expr: &Expr) -> Box<Expr> {
-    Box::new(Expr::Paren(syn::ExprParen {
-        attrs: Vec::new(),
-        paren_token: Default::default(),
-        expr: Box::new(expr.clone()),
-    }))
+    let expr = Box::new(expr.clone());
+    Box::new(Expr::Paren(syn::ExprParen { attrs: Vec::new(), paren_token: Default::default(), expr }))
 }
 
 impl Values {
@@ -74,63 +74,45 @@ impl Values {
     }
 
     pub fn learn_counter(&mut self, variable: Id, term: Term) {
-        self.terms.insert(variable, term);
         let name = sampled_counter(variable);
-        self.moving.insert(variable, parse_quote!(#name));
+        let moving = Some(parse_quote!(#name));
+        self.known.insert(variable, Known { term: Some(term), moving, ..Known::default() });
     }
 
     /// `expr` in terms of the variables around the loop, if it can be evaluated there.
     pub fn hoisted(&self, expr: &Expr) -> Option<Expr> {
-        self.substituted(expr, &|id| self.fixed.get(&id)).map(|(expr, _)| expr)
+        self.substituted(expr, |known| known.fixed.as_ref()).map(|(expr, _)| expr)
     }
 
     /// As `hoisted`, where the counters are known too. It also gives what has replaced the loop's own variables.
     pub fn with_counters(&self, expr: &Expr) -> Option<(Expr, Vec<Expr>)> {
-        self.substituted(expr, &|id| self.fixed.get(&id).or(self.moving.get(&id)))
+        self.substituted(expr, |known| known.fixed.as_ref().or(known.moving.as_ref()))
     }
 
-    fn substituted<'a>(
-        &self,
-        expr: &Expr,
-        value_of: &dyn Fn(Id) -> Option<&'a Expr>,
-    ) -> Option<(Expr, Vec<Expr>)> {
-        struct Hoist<'a, 'b> {
-            boundary: Id,
-            value_of: &'b dyn Fn(Id) -> Option<&'a Expr>,
-            /// `None` once it has failed.
-            substitutes: Option<Vec<Expr>>,
-        }
-        impl VisitMut for Hoist<'_, '_> {
-            fn visit_expr_mut(&mut self, expr: &mut Expr) {
-                use Expr::*;
-                match expr {
-                    Path(path) => {
-                        match id_of(&path.attrs).filter(|id| *id > self.boundary).map(self.value_of) {
-                            Some(Some(value)) => {
-                                *expr = *parenthesized(value);
-                                self.substitutes.iter_mut().for_each(|all| all.push(value.clone()));
-                            }
-                            Some(None) => self.substitutes = None,
-                            None => {}
-                        }
-                    }
-                    Reference(reference) if reference.mutability.is_some() => self.substitutes = None,
-                    Binary(binary) if is_compound_assignment(&binary.op) => self.substitutes = None,
-                    Lit(_) | Field(_) | Binary(_) | Unary(_) | Paren(_) | Group(_) | Cast(_)
-                    | MethodCall(_) | Call(_) | Index(_) | Reference(_) | Array(_) | Tuple(_) | Struct(_)
-                    | Range(_) | Const(_) => visit_mut::visit_expr_mut(self, expr),
-                    _ => self.substitutes = None,
+    fn substituted(&self, expr: &Expr, value_of: fn(&Known) -> Option<&Expr>) -> Option<(Expr, Vec<Expr>)> {
+        use Expr::*;
+        let mut substitutes = Vec::new();
+        let mut can_move = true;
+        let expr = replaced(expr, |part| {
+            can_move &= match part {
+                Path(path) if let Some(id) = id_of(&path.attrs).filter(|id| *id > self.boundary) => {
+                    let value = self.known.get(&id).and_then(value_of);
+                    substitutes.push(value.cloned());
+                    return value.map(|value| *parenthesized(value));
                 }
-            }
-        }
-        let mut hoist = Hoist { boundary: self.boundary, value_of, substitutes: Some(Vec::new()) };
-        let mut expr = expr.clone();
-        hoist.visit_expr_mut(&mut expr);
-        Some((expr, hoist.substitutes?))
+                Reference(reference) => reference.mutability.is_none(),
+                Binary(binary) => !is_compound_assignment(&binary.op),
+                Path(_) | Lit(_) | Field(_) | Unary(_) | Paren(_) | Group(_) | Cast(_) | MethodCall(_)
+                | Call(_) | Index(_) | Array(_) | Tuple(_) | Struct(_) | Range(_) | Const(_) => true,
+                _ => false,
+            };
+            None
+        });
+        can_move.then_some(expr).zip(substitutes.into_iter().collect())
     }
 
     fn invariant(&mut self, written: &Expr) -> Option<Term> {
-        let (expr, substitutes) = self.substituted(written, &|id| self.fixed.get(&id))?;
+        let (expr, substitutes) = self.substituted(written, |known| known.fixed.as_ref())?;
         let sample = calls_helper(&expr).then(|| {
             let site = self.site(written, &substitutes).filter(|_| !queries_thread(&expr));
             self.sample(expr.clone(), None, site)
@@ -160,7 +142,7 @@ impl Values {
         let mut term = |expr| self.sampled_term(expr);
         match bare(expr) {
             Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_parse().ok().map(Term::Literal),
-            Expr::Path(_) => self.terms.get(&variable(expr)?).cloned(),
+            Expr::Path(_) => self.known.get(&variable(expr)?)?.term.clone(),
             Expr::MethodCall(call) if call.method == "len" => {
                 self.lengths.get(&variable(&call.receiver)?).cloned()
             }
@@ -193,7 +175,7 @@ impl Values {
                     call.args.iter().chain([&*call.receiver]).collect()
                 }
                 Expr::Call(call) if last_name(&call.func)? == name => call.args.iter().collect(),
-                _ => return self.clamped.get(&(variable(expr)?, clamp)).cloned(),
+                _ => return self.known.get(&variable(expr)?)?.bounds[clamp as usize].clone(),
             };
             sides.into_iter().filter_map(|side| self.bound(side, clamp)).min_by_key(Term::is_fixed)
         })
@@ -208,18 +190,14 @@ impl Values {
         let start =
             range.start.as_ref().map_or(Some(Term::Literal(0)), |start| term(self, start, Clamp::Max))?;
         let end = term(self, range.end.as_ref()?, Clamp::Min)?;
-        Some((
-            start,
-            if matches!(range.limits, RangeLimits::Closed(_)) { end.plus(Term::Literal(1)) } else { end },
-        ))
+        let is_closed = matches!(range.limits, RangeLimits::Closed(_));
+        Some((start, if is_closed { end.plus(Term::Literal(1)) } else { end }))
     }
 
     pub fn subscript(&mut self, index: &Expr) -> Option<Subscript> {
         let end = |this: &mut Self, expr: &Expr, clamp| {
-            (clamp == Clamp::Min)
-                .then(|| this.bound(expr, clamp))
-                .flatten()
-                .or_else(|| this.sampled_term(expr))
+            let widened = if clamp == Clamp::Min { this.bound(expr, clamp) } else { None };
+            widened.or_else(|| this.sampled_term(expr))
         };
         match bare(index) {
             Expr::Range(range) => self.range(range, end).map(|(start, end)| Subscript::Range(start, end)),
@@ -235,15 +213,12 @@ impl Values {
         match bare(source) {
             Expr::Range(range) => {
                 let exact = self.range(range, |this, expr, _| this.term(expr));
-                let exact_range = exact
-                    .is_some()
-                    .then(|| (tree::id(bare(source)), matches!(range.limits, RangeLimits::Closed(_))));
+                let is_closed = matches!(range.limits, RangeLimits::Closed(_));
+                let exact_range = exact.is_some().then(|| (tree::id(bare(source)), is_closed));
                 let (start, end) = exact.or_else(|| self.range(range, Self::bound))?;
-                let fixed_range = self.hoisted(source);
-                Some((
-                    plain_variable(pattern)?,
-                    Bounds { start, end, step: Term::Literal(1), exact_range, fixed_range },
-                ))
+                let bounds =
+                    Bounds { exact_range, fixed_range: self.hoisted(source), ..Bounds::within(start, end) };
+                Some((plain_variable(pattern)?, bounds))
             }
             Expr::MethodCall(call) if call.method == "rev" => self.counter(pattern, &call.receiver),
             Expr::MethodCall(call) if call.method == "step_by" => {
@@ -257,14 +232,7 @@ impl Values {
             }
             Expr::MethodCall(call) if call.method == "enumerate" => {
                 let Pat::Tuple(pair) = pattern else { return None };
-                let end = self.most_items(&call.receiver)?;
-                let bounds = Bounds {
-                    start: Term::Literal(0),
-                    end,
-                    step: Term::Literal(1),
-                    exact_range: None,
-                    fixed_range: None,
-                };
+                let bounds = Bounds::within(Term::Literal(0), self.most_items(&call.receiver)?);
                 Some((plain_variable(pair.elems.first()?)?, bounds))
             }
             _ => None,
@@ -289,11 +257,7 @@ impl Values {
     pub fn learn_let(&mut self, pattern: &Pat, value: &Expr) {
         match (pattern, bare(value)) {
             (Pat::Tuple(patterns), Expr::Tuple(values)) if patterns.elems.len() == values.elems.len() => {
-                patterns
-                    .elems
-                    .iter()
-                    .zip(&values.elems)
-                    .for_each(|(pattern, value)| self.learn_let(pattern, value));
+                zip(&patterns.elems, &values.elems).for_each(|(part, value)| self.learn_let(part, value));
             }
             // `let [rows, columns] = tile.shape();`
             (Pat::Slice(patterns), _) if !patterns.elems.iter().any(|part| matches!(part, Pat::Rest(_))) => {
@@ -342,29 +306,20 @@ impl Values {
 
     /// A closure's parameter is learnt anew at each call.
     fn learn(&mut self, id: Id, value: &Expr) {
-        fn set<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: K, value: Option<V>) {
-            map.remove(&key);
-            map.extend(value.map(|value| (key, value)));
-        }
         let term = self.sampled_term(value);
-        for clamp in [Clamp::Min, Clamp::Max] {
-            let bound = term.is_none().then(|| self.bound(value, clamp)).flatten();
-            set(&mut self.clamped, (id, clamp), bound);
-        }
+        let bounds = [Clamp::Min, Clamp::Max]
+            .map(|clamp| if term.is_none() { self.bound(value, clamp) } else { None });
         let is_affine = term.as_ref().is_some_and(|term| term.samples().next().is_none());
         let moving = self.with_counters(value).filter(|_| is_affine).map(|(moving, _)| moving);
-        let fixed = self.hoisted(value);
-        set(&mut self.terms, id, term);
-        set(&mut self.moving, id, moving);
-        set(&mut self.fixed, id, fixed);
+        self.known.insert(id, Known { term, fixed: self.hoisted(value), moving, bounds });
     }
 }
 
 /// A cast to a narrower type may wrap, which no sum of counters describes.
 fn is_wide_integer(ty: &syn::Type) -> bool {
     match ty {
-        syn::Type::Path(path) => {
-            ["usize", "isize", "u64", "i64", "u32", "i32"].iter().any(|name| path.path.is_ident(name))
+        syn::Type::Path(it) => {
+            it.path.get_ident().is_some_and(|it| is_among(it, "usize isize u64 i64 u32 i32"))
         }
         syn::Type::Group(group) => is_wide_integer(&group.elem),
         _ => matches!(ty, syn::Type::Infer(_)),

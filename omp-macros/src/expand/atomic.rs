@@ -79,23 +79,20 @@ impl<'m> Expander<'m> {
         let is_shared = !self.edits_of(id).is_empty();
         let target =
             if is_shared { self.shared_target(&atomic.target) } else { self.private_target(&atomic.target) };
-        let message = format!(
-            "`atomic` cannot work on `{}`, which is a `{{T}}`",
-            escaped(&text(&atomic.target.written))
-        );
+        let span = span_of(&atomic.target.written);
+        let name = escaped(&text(&atomic.target.written));
+        let message = format!("`atomic` cannot work on `{name}`, which is a `{{T}}`");
         let advice = format!(
             "it takes integers, floats, `bool` and other `bytemuck::NoUninit` types of up to 64 bits; for more, put the \
              statement in a `#[critical({})]` block",
             atomic.target.place
         );
         let value = quote!(__omp_place.never());
-        let check =
-            Check::new(quote!(Exchanging), [&value; 2], span_of(&atomic.target.written), [message, advice]);
+        let check = Check::new(quote!(Exchanging), [&value; 2], span, [message, advice]);
         let passed = check.pass(quote!(__omp_place));
         let target = quote!({ let __omp_place = #target; #passed });
         let order = format_ident!("{}", atomic.order);
         let old = format_ident!("{OLD}");
-        let span = span_of(&atomic.target.written);
         let order = quote!(::core::sync::atomic::Ordering::#order);
         let call = |method: &str, arguments: TokenStream| {
             let method = syn::Ident::new(method, span);
@@ -106,47 +103,44 @@ impl<'m> Expander<'m> {
                 call("update", quote!(__omp_value, (::omp::__private::Update::#kind, #order), #combine));
             quote!(let (#old, __omp_new) = { let __omp_value = #operand; #call };)
         };
-        let (exchange, rest) = match &atomic.operation {
+        let mut after = None;
+        let exchange = match &atomic.operation {
             Operation::Read if atomic.capture.is_none() => return call("read", order),
             Operation::Read => {
                 let read = call("read", order);
-                (quote!(let #old = #read;), None)
-            }
-            Operation::Write(value) if atomic.capture.is_none() => {
-                let value = self.expr(value);
-                let store = call("store", quote!(__omp_value, #order));
-                return quote!({ let __omp_value = #value; #store });
+                quote!(let #old = #read;)
             }
             Operation::Write(value) => {
                 let value = self.expr(value);
-                let write = call("write", quote!(__omp_value, #order));
-                (quote!(let (#old, __omp_new) = { let __omp_value = #value; #write };), None)
+                let method = if atomic.capture.is_none() { "store" } else { "write" };
+                let write = call(method, quote!(__omp_value, #order));
+                let write = quote!({ let __omp_value = #value; #write });
+                if atomic.capture.is_none() {
+                    return write;
+                }
+                quote!(let (#old, __omp_new) = #write;)
             }
             Operation::Update(combine, operand) => {
-                (update(&self.expr(operand), update_of(combine), self.combine(combine, false)), None)
+                update(&self.expr(operand), update_of(combine), self.combine(combine, false))
             }
             Operation::Apply(value) => {
                 let value = self.expr(value);
-                (update(&quote!(()), quote!(Other), quote!(|#old, ()| #value)), None)
+                update(&quote!(()), quote!(Other), quote!(|#old, ()| #value))
             }
             Operation::Compare { condition, value, rest, otherwise } => {
-                let condition = self.expr(condition);
-                let value = self.expr(value);
-                let rest = self.expr(rest);
+                let [condition, value, rest] = [condition, value, rest].map(|part| self.expr(part));
                 let changed = emit::optional(Some(value));
                 let kept = emit::optional(None::<TokenStream>);
                 let modify = call("modify", quote!(#order, |#old| if #condition { #changed } else { #kept }));
                 let otherwise = otherwise.iter().map(|otherwise| self.expr(otherwise));
-                (
-                    quote!(let (#old, __omp_changed) = #modify; let __omp_new = __omp_changed.unwrap_or(#old);),
-                    Some(quote!(if __omp_changed.is_some() #rest #(else #otherwise)*)),
-                )
+                after = Some(quote!(if __omp_changed.is_some() #rest #(else #otherwise)*));
+                quote!(let (#old, __omp_changed) = #modify; let __omp_new = __omp_changed.unwrap_or(#old);)
             }
         };
         match atomic.capture.as_ref().map(|(variable, moment)| (self.expr(variable), moment)) {
-            None => quote!({ #exchange #rest }),
-            Some((variable, Moment::Before)) => quote!({ #exchange #variable = #old; #rest }),
-            Some((variable, Moment::After)) => quote!({ #exchange #rest #variable = __omp_new; }),
+            None => quote!({ #exchange #after }),
+            Some((variable, Moment::Before)) => quote!({ #exchange #variable = #old; #after }),
+            Some((variable, Moment::After)) => quote!({ #exchange #after #variable = __omp_new; }),
         }
     }
 
@@ -160,24 +154,21 @@ impl<'m> Expander<'m> {
             let (mut opens, mut names) = (TokenStream::new(), Vec::new());
             let guard = local("guard", owner);
             for &number in numbers {
-                let place = body.variables[number].place.clone();
+                let place = &body.variables[number].place;
                 let cell = nth_local("variable", owner, number);
                 let local = place.local();
                 let name = names.push_mut(place.to_string());
                 opens.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #cell.open(#name, #guard) };));
-                let stand_in = StandIn { place, local, access: Access::Dereferenced };
-                last_uses.extend(self.stand_ins.push_mut(stand_in).last_use());
+                last_uses
+                    .extend(self.stand_ins.push_mut(StandIn::of(place, Access::Dereferenced)).last_use());
             }
             locks.push((owner, numbers.iter().map(|&number| number as u32), names.join(", "), opens));
         }
         let mut code = self.statements(&block.statements);
         if locks.is_empty() {
-            let is_shared = block
-                .clauses
-                .guarded
-                .iter()
-                .map(|place| emit::dispatch(quote!(Reference), &self.place(place)));
-            let is_bare = block.clauses.guarded.is_empty();
+            let guarded = &block.clauses.guarded;
+            let is_shared = guarded.iter().map(|place| emit::dispatch(quote!(Reference), &self.place(place)));
+            let is_bare = guarded.is_empty();
             let check = quote_spanned!(block.span=> ::omp::__private::without_lock(#is_bare #(|| #is_shared.is_shared())*));
             return quote!(#check; #code);
         }

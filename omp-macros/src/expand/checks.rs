@@ -4,18 +4,18 @@
 //! trait of its own, whose message can name the variable, and whose error shows nothing of the runtime.
 
 use super::{
-    Expander, emit, nth_local,
+    Expander, Phases, emit, nth_local,
     rewrite::{Access, StandIn},
 };
 use crate::{
     analysis::uses::{Effect, Form, Use},
     model::{Captured, body::Body},
-    syntax::{place::Place, variable::Sort},
+    syntax::{place::Place, span_of, text, variable::Sort},
     validate::pass_a_part,
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::Ident;
+use syn::{Expr, Ident};
 
 /// A question about a variable's type.
 pub struct Check {
@@ -98,6 +98,18 @@ impl Check {
         Check::new(quote!(Container), [container, &declared(container)], span, [message, advice.into()])
     }
 
+    /// Whether many iterations can have one item of `__omp_space`, which is the space of a collapsed loop's `header`.
+    pub fn repeating(header: &Expr) -> Check {
+        let name = escaped(&text(header));
+        let message = format!(
+            "a collapsed loop cannot iterate over `{name}`: many iterations would get the same `{{T}}`"
+        );
+        let advice = "collapse loops over ranges, and index what they write";
+        // SAFETY: a check is never evaluated.
+        let item = quote!(unsafe { ::omp::__private::Space::item(&__omp_space, 0) });
+        Check::new(quote!(Repeating), [&item; 2], span_of(header), [message, advice.into()])
+    }
+
     /// The verdict, which compiles only if the check passes.
     fn enforced(&self) -> TokenStream {
         let Check { verdict, span, message, advice } = self;
@@ -167,11 +179,9 @@ impl<'m> Expander<'m> {
     /// would be about the generated code. So the variable goes behind a type whose `DerefMut` has a bound that gives our
     /// message. rustc asks for that bound only while it may still hold, so its type stays unknown until the end.
     ///
-    /// It returns the statements for the start and the end of an iteration.
-    pub(super) fn explain_writes(&mut self, body: &'m Body) -> [TokenStream; 2] {
+    /// It adds statements to the start and the end of an iteration.
+    pub(super) fn explain_writes(&mut self, body: &'m Body, Phases { start, end, .. }: &mut Phases) {
         let construct = body.construct;
-        let [mut start, mut end] = <[TokenStream; 2]>::default();
-        let outer = Vec::from_iter(self.model.bodies_around(construct).flat_map(|body| &body.variables));
         for (n, Captured { place, uses, .. }) in
             body.variables.iter().enumerate().filter(|(_, it)| it.writes.is_empty())
         {
@@ -182,7 +192,7 @@ impl<'m> Expander<'m> {
                 || !(variable.is_mut || variable.sort.may_lend_mutably())
                 || construct.nest.axes.is_empty()
                 || self.access_to(place) == Some(Access::Reborrowed)
-                || outer.iter().any(|it| it.place.overlaps(place))
+                || self.model.variables_around(construct).any(|it| it.place.overlaps(place))
             {
                 continue;
             }
@@ -222,18 +232,12 @@ impl<'m> Expander<'m> {
                 let #local = #share.0(&#seen, #unknown);
             });
             // A kernel sees a `&mut [T]` that it reads as a `&[T]`, which a function would refuse by its type.
-            let declared = match is_reference {
-                true => {
-                    let strategy = emit::dispatch(quote!(Declared), &seen);
-                    quote!(#strategy.as_declared(&#seen))
-                }
-                false => quote!(&#seen),
-            };
+            let strategy = emit::dispatch(quote!(Declared), &seen);
+            let declared = if is_reference { quote!(#strategy.as_declared(&#seen)) } else { quote!(&#seen) };
             let argument = argument_local(&local);
             start.extend(quote!(let #argument = #share.1(#declared, #unknown);));
             end.extend(quote!(let _: ::core::marker::PhantomData<()> = #unknown;));
             self.stand_ins.push(StandIn { place: place.clone(), local, access: Access::Shared });
         }
-        [start, end]
     }
 }

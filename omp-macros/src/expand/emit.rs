@@ -5,13 +5,13 @@ use crate::{
     model::Mapping,
     syntax::{
         Combine,
-        clauses::{Direction, Map, Schedule, ScheduleKind},
+        clauses::{Map, Schedule},
         is_compound_assignment, span_of,
         tree::Construct,
     },
 };
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{Expr, Ident, Lifetime};
 
 /// Replacing `x` with `(*x)` makes code that no one would write, and the directives call for index loops.
@@ -60,13 +60,8 @@ pub fn dispatch(purpose: TokenStream, variable: &dyn ToTokens) -> TokenStream {
 
 /// A `&'static Item` for a variable.
 pub fn item(name: &str, span: Span, clause: Option<&Map>) -> TokenStream {
-    let direction = match clause.map(|map| map.direction) {
-        None => quote!(Implicit),
-        Some(Direction::To) => quote!(To),
-        Some(Direction::From) => quote!(From),
-        Some(Direction::ToFrom) => quote!(ToFrom),
-        Some(Direction::Alloc) => quote!(Alloc),
-    };
+    let direction =
+        clause.map_or(format_ident!("Implicit"), |map| format_ident!("{}", format!("{:?}", map.direction)));
     let (always, present) = clause.map_or((false, false), |map| (map.always, map.present));
     let site = site(clause.map_or(span, |map| map.item.place.span()));
     quote!(const {
@@ -125,13 +120,13 @@ pub fn around(region: &Construct, statements: &TokenStream, value: &TokenStream)
 
 /// A schedule's kind, which must fold to a constant. `is_ordered` overrides the clause.
 pub fn schedule(schedule: Option<&Schedule>, is_ordered: bool, chunk: TokenStream) -> TokenStream {
-    let variant = match schedule.map(|schedule| (schedule.kind, schedule.chunk.is_some())) {
+    let variant = match schedule {
         _ if is_ordered => quote!(Blocks),
-        None | Some((ScheduleKind::Auto, _)) => quote!(Auto),
-        Some((ScheduleKind::Static, false)) => quote!(Blocks),
-        Some((ScheduleKind::Static, true)) => quote!(Dealt(#chunk)),
-        Some((ScheduleKind::Dynamic, _)) => quote!(Dynamic(#chunk)),
-        Some((ScheduleKind::Guided, _)) => quote!(Guided(#chunk)),
+        Some(Schedule { kind, chunk: None }) if kind == "static" => quote!(Blocks),
+        Some(Schedule { kind, .. }) if kind == "static" => quote!(Dealt(#chunk)),
+        Some(Schedule { kind, .. }) if kind == "dynamic" => quote!(Dynamic(#chunk)),
+        Some(Schedule { kind, .. }) if kind == "guided" => quote!(Guided(#chunk)),
+        _ => quote!(Auto),
     };
     quote!(::omp::__private::Schedule::#variant)
 }

@@ -10,12 +10,12 @@ use super::{
 use crate::{
     analysis::{
         collect::uses,
-        methods::is_among,
         uses::{Declared, Effect, Form, Use, Users, within, writes},
     },
     model::{Mapping, Plan, scope::VEC_METHODS},
     syntax::{
         directive::Kind,
+        is_among,
         place::{Place, outermost},
         tree::Construct,
         variable::Sort,
@@ -53,11 +53,7 @@ impl<'m> Expander<'m> {
         }
         if matches!(region.kind, Kind::Combined(_)) {
             let reduced = region.clauses.reductions.iter().map(|reduction| &reduction.item.place);
-            found.extend(reduced.map(|place| Use {
-                form: Form::Reduced,
-                effect: Effect::Write,
-                ..mention(place)
-            }));
+            found.extend(reduced.map(|it| Use { form: Form::Reduced, effect: Effect::Write, ..mention(it) }));
             found.extend(self.clause_uses(region));
         }
         found
@@ -86,9 +82,11 @@ impl<'m> Expander<'m> {
     }
 
     fn part(&self, region: &'m Construct, place: &Place, found: &[Use]) -> Part {
-        let (tree, uses) = (self.model.tree, within(found, place));
-        let (variable, is_single) =
-            (tree.variable(place), matches!(self.model.plans[&region.id], Plan::Single(_)));
+        let tree = self.model.tree;
+        let uses = within(found, place);
+        let variable = tree.variable(place);
+        let is_single = matches!(self.model.plans[&region.id], Plan::Single(_));
+        let users = if is_single { Users::One } else { Users::Many };
         let declared = Mapping::of(tree, Some(region), region, place).declared();
         let (in_kernels, on_host): (Vec<_>, Vec<_>) = uses.iter().partition(|used| used.kernel.is_some());
         let is_in_place = |used: &&Use| used.place == *place;
@@ -98,16 +96,12 @@ impl<'m> Expander<'m> {
             && uses.iter().any(|used| used.form == Form::Bare && is_in_place(used));
         let is_written = may_pass_on
             || (declared == Declared::Output && is_single && !in_kernels.is_empty())
-            || !writes(&in_kernels, variable, declared, if is_single { Users::One } else { Users::Many })
-                .is_empty()
+            || !writes(&in_kernels, variable, declared, users).is_empty()
             || !writes(&on_host, variable, Declared::Nothing, Users::One).is_empty();
         let needs_its_type = |used: &&Use| match &used.form {
             _ if !is_in_place(used) => is_written && !(is_single && used.kernel.is_some()),
-            _ if used.may_rebind(place)
-                && !(used.form == Form::Borrowed && used.kernel.is_some() && !is_single) =>
-            {
-                true
-            }
+            Form::Borrowed if used.kernel.is_some() && !is_single => false,
+            _ if used.may_rebind(place) => true,
             Form::Reduced => true,
             _ if used.kernel.is_some() => false,
             Form::Bare | Form::Assigned | Form::Other | Form::Called => true,
@@ -115,11 +109,8 @@ impl<'m> Expander<'m> {
             _ => false,
         };
         let is_device_pointer = region.clauses.device_pointers.contains(place);
-        Part {
-            place: place.clone(),
-            is_written,
-            may_be_view: !uses.iter().any(needs_its_type) && !is_device_pointer,
-        }
+        let may_be_view = !uses.iter().any(needs_its_type) && !is_device_pointer;
+        Part { place: place.clone(), is_written, may_be_view }
     }
 
     /// Opens the structs that `found` are uses of, and adds stand-ins for the places that they name.
@@ -149,8 +140,10 @@ impl<'m> Expander<'m> {
 
     fn open(&mut self, region: &Construct, holder: &Place, parts: &[Part]) -> TokenStream {
         let [held, data, fields] = ["held", "open", "fields"].map(|stem| self.fresh(stem));
-        let (span, is_written) = (holder.span(), parts.iter().any(|part| part.is_written));
-        let (mut code, mut seen) = (TokenStream::new(), self.place(holder));
+        let span = holder.span();
+        let is_written = parts.iter().any(|part| part.is_written);
+        let mut code = TokenStream::new();
+        let mut seen = self.place(holder);
         if self.is_held(region, holder) {
             let view = if is_written { quote!(__omp_held_mut) } else { quote!(__omp_held) };
             code.extend(quote!(#[allow(unused_mut)] let mut #held = #seen.#view();));

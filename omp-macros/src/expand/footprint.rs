@@ -54,8 +54,7 @@ impl FootprintCode<'_> {
             .map(|axis| quote!(axis(::omp::__private::Space::trips(&#spaces.#axis))));
         let inner = self.footprint.inner.iter().map(|&number| {
             let [start, end, step] = bounds(self.loops(), number).terms();
-            let start = self.linear(start);
-            let end = self.linear(end);
+            let [start, end] = [start, end].map(|bound| self.linear(bound));
             let step = self.value(step);
             quote!(inner(#start, #end, #step))
         });
@@ -177,8 +176,7 @@ impl FootprintCode<'_> {
                 quote!(#samples.linear(#dimensions))
             }
             Term::Sum(a, b) if !term.is_fixed() => {
-                let a = self.linear(a);
-                let b = self.linear(b);
+                let [a, b] = [a, b].map(|part| self.linear(part));
                 quote!((#a + #b))
             }
             Term::Product(a, b) if !term.is_fixed() => {

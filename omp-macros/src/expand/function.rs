@@ -5,9 +5,9 @@ use super::{
     region::{locals, map_clause},
 };
 use crate::{
-    analysis::{collect::uses, methods::is_among},
+    analysis::collect::uses,
     model::Mapping,
-    syntax::{clauses::Direction, directive::Directive, place::Place, tree::Construct},
+    syntax::{clauses::Direction, directive::Directive, is_among, place::Place, tree::Construct},
 };
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
@@ -35,11 +35,11 @@ struct Slice {
     is_mut: bool,
 }
 
-fn words(tokens: TokenStream) -> Vec<String> {
+fn words(code: &dyn ToTokens) -> Vec<String> {
     let flatten = |token| {
-        if let TokenTree::Group(group) = token { words(group.stream()) } else { vec![token.to_string()] }
+        if let TokenTree::Group(group) = token { words(&group.stream()) } else { vec![token.to_string()] }
     };
-    tokens.into_iter().flat_map(flatten).collect()
+    code.to_token_stream().into_iter().flat_map(flatten).collect()
 }
 
 /// `impl Trait` cannot hold an elided lifetime, so each gets a name.
@@ -53,10 +53,8 @@ impl VisitMut for NameLifetimes<'_> {
 
     fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
         if lifetime.ident == "_" {
-            *lifetime = self
-                .0
-                .push_mut(Lifetime::new(&format!("'__omp_{}", self.0.len()), Span::call_site()))
-                .clone();
+            *lifetime = Lifetime::new(&format!("'__omp_{}", self.0.len()), Span::call_site());
+            self.0.push(lifetime.clone());
         }
     }
 }
@@ -70,7 +68,7 @@ fn slices(signature: &mut Signature) -> Vec<Slice> {
         if let (Pat::Ident(name), Type::Reference(reference @ syn::TypeReference { lifetime: None, .. })) =
             (&*typed.pat, ty)
             && let Type::Slice(slice) = &*reference.elem
-            && !words(slice.to_token_stream()).contains(&"impl".into())
+            && !words(slice).contains(&"impl".into())
         {
             let mut element = (*slice.elem).clone();
             NameLifetimes(&mut lifetimes).visit_type_mut(&mut element);
@@ -83,10 +81,7 @@ fn slices(signature: &mut Signature) -> Vec<Slice> {
             });
         }
     }
-    lifetimes
-        .into_iter()
-        .rev()
-        .for_each(|lifetime| signature.generics.params.insert(0, parse_quote!(#lifetime)));
+    lifetimes.iter().rev().for_each(|it| signature.generics.params.insert(0, parse_quote!(#it)));
     slices
 }
 
@@ -110,7 +105,7 @@ fn widen_structs(signature: &mut Signature, is_mapped: impl Fn(&Ident) -> bool) 
             && let Type::Path(ty @ syn::TypePath { qself: None, path }) = &*reference.elem
             && !is_generic(path)
             && !path.segments.last().is_some_and(|last| is_among(&last.ident, LEFT_ALONE))
-            && !words(ty.to_token_stream()).contains(&"impl".into())
+            && !words(ty).contains(&"impl".into())
             && is_mapped(&name.ident)
         {
             let holds = if reference.mutability.is_some() { quote!(HoldsMut) } else { quote!(Holds) };
@@ -124,17 +119,13 @@ fn widen_structs(signature: &mut Signature, is_mapped: impl Fn(&Ident) -> bool) 
 /// Whether the body can move to an inner function, where its kernels are compiled once for all the types that the
 /// widened parameters take. That function could not see an `impl`'s own parameters, which may be any short name.
 fn can_move(signature: &Signature, body: &Block, owner: Owner) -> bool {
-    let own: Vec<String> = words(signature.generics.params.to_token_stream());
+    let own: Vec<String> = words(&signature.generics.params);
     let is_foreign = |word: &String| {
-        ["self", "Self"].contains(&&**word)
-            || (word.len() <= 2
-                && word.starts_with(char::is_uppercase)
-                && word != "Ok"
-                && word != "Fn"
-                && !own.contains(word))
+        let is_short = word.len() <= 2 && word.starts_with(char::is_uppercase) && !is_among(word, "Ok Fn");
+        is_among(word, "self Self") || (is_short && !own.contains(word))
     };
-    let in_signature = words(signature.to_token_stream());
-    let in_body = words(body.to_token_stream());
+    let in_signature = words(signature);
+    let in_body = words(body);
     let is_plain = |input: &FnArg| matches!(input, FnArg::Typed(typed) if matches!(*typed.pat, Pat::Ident(_)) && typed.attrs.is_empty());
     owner == Owner::Unknown
         && signature.inputs.iter().all(is_plain)
@@ -153,9 +144,7 @@ impl<'m> Expander<'m> {
     ) {
         self.is_in_construct = true;
         // What the function returns could borrow from its parameters.
-        let may_borrow = words(signature.output.to_token_stream())
-            .iter()
-            .any(|word| ["&", "'", "impl"].contains(&&**word));
+        let may_borrow = words(&signature.output).iter().any(|word| is_among(word, "& ' impl"));
         let mut slices = Vec::new();
         if owner != Owner::Trait && !may_borrow {
             let found = self.region_uses(region);
@@ -176,7 +165,7 @@ impl<'m> Expander<'m> {
             signature.output = parse_quote!(-> ::core::result::Result<#returned, ::omp::Error>);
         }
         if is_moved {
-            let in_clauses = words(directive.arguments.clone());
+            let in_clauses = words(&directive.arguments);
             let in_body = uses(self.model.tree, region.id, &[], &region.statements).found;
             let is_needed = |name: &Ident| {
                 in_body.iter().any(|used| used.place.root == *name) || !in_clauses.contains(&name.to_string())
@@ -199,17 +188,11 @@ impl<'m> Expander<'m> {
     }
 
     /// Keeps a slice parameter mapped for the whole call, whatever names the body gives it.
-    fn keep_parameter(
-        &mut self,
-        region: &'m Construct,
-        Slice { name, is_mut, .. }: &Slice,
-    ) -> (TokenStream, TokenStream) {
+    fn keep_parameter(&mut self, region: &'m Construct, slice: &Slice) -> (TokenStream, TokenStream) {
+        let Slice { name, is_mut, .. } = slice;
         let named = region.clauses.maps.iter().map(|map| &map.item.place).find(|place| place.root == *name);
-        let place = Place {
-            root: name.clone(),
-            variable: named.map_or(0, |place| place.variable),
-            fields: Vec::new(),
-        };
+        let variable = named.map_or(0, |place| place.variable);
+        let place = Place { root: name.clone(), variable, fields: Vec::new() };
         let guard = self.fresh("guard");
         let clause = map_clause(region, &Mapping::of(self.model.tree, Some(region), region, &place));
         let strategy = quote!(::omp::__private::As::<::omp::__private::Slice>::default());
@@ -284,19 +267,14 @@ fn name_of(input: &FnArg) -> Option<&Ident> {
 
 fn widen(signature: &mut Signature, slices: &[Slice], region: &Construct, is_moved: bool) {
     for (position, input) in signature.inputs.iter_mut().enumerate() {
-        let (FnArg::Typed(typed), slice) = (input, slices.iter().find(|slice| slice.position == position))
-        else {
-            continue;
-        };
+        let FnArg::Typed(typed) = input else { continue };
+        let slice = slices.iter().find(|slice| slice.position == position);
         if let (Pat::Ident(name), true) = (&mut *typed.pat, is_moved || slice.is_some()) {
             name.mutability = None;
         }
         let Some(Slice { name, element, is_mut, .. }) = slice else { continue };
-        let is_alloc = region
-            .clauses
-            .maps
-            .iter()
-            .any(|map| map.item.place.root == *name && map.direction == Direction::Alloc);
+        let mut maps = region.clauses.maps.iter();
+        let is_alloc = maps.any(|map| map.item.place.root == *name && map.direction == Direction::Alloc);
         let resident = is_alloc.then(|| quote!(+ ::omp::__private::Resident));
         *typed.ty = match is_mut {
             true => parse_quote!(&mut (impl ::omp::BufMut<#element> #resident + ?::core::marker::Sized)),

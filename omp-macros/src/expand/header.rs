@@ -1,16 +1,12 @@
 //! A parallel loop's header, rewritten over the runtime's iteration spaces.
 
-use super::{
-    Expander,
-    checks::{Check, escaped},
-    emit, local, nth_local,
-};
+use super::{Expander, checks::Check, emit, local, nth_local};
 use crate::{
-    analysis::methods::{ARRAY_METHODS, is_among},
+    analysis::methods::ARRAY_METHODS,
     syntax::{
         bare,
-        header::{Borrow, Source, Space},
-        span_of, text,
+        header::{Borrow, Call, Source, Space},
+        is_among, span_of, text,
         tree::Construct,
     },
 };
@@ -62,7 +58,8 @@ struct Builder<'a, 'm> {
     open: Open<'a, 'm>,
     construct: &'m Construct,
     axis: usize,
-    declarations: &'a mut TokenStream,
+    /// See [`Headers::declarations`].
+    declarations: TokenStream,
     /// Evaluates all of the header that is not a source, before any source is borrowed.
     values: TokenStream,
     sources: TokenStream,
@@ -97,10 +94,9 @@ impl<'m> Builder<'_, 'm> {
         let array = self.named(receiver);
         let arguments = self.evaluate_all(args);
         let strategy = emit::dispatch(quote!(Receiver), &array);
-        let borrowed = match method.to_string().ends_with("_mut") {
-            true => emit::with_traits(quote!(#array.__omp_unique())),
-            false => emit::with_traits(quote!(#array.__omp_shared())),
-        };
+        let is_mut = method.to_string().ends_with("_mut");
+        let borrow = if is_mut { quote!(__omp_unique) } else { quote!(__omp_shared) };
+        let borrowed = emit::with_traits(quote!(#array.#borrow()));
         self.evaluate(&quote!(#strategy.receiver(#borrowed).#method #turbofish(#(#arguments),*)))
     }
 
@@ -144,6 +140,20 @@ impl<'m> Builder<'_, 'm> {
         local
     }
 
+    /// The statements that build the space of one loop.
+    fn axis(&mut self, axis: usize) -> TokenStream {
+        self.axis = axis;
+        let axes = &self.construct.nest.axes;
+        let mut space = self.space(&axes[axis].space);
+        if axes.len() > 1 {
+            let check = Check::repeating(&axes[axis].header).statement();
+            space = quote!({ let __omp_space = #space; #check __omp_space });
+        }
+        let local = nth_local("space", self.construct.id, axis);
+        let [values, sources] = [&mut self.values, &mut self.sources].map(std::mem::take);
+        quote!(#values #sources let #local = #space;)
+    }
+
     fn space(&mut self, space: &Space) -> TokenStream {
         match space {
             Space::Range(range) => {
@@ -151,7 +161,7 @@ impl<'m> Builder<'_, 'm> {
                 self.evaluate(&quote_spanned!(span_of(range)=> ::omp::__private::Steps::from(#expanded)))
             }
             Space::Items(source) => self.source(*source).into_token_stream(),
-            Space::Pieces { source, method, arguments } => {
+            Space::Pieces(source, Call { method, arguments }) => {
                 let source = self.source(*source);
                 let arguments = self.evaluate_all(arguments);
                 quote_spanned!(method.span()=> #source.#method(#(#arguments),*))
@@ -161,7 +171,7 @@ impl<'m> Builder<'_, 'm> {
                 let second = self.space(second);
                 quote_spanned!(*span=> ::omp::__private::Space::zip(#first, #second))
             }
-            Space::Adapter { inner, method, arguments } => {
+            Space::Adapter(inner, Call { method, arguments }) => {
                 let inner = self.space(inner);
                 let arguments = self.evaluate_all(arguments);
                 quote_spanned!(method.span()=> ::omp::__private::Space::#method(#inner #(, #arguments)*))
@@ -172,42 +182,10 @@ impl<'m> Builder<'_, 'm> {
 
 impl<'m> Expander<'m> {
     pub(super) fn headers(&mut self, construct: &'m Construct, open: Open<'_, 'm>) -> Headers {
-        let mut declarations = TokenStream::new();
-        let mut steps = Vec::new();
-        let axes = &construct.nest.axes;
-        for (axis, each) in axes.iter().enumerate() {
-            let (values, sources) = Default::default();
-            let mut builder = Builder {
-                expander: self,
-                open,
-                construct,
-                axis,
-                declarations: &mut declarations,
-                values,
-                sources,
-            };
-            let mut space = builder.space(&each.space);
-            let Builder { values, sources, .. } = builder;
-            if axes.len() > 1 {
-                let name = escaped(&text(&each.header));
-                let message = format!(
-                    "a collapsed loop cannot iterate over `{name}`: many iterations would get the same `{{T}}`"
-                );
-                let advice = "collapse loops over ranges, and index what they write";
-                let item = quote!(unsafe { ::omp::__private::Space::item(&__omp_space, 0) });
-                let check = Check::new(
-                    quote!(Repeating),
-                    [&item; 2],
-                    span_of(&each.header),
-                    [message, advice.into()],
-                );
-                let check = check.statement();
-                space = quote!({ let __omp_space = #space; #check __omp_space });
-            }
-            let local = nth_local("space", construct.id, axis);
-            steps.push(quote!(#values #sources let #local = #space;));
-        }
-        Headers { declarations, steps, construct: construct.id }
+        let (declarations, values, sources) = Default::default();
+        let mut builder = Builder { expander: self, open, construct, axis: 0, declarations, values, sources };
+        let steps = (0..construct.nest.axes.len()).map(|axis| builder.axis(axis)).collect();
+        Headers { declarations: builder.declarations, steps, construct: construct.id }
     }
 }
 

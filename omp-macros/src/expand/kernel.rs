@@ -17,6 +17,7 @@ use crate::{
     model::{Captured, Lender, Mapping, Role, body::Body},
     syntax::{
         directive::{Kind, Teams},
+        is_among,
         place::Place,
         tree::{Construct, Node},
     },
@@ -86,32 +87,25 @@ impl<'m> Launch<'m> {
         quote!(|__omp_layout| #handle.zeroed(#item, __omp_layout))
     }
 
-    /// The statements that make the launch, and those that run `body` and check the result.
-    /// `request` is the runtime's `Work` and `Limits`.
-    fn finish(
-        self,
-        mode: &str,
-        (work, limits): (TokenStream, TokenStream),
-        body: TokenStream,
-    ) -> (TokenStream, TokenStream) {
-        let Launch {
-            construct,
-            region,
-            handle,
-            before,
-            host,
-            fields,
-            device,
-            thread_checks,
-            reductions,
-            check,
-            ..
-        } = self;
+    /// The statements that make the launch.
+    fn start(&self) -> TokenStream {
+        let Launch { handle, before, .. } = self;
+        let entered = local("region", self.region.id);
+        let site = emit::site(self.construct.span);
+        quote! {
+            #before
+            let __omp_device_memory = ();
+            let mut #handle = ::omp::__private::Launch::new(#entered, #site);
+            #handle.within(&__omp_device_memory);
+        }
+    }
+
+    /// The statements that run `body` and check the result, given the runtime's `Mode`, `Work` and `Limits`.
+    fn run(&self, mode: TokenStream, work: TokenStream, limits: &Ident, body: TokenStream) -> TokenStream {
+        let Launch { construct, region, handle, host, fields, device, thread_checks, reductions, .. } = self;
         let own = &construct.clauses;
         let inherited = &region.clauses;
-        let entered = local("region", region.id);
         let site = emit::site(construct.span);
-        let mode = format_ident!("{mode}");
         let bounds = own.launch_bounds.as_ref().or(inherited.launch_bounds.as_ref());
         let bound = emit::optional(bounds.map(|(threads, _)| quote!((#threads) as i64)));
         let bounds = bounds.map(|(threads, teams)| {
@@ -137,26 +131,20 @@ impl<'m> Launch<'m> {
                 let _: fn(&_) = __omp_body;
             }
         };
-        let check = check.map(|(code, counts)| {
+        let check = self.check.as_ref().map(|(code, counts)| {
             let directive = directive(quote!(__OmpCheck), quote!(Spmd));
-            let body = bind_body(code);
+            let body = bind_body(code.clone());
             quote! {
                 #directive
                 #body
                 unsafe { #handle.run_first::<__OmpCheck, _, #reductions, _>(&__omp_captures, __omp_body, 0_usize #(.max(#counts))*) };
             }
         });
-        let directive = directive(quote!(__OmpKernel), quote!(#mode));
+        let directive = directive(quote!(__OmpKernel), mode);
         let body = bind_body(
             quote!(#bounds #(::omp::__private::#fp();)* #(::omp::__private::arch(#arch);)* #device #body),
         );
-        let start = quote! {
-            #before
-            let __omp_device_memory = ();
-            let mut #handle = ::omp::__private::Launch::new(#entered, #site);
-            #handle.within(&__omp_device_memory);
-        };
-        let rest = quote! {
+        quote! {
             #directive
             #host
             let __omp_request = (::omp::__private::Work::#work, ::omp::__private::Limits { bound: #bound, ..#limits });
@@ -165,57 +153,42 @@ impl<'m> Launch<'m> {
             #body
             #thread_checks
             #run;
-        };
-        (start, rest)
+        }
     }
 }
 
 impl<'m> Expander<'m> {
-    /// Captures a variable that no thread writes.
-    fn capture_read(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
-        let Captured { place, mapping, uses, .. } = variable;
+    /// Captures a variable that no thread writes, or that one at a time does.
+    fn capture(&mut self, launch: &mut Launch, number: usize, variable: &Captured) {
+        let Captured { place, mapping, uses, role, .. } = variable;
+        let field = nth_local("variable", launch.construct.id, number);
         let seen = self.place(place);
         let span = place.span();
         let item = mapping.item();
         let handle = &launch.handle;
+        let is_read = matches!(role, Role::Read | Role::Function);
         let mut access = Access::Dereferenced;
-        let value = match mapping.section() {
-            _ if launch.region.clauses.device_pointers.contains(place) => {
-                quote_spanned!(span=> #handle.device_pointer(#seen))
-            }
-            Some(section) => {
-                access = Access::Reborrowed;
-                launch.host.extend(Check::container(&seen, &place.to_string(), span).statement());
-                quote_spanned!(span=> #handle.section(#item, #seen.__omp_view(), #section))
-            }
-            None => {
-                let mut strategy = emit::dispatch(quote!(Read), &seen);
-                if uses.iter().all(|used| {
-                    used.place == *place && matches!(used.form, Form::Indexed(_) | Form::Measured(..))
-                }) {
-                    let for_array = emit::dispatch(quote!(OnlyIndexed), &seen);
-                    strategy = quote!(#for_array.or(#strategy));
-                }
-                quote_spanned!(span=> #strategy.read(&mut #handle, #item, &#seen))
-            }
-        };
-        launch.add(field, value);
-        let local = place.local();
-        let name = place.to_string();
-        launch.device.extend(quote!(#[allow(unused_variables)] let #local = unsafe { #field.open(#name) };));
-        launch.stand_ins.push(StandIn { place: place.clone(), local, access });
-    }
-
-    /// Captures a variable that one thread at a time writes.
-    fn capture_exclusive(&mut self, launch: &mut Launch, field: &Ident, variable: &Captured) {
-        let Captured { place, mapping, uses, .. } = variable;
-        let seen = self.place(place);
-        let span = place.span();
-        let item = mapping.item();
-        let handle = &launch.handle;
-        let value = if let Some(section) = mapping.section() {
+        let value = if is_read && launch.region.clauses.device_pointers.contains(place) {
+            quote_spanned!(span=> #handle.device_pointer(#seen))
+        } else if let Some(section) = mapping.section() {
             launch.host.extend(Check::container(&seen, &place.to_string(), span).statement());
-            quote_spanned!(span=> #handle.exclusive_section(#item, #seen.__omp_view_mut(), #section))
+            access = Access::Reborrowed;
+            match is_read {
+                true => quote_spanned!(span=> #handle.section(#item, #seen.__omp_view(), #section)),
+                false => {
+                    quote_spanned!(span=> #handle.exclusive_section(#item, #seen.__omp_view_mut(), #section))
+                }
+            }
+        } else if is_read {
+            let mut strategy = emit::dispatch(quote!(Read), &seen);
+            if uses
+                .iter()
+                .all(|it| it.place == *place && matches!(it.form, Form::Indexed(_) | Form::Measured(..)))
+            {
+                let for_array = emit::dispatch(quote!(OnlyIndexed), &seen);
+                strategy = quote!(#for_array.or(#strategy));
+            }
+            quote_spanned!(span=> #strategy.read(&mut #handle, #item, &#seen))
         } else if uses.iter().any(|used| used.may_rebind(place)) {
             let strategy = emit::dispatch(quote!(Rebind), &seen);
             quote_spanned!(span=> #strategy.write(&mut #handle, #item, &mut #seen))
@@ -223,19 +196,33 @@ impl<'m> Expander<'m> {
             let strategy = emit::dispatch(quote!(Write), &seen);
             quote_spanned!(span=> #strategy.write(&mut #handle, #item, #seen.__omp_unique()))
         };
-        launch.add(field, value);
+        launch.add(&field, value);
+
+        let local = place.local();
+        let name = place.to_string();
+        // SAFETY: this is the kernel that the field was made for, and only its main thread has an exclusive variable.
+        launch.device.extend(match role {
+            // Each of its blocks opens it.
+            Role::Critical => return,
+            Role::Exclusive => {
+                access = if mapping.section.is_some() { Access::Dereferenced } else { self.exclusive_access(place) };
+                quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #field.open(#name, &()) };)
+            }
+            _ => quote!(#[allow(unused_variables)] let #local = unsafe { #field.open(#name) };),
+        });
+        launch.stand_ins.push(StandIn::of(place, access));
     }
 
     /// Captures a variable that many threads write through a proxy.
     fn capture_indexed(
         &mut self,
-        launch: &mut Launch<'m>,
+        launch: &mut Launch,
         number: usize,
-        body: &Body,
+        body: &'m Body,
         invariants: &Invariants,
     ) {
         let variable @ Captured { place, mapping, .. } = &body.variables[number];
-        let construct = launch.construct;
+        let construct = body.construct;
         let [field, item, proof, hull, marks] =
             ["variable", "item", "proof", "hull", "marks"].map(|it| nth_local(it, construct.id, number));
         let seen = self.place(place);
@@ -243,7 +230,7 @@ impl<'m> Expander<'m> {
         let described = mapping.item();
         let handle = launch.handle.clone();
         let view = match variable.is_single_atomic() {
-            true => quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).__omp_view_mut()),
+            true => quote_spanned!(span=> ::core::slice::from_mut(#seen.__omp_unique()).__omp_view_mut()),
             false => {
                 let container = self.checked_container(construct, variable);
                 quote_spanned!(span=> #container.__omp_view_mut())
@@ -257,13 +244,11 @@ impl<'m> Expander<'m> {
                 quote_spanned!(span=> let #marks = ::omp::__private::Extents::<#rank>::extents(&#field);),
             );
         }
-        launch.add(
-            &field,
-            match mapping.section() {
-                Some(section) => quote_spanned!(span=> #handle.indexed_section(#item, #field, #section)),
-                None => quote_spanned!(span=> #field.__omp_map([(); #rank], &mut #handle, #item)),
-            },
-        );
+        let value = match mapping.section() {
+            Some(section) => quote_spanned!(span=> #handle.indexed_section(#item, #field, #section)),
+            None => quote_spanned!(span=> #field.__omp_map([(); #rank], &mut #handle, #item)),
+        };
+        launch.add(&field, value);
         launch.device.extend(quote!(let #field = *#field;));
         if let Some(footprint) = variable.footprint() {
             let built = FootprintCode { body, number, footprint, invariants }.build();
@@ -272,9 +257,9 @@ impl<'m> Expander<'m> {
                 launch.host.extend(quote!(let #hull = #proof.hull();));
                 launch.pass_copy(hull);
             }
-            launch
-                .host
-                .extend(quote!(let #proof = unsafe { #handle.prove(#item, #proof, #field.overwritable()) };));
+            // SAFETY: the model gives a subscript `Intent::Overwrite` only if every point of its loops assigns it.
+            let proved = quote!(unsafe { #handle.prove(#item, #proof, #field.overwritable()) });
+            launch.host.extend(quote!(let #proof = #proved;));
             launch.pass_copy(proof);
         } else if variable.is_disjoint() {
             let trips = trips(construct);
@@ -292,7 +277,7 @@ impl<'m> Expander<'m> {
         for lender in self.model.lenders(construct.id) {
             let elements = match lender {
                 Lender::Variable(number) => nth_local("variable", construct.id, number),
-                Lender::Source { axis, number } => source_local(construct, axis, number),
+                Lender::Source(axis, number) => source_local(construct, axis, number),
             };
             let marks = team_marks(construct.id, lender);
             let zeroed = launch.zeroed("the marks of `disjoint`", construct.span);
@@ -429,12 +414,7 @@ impl<'m> Expander<'m> {
         });
         for (n, variable) in body.variables.iter().enumerate() {
             match variable.role {
-                Role::Read | Role::Function => {
-                    self.capture_read(&mut launch, &nth_local("variable", id, n), variable)
-                }
-                Role::Critical => {
-                    self.capture_exclusive(&mut launch, &nth_local("variable", id, n), variable)
-                }
+                Role::Read | Role::Function | Role::Critical => self.capture(&mut launch, n, variable),
                 _ => self.capture_indexed(&mut launch, n, body, &invariants),
             }
         }
@@ -464,36 +444,31 @@ impl<'m> Expander<'m> {
         let thread = self.thread(body, &invariants, emit::optional(writer));
         let [across, within] =
             [0_usize, 1].map(|n| emit::schedule(schedules[n], body.is_ordered(), quote!(#chunks[#n])));
-        let (mode, work, share) = match teams {
-            Teams::Parallel => ("Spmd", quote!(Block), quote!()),
-            Teams::Distribute => (
-                "Generic",
-                quote!(Distribute(#total)),
-                quote!(::omp::__private::over_teams(#trips, #across, __omp_work);),
-            ),
-            Teams::DistributeParallelFor => (
-                "Spmd",
-                quote!(of_loop(#total, &#trips)),
-                match is_scheduled || body.is_ordered() {
-                    true => {
-                        quote!(unsafe { ::omp::__private::over_teams_then_threads(#trips, [#across, #within], __omp_work) };)
-                    }
-                    false => quote!(::omp::__private::over_all_threads(#trips, __omp_work);),
-                },
-            ),
+        let mode = if teams == Teams::Distribute { quote!(Generic) } else { quote!(Spmd) };
+        let work = match teams {
+            Teams::Parallel => quote!(Block),
+            Teams::Distribute => quote!(Distribute(#total)),
+            Teams::DistributeParallelFor => quote!(of_loop(#total, &#trips)),
         };
-        let (start, rest) = launch.finish(mode, (work, quote!(#limits)), quote!(#thread #share #finish));
-        let rest = headers.then(rest);
-        quote!(#start #rest)
+        let share = match teams {
+            Teams::Parallel => quote!(),
+            Teams::Distribute => quote!(::omp::__private::over_teams(#trips, #across, __omp_work);),
+            // SAFETY: the kernel is in SPMD mode, so all of a team's threads come here, once.
+            _ if is_scheduled || body.is_ordered() => {
+                quote!(unsafe { ::omp::__private::over_teams_then_threads(#trips, [#across, #within], __omp_work) };)
+            }
+            _ => quote!(::omp::__private::over_all_threads(#trips, __omp_work);),
+        };
+        let start = launch.start();
+        let run = headers.then(launch.run(mode, work, &limits, quote!(#thread #share #finish)));
+        quote!(#start #run)
     }
 
     /// Whether a block's last statement gives it a value.
     fn has_value(&self, statements: &[Stmt]) -> bool {
         let Some(Stmt::Expr(last, None)) = statements.last() else { return false };
         match self.model.tree.node(last) {
-            Some(Node::Macro(call)) => {
-                !["panic", "unreachable", "todo", "unimplemented"].contains(&&*call.name())
-            }
+            Some(Node::Macro(call)) => !is_among(&call.name(), "panic unreachable todo unimplemented"),
             Some(Node::Construct(inner)) => self.has_value(&inner.statements),
             _ => !matches!(last, Expr::ForLoop(_) | Expr::While(_)),
         }
@@ -507,23 +482,7 @@ impl<'m> Expander<'m> {
         output: Option<&ReturnType>,
     ) -> TokenStream {
         let mut launch = Launch::new(region, region);
-        for (n, variable @ Captured { place, .. }) in variables.iter().enumerate() {
-            let field = nth_local("variable", region.id, n);
-            if !matches!(variable.role, Role::Exclusive) {
-                self.capture_read(&mut launch, &field, variable);
-                continue;
-            }
-            self.capture_exclusive(&mut launch, &field, variable);
-            let local = place.local();
-            let name = place.to_string();
-            launch.device.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #field.open(#name, &()) };));
-            let access = if variable.mapping.section.is_some() {
-                Access::Dereferenced
-            } else {
-                self.exclusive_access(place)
-            };
-            launch.stand_ins.push(StandIn { place: place.clone(), local, access });
-        }
+        variables.iter().enumerate().for_each(|(n, variable)| self.capture(&mut launch, n, variable));
         self.add_team_marks(&mut launch, 0);
         self.stand_ins = launch.stand_ins.clone();
         let statements = self.statements(&region.statements);
@@ -547,8 +506,8 @@ impl<'m> Expander<'m> {
             body.extend(quote!(unsafe { #field.open("", &()) }.write(__omp_value);));
             value = Some(quote!(unsafe { ::core::mem::MaybeUninit::assume_init(#result) }));
         }
-        let limits = local("limits", region.id);
-        let (start, rest) = launch.finish("Generic", (quote!(Single), quote!(#limits)), body);
-        quote!(#start #rest #value)
+        let start = launch.start();
+        let run = launch.run(quote!(Generic), quote!(Single), &local("limits", region.id), body);
+        quote!(#start #run #value)
     }
 }

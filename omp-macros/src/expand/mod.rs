@@ -45,27 +45,24 @@ pub fn target(clauses: TokenStream, item: TokenStream) -> Result<TokenStream> {
         ),
     };
     let mut item: ItemFn = syn::parse2(item.clone()).map_err(wrong_place)?;
-    item.attrs.retain(|attribute| !is_offload(attribute));
     let directive = Directive { kind: Kind::Target, span: Span::call_site(), arguments: clauses };
-    run_stages(Some(directive), &mut item.attrs, &mut item.sig, &mut item.block, Owner::Unknown)?;
+    function(Some(directive), &mut item.attrs, &mut item.sig, &mut item.block, Owner::Unknown)?;
     Ok(item.into_token_stream())
 }
 
 pub fn offload(clauses: TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !clauses.is_empty() {
-        return Err(Error::new_spanned(
-            clauses,
-            "`offload` takes no clauses: they go on the directives inside",
-        ));
+        let message = "`offload` takes no clauses: they go on the directives inside";
+        return Err(Error::new_spanned(clauses, message));
     }
     let (mut item, mut errors): (Item, _) = (syn::parse2(item)?, Errors::default());
     match &mut item {
-        Item::Fn(it) => function(&mut it.attrs, &mut it.sig, &mut it.block, Owner::Unknown)?,
+        Item::Fn(it) => function(None, &mut it.attrs, &mut it.sig, &mut it.block, Owner::Unknown)?,
         Item::Impl(block) => {
             let owner = if block.trait_.is_some() { Owner::Trait } else { Owner::Impl };
             for item in &mut block.items {
                 if let ImplItem::Fn(it) = item {
-                    errors.keep(function(&mut it.attrs, &mut it.sig, &mut it.block, owner));
+                    errors.keep(function(None, &mut it.attrs, &mut it.sig, &mut it.block, owner));
                 }
             }
         }
@@ -78,35 +75,21 @@ fn is_offload(attribute: &Attribute) -> bool {
     attribute.path().segments.last().is_some_and(|segment| segment.ident == "offload")
 }
 
+/// Runs every stage. `target` is the directive that called the macro, if one did.
 fn function(
-    attributes: &mut Vec<Attribute>,
-    signature: &mut Signature,
-    body: &mut Block,
-    owner: Owner,
-) -> Result<()> {
-    attributes.retain(|attribute| !is_offload(attribute));
-    run_stages(
-        Directive::take(attributes, |kind| kind == Kind::Target).transpose()?,
-        attributes,
-        signature,
-        body,
-        owner,
-    )
-}
-
-fn run_stages(
     target: Option<Directive>,
     attributes: &mut Vec<Attribute>,
     signature: &mut Signature,
     body: &mut Block,
     owner: Owner,
 ) -> Result<()> {
+    attributes.retain(|attribute| !is_offload(attribute));
+    let target =
+        target.map(Ok).or_else(|| Directive::take(attributes, |kind| kind == Kind::Target)).transpose()?;
     let qualifier = signature.asyncness.map(|word| word.span).or(signature.constness.map(|word| word.span));
     if let (Some(_), Some(word)) = (&target, qualifier) {
-        return Err(Error::new(
-            word,
-            "a `target` function can be neither `async` nor `const`: for overlap, use `nowait`",
-        ));
+        let message = "a `target` function can be neither `async` nor `const`: for overlap, use `nowait`";
+        return Err(Error::new(word, message));
     }
     let mut errors = Errors::default();
     let tree = parse::function(signature, body, target.as_ref(), &mut errors);
@@ -115,12 +98,11 @@ fn run_stages(
     validate::check(&model, region, &mut errors);
     errors.or(())?;
 
-    let (stand_ins, edits, errors) = Default::default();
     let mut expander = Expander {
         model: &model,
-        stand_ins,
-        edits,
-        errors,
+        stand_ins: Vec::new(),
+        edits: Vec::new(),
+        errors: Errors::default(),
         names: 0,
         has_moved: false,
         is_in_construct: false,
@@ -166,6 +148,18 @@ impl Expander<'_> {
         self.edits.truncate(edits);
         result
     }
+}
+
+/// Code that goes around a parallel construct's own: before it, at the start and the end of a thread's part or of an
+/// iteration, and after it.
+#[derive(Default)]
+struct Phases {
+    before: TokenStream,
+    start: TokenStream,
+    end: TokenStream,
+    after: TokenStream,
+    /// Further conditions for running in parallel.
+    conditions: TokenStream,
 }
 
 /// The local that a construct has for one purpose.

@@ -1,7 +1,7 @@
 //! `parallel_for`: a loop over a team's threads, which borrows the main thread's locals.
 
 use super::{
-    Expander,
+    Expander, Phases,
     checks::Check,
     emit,
     footprint::FootprintCode,
@@ -22,17 +22,6 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Ident;
 
-/// The code for reductions: before the region, at the start and the end of each thread's part, and after it.
-#[derive(Default)]
-struct Phases {
-    before: TokenStream,
-    start: TokenStream,
-    finish: TokenStream,
-    after: TokenStream,
-    /// Further conditions for running in parallel.
-    conditions: TokenStream,
-}
-
 impl<'m> Expander<'m> {
     /// Binds the `TeamLoop` of a variable under `disjoint`.
     fn start_marks(&self, construct: &'m Construct, number: usize, place: &Place) -> TokenStream {
@@ -48,9 +37,8 @@ impl<'m> Expander<'m> {
             function: move the loop there, or remove its directive, so that one thread runs it";
         let array = Check::new(quote!(Marking), [&seen; 2], place.span(), [message, advice.into()])
             .pass(quote!(&#seen));
-        let rest = start(emit::with_traits(quote!(#marks.__omp_marks(&mut #room))));
-        let made = emit::with_traits(quote!(#marks.__omp_room()));
-        quote!(let #marks = #array; let mut #room = #made; #rest)
+        let rest = start(quote!(#room.of(#array)));
+        quote!(let mut #room = ::omp::__private::LocalMarks::default(); #rest)
     }
 
     /// Borrows the variables that the loop writes. It adds to the `conditions` for running in parallel.
@@ -67,7 +55,7 @@ impl<'m> Expander<'m> {
                     quote_spanned!(span=> #strategy.lend(#seen.__omp_unique()))
                 }
                 Role::Unowned if variable.is_single_atomic() => {
-                    quote_spanned!(span=> ::omp::__private::single(#seen.__omp_unique()).__omp_lend())
+                    quote_spanned!(span=> ::core::slice::from_mut(#seen.__omp_unique()).__omp_lend())
                 }
                 Role::Unowned | Role::Owned(_) => {
                     let container = self.checked_container(construct, variable);
@@ -110,23 +98,21 @@ impl<'m> Expander<'m> {
 
     /// The partial result of the innermost construct around `construct` that reduces the same variable.
     fn outer_partial(&self, construct: &'m Construct, reduction: &Reduction) -> Option<Ident> {
-        let ids =
-            self.model.tree.around(construct).filter(|outer| outer.kind.is_parallel()).map(|outer| outer.id);
-        ids.zip(self.model.bodies_around(construct)).find_map(|(id, body)| {
-            let number = body
-                .active_reductions()
-                .position(|outer| outer.clause.item.place == reduction.clause.item.place)?;
-            Some(nth_local("partial", id, number))
+        self.model.bodies_around(construct).find_map(|body| {
+            let place = &reduction.clause.item.place;
+            let number = body.active_reductions().position(|outer| outer.clause.item.place == *place)?;
+            Some(nth_local("partial", body.construct.id, number))
         })
     }
 
     fn reduce_in_region(
         &mut self,
-        construct: &'m Construct,
+        body: &'m Body,
         number: usize,
         reduction: &Reduction,
         phases: &mut Phases,
     ) {
+        let construct = body.construct;
         let [partial, reducer, total, lent] =
             ["partial", "reducer", "total", "lent"].map(|it| nth_local(it, construct.id, number));
         let place = &reduction.clause.item.place;
@@ -148,25 +134,23 @@ impl<'m> Expander<'m> {
                 let mut #stack = ::omp::__private::StackPartials::default();
                 let mut #partial = unsafe { #total.start(#reducer, __omp_active, &mut #stack) };
             });
-            return phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#total) };));
+            return phases.end.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#total) };));
         }
-        let (made, keep) = match self.outer_partial(construct, reduction) {
-            Some(outer) => (quote!(let #reducer = #outer.reducer();), quote!(#outer.push(__omp_total))),
-            None => {
-                // While it is borrowed, rustc refuses any use of the variable that a macro hides.
-                let borrowed = self.fresh("reduced");
-                let reference = quote_spanned!(place.span()=> &mut #variable);
-                let made = self.reducer(reduction, quote!(::omp::__private::type_of(&#variable)), identity);
-                (
-                    quote!(let #reducer = #made; let #borrowed = #reference;),
-                    quote!(*#borrowed = #reducer.combine(*#borrowed, __omp_total)),
-                )
-            }
+        let keep = if let Some(outer) = self.outer_partial(construct, reduction) {
+            phases.before.extend(quote!(let #reducer = #outer.reducer();));
+            quote!(#outer.push(__omp_total))
+        } else {
+            // While it is borrowed, rustc refuses any use of the variable that a macro hides.
+            let borrowed = self.fresh("reduced");
+            let reference = quote_spanned!(place.span()=> &mut #variable);
+            let made = self.reducer(reduction, quote!(::omp::__private::type_of(&#variable)), identity);
+            phases.before.extend(quote!(let #reducer = #made; let #borrowed = #reference;));
+            quote!(*#borrowed = #reducer.combine(*#borrowed, __omp_total))
         };
-        let slot = emit::with_traits(quote!(::omp::__private::single(&mut #total).__omp_lend()));
-        phases.before.extend(quote!(#made let mut #total = ::core::option::Option::None; let #lent = #slot;));
+        let slot = emit::with_traits(quote!(::core::slice::from_mut(&mut #total).__omp_lend()));
+        phases.before.extend(quote!(let mut #total = ::core::option::Option::None; let #lent = #slot;));
         phases.start.extend(quote!(let mut #partial = #reducer.start();));
-        phases.finish.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#lent) };));
+        phases.end.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#lent) };));
         phases.after.extend(quote!(if let ::core::option::Option::Some(__omp_total) = #total { #keep; }));
     }
 
@@ -187,9 +171,9 @@ impl<'m> Expander<'m> {
         let mut phases = Phases::default();
         let lent = self.lend(body, &invariants, &mut phases.conditions);
         for (number, reduction) in body.active_reductions().enumerate() {
-            self.reduce_in_region(construct, number, reduction, &mut phases);
+            self.reduce_in_region(body, number, reduction, &mut phases);
         }
-        let Phases { before, start, finish, after, conditions } = phases;
+        let Phases { before, start, end, after, conditions } = phases;
 
         let thread = self.thread(body, &invariants, emit::optional(None::<TokenStream>));
         let schedule = emit::schedule(clauses.schedule.as_ref(), body.is_ordered(), quote!(#values.2));
@@ -204,7 +188,7 @@ impl<'m> Expander<'m> {
                 #start
                 #thread
                 unsafe { ::omp::__private::over_threads(#trips, #schedule, __omp_active, __omp_work) };
-                #finish
+                #end
             }
         };
         let run = quote_spanned!(construct.span=> ::omp::__private::total(#trips); ::omp::__private::parallel(#arguments););

@@ -1,7 +1,7 @@
 //! The proxies of the variables that a loop writes by index, and what becomes of their uses.
 
 use super::{
-    Expander,
+    Expander, Phases,
     checks::{Check, checked_mut},
     footprint::FootprintCode,
     header::trips,
@@ -36,7 +36,7 @@ pub(super) enum IndexEdit {
     Nested(usize),
     /// Makes one index of `[start..][index]`.
     Within,
-    /// Wraps the index with these arguments of `hint`, for one of the loops around it.
+    /// Wraps the index with these arguments of `Hint`, for one of the loops around it.
     Hint(TokenStream),
     /// Takes so many of the fields that follow into the index, with the runtime's `Field` in this local.
     Project(usize, Ident),
@@ -78,7 +78,7 @@ pub(super) fn edit_index(edits: &[Edit], outer: &mut syn::ExprIndex) {
     };
     for edit in own() {
         if let IndexEdit::Hint(arguments) = edit {
-            index = quote!(::omp::__private::hint(#arguments, #index));
+            index = quote!(::omp::__private::Hint(#arguments, #index));
         }
     }
     if let Some((_, field)) = projection(edits) {
@@ -109,28 +109,14 @@ pub(super) fn complaint(variable: &Place, table: &Place) -> TokenStream {
 pub(super) fn team_marks(kernel: Id, lender: Lender) -> Ident {
     match lender {
         Lender::Variable(number) => nth_local("team_marks", kernel, number),
-        Lender::Source { axis, number } => nth_local(&format!("team_marks_{axis}"), kernel, number),
+        Lender::Source(axis, number) => nth_local(&format!("team_marks_{axis}"), kernel, number),
     }
-}
-
-/// A thread's code for the proxies: before its loop, and at the start and the end of each iteration.
-#[derive(Default)]
-pub(super) struct Proxies {
-    pub before: TokenStream,
-    pub start: TokenStream,
-    pub end: TokenStream,
 }
 
 impl<'m> Expander<'m> {
     /// Binds the runtime's `Field`s. It returns whether no `Deref` lies on the way to any of them.
-    fn fields(
-        &self,
-        construct: &Construct,
-        number: usize,
-        fields: &Fields,
-        code: &mut TokenStream,
-    ) -> TokenStream {
-        let lent = nth_local("variable", construct.id, number);
+    fn fields(&self, construct: Id, number: usize, fields: &Fields, code: &mut TokenStream) -> TokenStream {
+        let lent = nth_local("variable", construct, number);
         let rows = (1..fields.depth).map(|_| quote!(.in_row()));
         let element = quote!(#lent.element_type() #(#rows)*);
         let mut is_plain = quote!(true);
@@ -141,7 +127,7 @@ impl<'m> Expander<'m> {
                 is_plain.extend(quote!(&& #lookup.is_plain()));
                 ty.extend(quote!(.field(|__omp_at| &__omp_at.#field)));
             }
-            let local = nth_local(&format!("field_{n}"), construct.id, number);
+            let local = nth_local(&format!("field_{n}"), construct, number);
             let place = quote!((*__omp_at) #(.#path)*);
             code.extend(quote! {
                 let _ = #ty;
@@ -153,47 +139,41 @@ impl<'m> Expander<'m> {
     }
 
     /// `guess` is `None` for a proxy that takes no hints.
-    fn edit_use(
-        &mut self,
-        (construct, number): (&Construct, usize),
-        (variable, index): (&Captured, &Index),
-        depth: usize,
-        guess: Option<TokenStream>,
-    ) {
+    fn edit_use(&mut self, body: &Body, number: usize, index: &Index, guess: Option<TokenStream>) {
+        let variable = &body.variables[number];
+        let depth = variable.ownership().map_or(index.depth(), |ownership| ownership.depth);
         let bracket = &index.brackets[depth - 1];
-        let (portion, path) = Fields::of_use(variable.fields.as_ref(), index);
+        let (portion, path) = variable.field_of(index);
         let portion = format_ident!("{portion:?}");
         let join = (depth > 1).then_some(IndexEdit::Nested(depth));
         let join = join.or((bracket.written.len() > 1).then_some(IndexEdit::Within));
         let hint = guess.map(|guess| IndexEdit::Hint(quote!(#guess, ::omp::__private::Portion::#portion)));
         let project = variable.fields.iter().zip(path).map(|(fields, n)| {
-            IndexEdit::Project(fields.paths[n].len(), nth_local(&format!("field_{n}"), construct.id, number))
+            IndexEdit::Project(
+                fields.paths[n].len(),
+                nth_local(&format!("field_{n}"), body.construct.id, number),
+            )
         });
         self.edits
             .extend(join.into_iter().chain(hint).chain(project).map(|edit| (bracket.id, Edit::Index(edit))));
     }
 
     /// `writer` is the iteration that `sim` hears of at a scatter.
-    pub(super) fn proxies(
-        &mut self,
-        body: &'m Body,
-        invariants: &Invariants,
-        writer: TokenStream,
-    ) -> Proxies {
+    pub(super) fn proxies(&mut self, body: &'m Body, invariants: &Invariants, writer: TokenStream) -> Phases {
         let construct = body.construct;
         let id = construct.id;
-        let mut code = Proxies::default();
+        let mut code = Phases::default();
         for (n, variable @ Captured { place, role, uses, fields, .. }) in body.variables.iter().enumerate() {
             let [lent, footprint_local, proof, offsets, marks] =
                 ["variable", "footprint", "proof", "offsets", "marks"].map(|it| nth_local(it, id, n));
             let name = place.to_string();
             let indices = uses.iter().filter_map(Use::index);
             let is_by_field = match fields {
-                Some(fields) => self.fields(construct, n, fields, &mut code.start),
+                Some(fields) => self.fields(id, n, fields, &mut code.start),
                 None => quote!(false),
             };
             let proxy = match role {
-                Role::Owned(Ownership { depth, rule }) => {
+                Role::Owned(Ownership { rule, .. }) => {
                     let built = variable.footprint().map(|footprint| FootprintCode {
                         body,
                         number: n,
@@ -202,16 +182,15 @@ impl<'m> Expander<'m> {
                     });
                     for index in indices {
                         let guess = built.as_ref().map_or(quote!(()), |built| built.guess(index));
-                        self.edit_use((construct, n), (variable, index), *depth, Some(guess));
+                        self.edit_use(body, n, index, Some(guess));
                     }
                     let trips = trips(construct);
                     let rule = match (built, rule) {
                         (Some(built), _) => {
                             self.edits.extend(built.edits(&name));
-                            let units = if built.footprint.table.is_some() {
-                                quote!(#offsets)
-                            } else {
-                                quote!(::omp::__private::Single)
+                            let units = match built.footprint.table {
+                                Some(_) => quote!(#offsets),
+                                None => quote!(::omp::__private::Single),
                             };
                             let built = built.build();
                             code.before.extend(quote!(let #footprint_local = #built;));
@@ -223,9 +202,7 @@ impl<'m> Expander<'m> {
                     quote!(Owned::new(&#lent, #name, #rule, __omp_is_by_field))
                 }
                 Role::Unowned => {
-                    indices.for_each(|index| {
-                        self.edit_use((construct, n), (variable, index), index.depth(), None)
-                    });
+                    indices.for_each(|index| self.edit_use(body, n, index, None));
                     let sharing = local("sharing", id);
                     quote!(Unowned::new(&#lent, #name, #sharing, #writer))
                 }
@@ -242,8 +219,7 @@ impl<'m> Expander<'m> {
                 #[allow(unused_mut)]
                 let mut #local = unsafe { ::omp::__private::#proxy };
             });
-            let stand_in = StandIn { place: place.clone(), local, access: Access::Itself };
-            code.end.extend(self.stand_ins.push_mut(stand_in).last_use());
+            code.end.extend(self.stand_ins.push_mut(StandIn::of(place, Access::Itself)).last_use());
         }
         code
     }
@@ -252,7 +228,7 @@ impl<'m> Expander<'m> {
     pub(super) fn checked_container(&self, construct: &'m Construct, variable: &Captured) -> TokenStream {
         let Captured { place, uses, .. } = variable;
         let seen = self.place(place);
-        let mut outer = self.model.bodies_around(construct).flat_map(|body| &body.variables);
+        let mut outer = self.model.variables_around(construct);
         if outer.any(|outer| outer.place == *place && matches!(outer.role, Role::Owned(_))) {
             return seen;
         }

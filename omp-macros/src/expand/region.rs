@@ -116,11 +116,8 @@ impl<'m> Expander<'m> {
         if !kept.is_written {
             let chosen = emit::dispatch(quote!(Freeze), &seen);
             let frozen = open(quote_spanned!(span=> #strategy.freeze(#clause, #lent)));
-            return (
-                quote!(let (#strategy, #lent) = (#chosen, &#seen); let #guard = #frozen;),
-                quote!(#closed;),
-                None,
-            );
+            let start = quote!(let (#strategy, #lent) = (#chosen, &#seen); let #guard = #frozen;);
+            return (start, quote!(#closed;), None);
         }
         let reason = if region.kind == Kind::TargetData { quote!(Named) } else { quote!(Reused) };
         let (form, borrowed) = match kept.is_rebound {

@@ -2,7 +2,7 @@
 
 use super::{
     Expander, Owner,
-    checks::argument_local,
+    checks::{argument_local, escaped},
     emit, is_offload, local,
     proxy::{IndexEdit, edit_index, projection},
 };
@@ -23,7 +23,7 @@ use crate::{
         variable::Sort,
     },
 };
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use syn::{
@@ -40,6 +40,11 @@ pub(super) struct StandIn {
 }
 
 impl StandIn {
+    /// The usual one, whose local has the variable's own name where that can be.
+    pub fn of(place: &Place, access: Access) -> StandIn {
+        StandIn { place: place.clone(), local: place.local(), access }
+    }
+
     /// A last use. A macro could hide a `move` closure, which would write the variable and not a copy. It takes the
     /// stand-in, so this then does not compile.
     pub fn last_use(&self) -> TokenStream {
@@ -282,10 +287,7 @@ impl<'m> Expander<'m> {
         if let ("assert" | "debug_assert", Grammar::List { .. }, [condition], true) =
             (&*call.name(), &call.grammar, &parts[..], self.is_in_construct)
         {
-            let message = format!(
-                "assertion failed: {}",
-                text.trim_end_matches(',').replace('{', "{{").replace('}', "}}")
-            );
+            let message = format!("assertion failed: {}", escaped(text.trim_end_matches(',')));
             written.tokens = quote!(#condition, #message);
         }
         written.into_token_stream()
@@ -306,10 +308,9 @@ impl<'m> Expander<'m> {
                     let operand = self.expr(&step.operand);
                     let index = index.iter();
                     // A function takes the type itself, from which `e.into()` may be inferred.
-                    let operand = if *is_operator {
-                        quote!(::omp::__private::operand(#operand))
-                    } else {
-                        quote!(#operand)
+                    let operand = match is_operator {
+                        true => quote!(::omp::__private::operand(#operand)),
+                        false => quote!(#operand),
                     };
                     quote_spanned!(statement.span=> #partial.push(#operand #(, #index)*);)
                 });
@@ -319,11 +320,12 @@ impl<'m> Expander<'m> {
             (Edit::Measure, Expr::MethodCall(syn::ExprMethodCall { receiver, method, .. })) => {
                 let proxy = self.expr(receiver);
                 let span = span_of(receiver);
+                let storage = quote_spanned!(span=> #proxy.__omp_storage());
                 match &*method.to_string() {
-                    "len" => quote_spanned!(span=> ::omp::__private::Extent::extent(&#proxy)),
-                    "is_empty" => quote_spanned!(span=> (::omp::__private::Extent::extent(&#proxy) == 0)),
+                    "len" => quote_spanned!(span=> ::omp::__private::Extent::extent(#storage)),
+                    "is_empty" => quote_spanned!(span=> (::omp::__private::Extent::extent(#storage) == 0)),
                     _ => {
-                        quote_spanned!(span=> ::omp::__private::Measure::<::omp::__private::measures::#method>::measure(#proxy.__omp_storage()))
+                        quote_spanned!(span=> ::omp::__private::Measure::<::omp::__private::measures::#method>::measure(#storage))
                     }
                 }
             }
@@ -361,9 +363,8 @@ impl<'m> Expander<'m> {
             Expr::Call(syn::ExprCall { args, .. }) | Expr::MethodCall(syn::ExprMethodCall { args, .. }) => {
                 args.iter_mut().for_each(|it| self.pass_argument(it))
             }
-            Expr::Tuple(syn::ExprTuple { elems: args, .. })
-            | Expr::Array(syn::ExprArray { elems: args, .. }) => {
-                args.iter_mut().for_each(|it| self.pass_on(it))
+            Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. }) => {
+                elems.iter_mut().for_each(|it| self.pass_on(it))
             }
             _ => {}
         }
@@ -383,10 +384,10 @@ fn apply(edit: &Edit, expr: &mut Expr) {
         (Edit::CheckRange(expected, name), Expr::Range(range)) => {
             for (bound, expected) in [&mut range.start, &mut range.end].into_iter().zip(expected) {
                 if let (Some(bound), Some(expected)) = (bound, expected) {
-                    let span: Span = span_of(bound);
-                    **bound = Expr::Verbatim(
-                        quote_spanned!(span=> ::omp::__private::checked_bound(#bound, #expected, #name)),
-                    );
+                    let span = span_of(bound);
+                    let checked =
+                        quote_spanned!(span=> ::omp::__private::checked_bound(#bound, #expected, #name));
+                    **bound = Expr::Verbatim(checked);
                 }
             }
         }
@@ -446,7 +447,13 @@ impl VisitMut for Expander<'_> {
             Item::Const(constant) => self.visit_item_const_mut(constant),
             // With an attribute of its own, a nested function is expanded by that.
             Item::Fn(it) if !it.attrs.iter().any(|it| is_offload(it) || Kind::of(it).is_some()) => {
-                self.errors.keep(super::function(&mut it.attrs, &mut it.sig, &mut it.block, Owner::Unknown));
+                self.errors.keep(super::function(
+                    None,
+                    &mut it.attrs,
+                    &mut it.sig,
+                    &mut it.block,
+                    Owner::Unknown,
+                ));
             }
             _ => {}
         }

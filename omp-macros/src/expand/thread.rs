@@ -1,7 +1,7 @@
 //! One thread's code in a parallel construct, and what a kernel and a `parallel_for` both need around it.
 
 use super::{
-    Expander, checks::Check, emit, header::trips, invariants::Invariants, local, nth_local, proxy::Proxies,
+    Expander, Phases, checks::Check, emit, header::trips, invariants::Invariants, local, nth_local,
     rewrite::Edit,
 };
 use crate::{
@@ -18,20 +18,16 @@ impl<'m> Expander<'m> {
         let array = self.expr(&reduction.clause.expr);
         let span = reduction.clause.item.place.span();
         let name = reduction.clause.item.place.to_string();
-        let len = reduction
-            .found
-            .lengths
-            .first()
-            .map(|_| Check::method(&array, &syn::Ident::new("len", span), &name, span));
+        let len = syn::Ident::new("len", span);
+        let len = reduction.found.lengths.first().map(|_| Check::method(&array, &len, &name, span));
         [Check::index(&array, &name, span)].iter().chain(&len).map(Check::statement).collect()
     }
 
     /// An `Option` of a reduction's identity, and its section.
     pub(super) fn reduction_values(&mut self, reduction: &Reduction) -> (TokenStream, TokenStream) {
-        let identity = if let Operator::With { identity, .. } = &reduction.clause.operator {
-            Some(self.expr(identity))
-        } else {
-            None
+        let identity = match &reduction.clause.operator {
+            Operator::With { identity, .. } => Some(self.expr(identity)),
+            _ => None,
         };
         let section = reduction.clause.item.section.as_ref().map(|section| self.expr(section));
         (emit::optional(identity), section.map_or(quote!(..), |section| quote!(#section)))
@@ -63,8 +59,9 @@ impl<'m> Expander<'m> {
         writer: TokenStream,
     ) -> TokenStream {
         let construct @ &Construct { id, ref nest, .. } = body.construct;
-        let Proxies { before, start, end } = self.proxies(body, invariants, writer);
-        let [shared, unshared] = self.explain_writes(body);
+        let mut phases = self.proxies(body, invariants, writer);
+        self.explain_writes(body, &mut phases);
+        let Phases { before, start, end, .. } = phases;
         let at = self.recall_samples(body);
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
@@ -91,7 +88,8 @@ impl<'m> Expander<'m> {
         });
         let items = TokenStream::from_iter(items);
         let statements = self.statements(&nest.body);
-        let code = quote!({ #at #start #shared #items let () = { #statements }; #end #unshared ::omp::__private::EndOfIteration });
+        let code =
+            quote!({ #at #start #items let () = { #statements }; #end ::omp::__private::EndOfIteration });
         let trips = trips(construct);
         let inline = emit::inline();
         match nest.axes.is_empty() {

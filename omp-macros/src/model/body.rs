@@ -12,11 +12,12 @@ use crate::{
         collect::uses,
         jumps::{Jump, jumps},
         reduction::{self, Found, Step},
-        uses::{Form, Output, Use, Users, Uses, rank},
+        uses::{Form, Index, Output, Use, Users, Uses, rank},
     },
     syntax::{
         Combine, bare,
         clauses::{self, Operator},
+        is_among,
         place::Place,
         same,
         tree::{Construct, Id},
@@ -48,7 +49,7 @@ impl<'t> Body<'t> {
         let tree = model.tree;
         let nest = &construct.nest;
         let reductions = &construct.clauses.reductions;
-        let outer = || model.bodies_around(construct).flat_map(|body| &body.variables);
+        let outer = || model.variables_around(construct);
         let all = uses(tree, construct.id, &nest.axes, &nest.body);
         let is_own = |used: &&Use| {
             !reductions.iter().any(|reduction| reduction.item.place.contains(&used.place))
@@ -71,7 +72,7 @@ impl<'t> Body<'t> {
                 Role::Racy
             } else if variable.uses.iter().any(|used| used.form == Form::Critical) {
                 Role::Critical
-            } else if variable.uses.iter().any(Use::is_unowned) {
+            } else if variable.uses.iter().any(|used| used.form.is_unowned()) {
                 let depth = variable.uses.iter().find_map(Use::index).map(|index| index.depth());
                 let is_by_field = !variable.uses.iter().any(|used| used.form == Form::Scattered);
                 variable.fields = depth.filter(|_| is_by_field).and_then(|depth| Fields::of(variable, depth));
@@ -93,10 +94,8 @@ impl<'t> Body<'t> {
             let mine = Vec::from_iter((0..variables.len()).filter(|n| is_named(&variables[*n])));
             // A block that names nothing takes the outermost lock, and one that names only locals the innermost:
             // they may lead to something that threads share.
-            let has_lock = model
-                .bodies_around(construct)
-                .flat_map(|body| &body.criticals)
-                .any(|(other, _)| *other == id);
+            let mut locked = model.bodies_around(construct).flat_map(|body| &body.criticals);
+            let has_lock = locked.any(|(other, _)| *other == id);
             if !mine.is_empty() || (!has_lock && (named.is_empty() || !is_nested)) {
                 criticals.push((id, mine));
             }
@@ -145,6 +144,15 @@ impl<'t> Body<'t> {
 }
 
 impl Captured<'_> {
+    /// Its uses that have an index.
+    pub fn indexed(&self) -> impl Iterator<Item = (&Use, &Index)> {
+        self.uses.iter().filter_map(|used| Some((used, used.index()?)))
+    }
+
+    pub fn written_indices(&self) -> impl Iterator<Item = &Index> {
+        self.writes.iter().filter_map(Use::index)
+    }
+
     pub fn ownership(&self) -> Option<&Ownership> {
         if let Role::Owned(ownership) = &self.role { Some(ownership) } else { None }
     }
@@ -205,12 +213,9 @@ impl Reduction<'_> {
             Combine::Operator(_) => true,
             Combine::Method(name) => name != "add" && name != "mul",
             Combine::Function(function) => match bare(function) {
-                Expr::Path(it) => it
-                    .path
-                    .segments
-                    .iter()
-                    .nth_back(1)
-                    .is_some_and(|it| OWNERS.split(' ').any(|name| it.ident == name)),
+                Expr::Path(it) => {
+                    it.path.segments.iter().nth_back(1).is_some_and(|it| is_among(&it.ident, OWNERS))
+                }
                 _ => false,
             },
         };

@@ -46,9 +46,8 @@ impl Fields {
     /// `None` unless the loop reads an unwritten field of an element that it does not seem to own.
     pub(super) fn of(variable: &Captured, depth: usize) -> Option<Fields> {
         let written = Vec::from_iter(variable.writes.iter().map(|used| path_of(used, depth)));
-        let is_foreign =
-            |index: &Index| !variable.writes.iter().filter_map(Use::index).any(|it| it.is_like(index));
-        let indexed = || variable.uses.iter().filter_map(|used| Some((used.index()?, path_of(used, depth))));
+        let is_foreign = |index: &Index| !variable.written_indices().any(|it| it.is_like(index));
+        let indexed = || variable.indexed().map(|(used, index)| (index, path_of(used, depth)));
         // A method may write the field that it is called on, so that is kept apart too where it can be.
         let is_doubtful =
             |used: &&Use| used.effect != Effect::Read && used.index().is_some_and(|it| !is_foreign(it));
@@ -78,10 +77,12 @@ impl Fields {
         }
         Some(fields)
     }
+}
 
+impl Captured<'_> {
     /// The portion of a use, and the number of its path if it has one.
-    pub fn of_use(fields: Option<&Fields>, index: &Index) -> (Portion, Option<usize>) {
-        let access = fields.and_then(|fields| fields.accesses.iter().find(|(id, ..)| *id == index.id()));
+    pub fn field_of(&self, index: &Index) -> (Portion, Option<usize>) {
+        let access = self.fields.iter().flat_map(|it| &it.accesses).find(|(id, ..)| *id == index.id());
         access.map_or((Portion::Element, None), |&(_, portion, path)| (portion, Some(path)))
     }
 }

@@ -1,9 +1,6 @@
 //! Which elements of a variable each iteration touches, for a variable that a loop writes by index.
 
-use super::{
-    Captured,
-    fields::{Fields, Portion},
-};
+use super::{Captured, fields::Portion};
 use crate::{
     analysis::{
         affine::{Bounds, Subscript, Term, may_vary},
@@ -94,10 +91,8 @@ pub fn invariants_behind<'a>(terms: impl IntoIterator<Item = &'a Term>, all: &'a
 }
 
 pub(super) fn moves_with_iteration(subscript: &Subscript, loops: &[Loop]) -> bool {
-    terms_behind(subscript, loops)
-        .into_iter()
-        .flat_map(Term::leaves)
-        .any(|leaf| matches!(leaf, Term::Counter { .. }))
+    let mut counters = terms_behind(subscript, loops).into_iter().flat_map(Term::counters);
+    counters.any(|counter| matches!(counter, Term::Counter { .. }))
 }
 
 /// Whether the loop with this number takes every value in its bounds. The kernel checks that they are the bounds
@@ -169,13 +164,10 @@ impl Footprint {
     /// Each element is found by `depth` brackets.
     pub(super) fn of(variable: &Captured, nest: &Nest, depth: usize) -> Footprint {
         let all = nest.all;
-        let written = || variable.writes.iter().filter_map(Use::index);
+        let written = || variable.written_indices();
         let is_write = |index: &Index| written().any(|write| write.id() == index.id());
-        let mut indexed = Vec::from_iter(variable.uses.iter().filter_map(|used| Some((used, used.index()?))));
-        indexed.retain(|(_, index)| {
-            index.depth() >= depth
-                && Fields::of_use(variable.fields.as_ref(), index).0 != Portion::UnwrittenField
-        });
+        let mut indexed = Vec::from_iter(variable.indexed().filter(|(_, index)| index.depth() >= depth));
+        indexed.retain(|(_, index)| variable.field_of(index).0 != Portion::UnwrittenField);
         // Writes go first, as they must have room.
         indexed.sort_by_key(|(_, index)| !is_write(index));
 

@@ -87,11 +87,8 @@ pub enum Role {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lender {
     Variable(usize),
-    /// What a header iterates over.
-    Source {
-        axis: usize,
-        number: usize,
-    },
+    /// What a header iterates over, after the number of its loop.
+    Source(usize, usize),
 }
 
 /// What the clauses say of one place.
@@ -214,11 +211,8 @@ impl<'t> Model<'t> {
                 && self.tree.around(kernel).find(starts_region).is_some_and(|outer| outer.id == region.id)
         };
         let repeats = |it: &Construct| it.context.loops + it.context.closures;
-        self.tree
-            .constructs()
-            .filter(is_own)
-            .map(|kernel| 1 + usize::from(repeats(kernel) > repeats(region)))
-            .sum()
+        let kernels = self.tree.constructs().filter(is_own);
+        kernels.map(|kernel| 1 + usize::from(repeats(kernel) > repeats(region))).sum()
     }
 
     /// The parallel constructs around `construct`, from the innermost.
@@ -227,6 +221,11 @@ impl<'t> Model<'t> {
             Plan::Parallel(body) => Some(&**body),
             _ => None,
         })
+    }
+
+    /// The variables of those constructs.
+    pub fn variables_around(&self, construct: &'t Construct) -> impl Iterator<Item = &Captured<'t>> {
+        self.bodies_around(construct).flat_map(|body| &body.variables)
     }
 
     /// For a variable of a `parallel_for`: the kernel that it is in, and what that takes from the host and seems to
@@ -247,7 +246,7 @@ impl<'t> Model<'t> {
         let source = || {
             kernel.nest.axes.iter().enumerate().find_map(|(axis, each)| {
                 let number = each.sources.iter().position(|it| it.place().as_ref() == Some(place))?;
-                Some(Lender::Source { axis, number })
+                Some(Lender::Source(axis, number))
             })
         };
         Some((kernel.id, variables.iter().position(is_written).map(Lender::Variable).or_else(source)?))
@@ -258,11 +257,8 @@ impl<'t> Model<'t> {
         let mut lenders = BTreeSet::new();
         for construct in self.tree.constructs().filter(|it| it.kind == Kind::ParallelFor) {
             let Some(Plan::Parallel(body)) = self.plans.get(&construct.id) else { continue };
-            let found = body
-                .variables
-                .iter()
-                .filter(|it| it.is_disjoint())
-                .filter_map(|it| self.lender(construct, &it.place));
+            let marked = body.variables.iter().filter(|it| it.is_disjoint());
+            let found = marked.filter_map(|it| self.lender(construct, &it.place));
             lenders.extend(found.filter(|(id, _)| *id == kernel).map(|(_, lender)| lender));
         }
         lenders

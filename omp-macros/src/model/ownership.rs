@@ -6,7 +6,7 @@ use super::{
     footprint::{Fault, Footprint, Nest, moves_with_iteration},
 };
 use crate::{
-    analysis::uses::{Index, Use},
+    analysis::uses::Index,
     syntax::{directive::Kind, tree::Construct},
 };
 
@@ -44,11 +44,9 @@ impl Ownership {
         let fills_cube = |index: &Index| nest.axes > 2 && index.depth() == 3 && index.subscript(3).is_some();
         let depth = match outer {
             Some(outer) => outer.depth,
-            None if is_disjoint => {
-                variable.uses.iter().filter_map(Use::index).map(Index::depth).min().unwrap_or(1)
-            }
-            None if variable.writes.iter().filter_map(Use::index).all(fills_cube) => 3,
-            None => 1 + usize::from(variable.writes.iter().filter_map(Use::index).any(shares_rows)),
+            None if is_disjoint => variable.indexed().map(|(_, index)| index.depth()).min().unwrap_or(1),
+            None if variable.written_indices().all(fills_cube) => 3,
+            None => 1 + usize::from(variable.written_indices().any(shares_rows)),
         };
         variable.fields = Fields::of(variable, depth);
         if is_disjoint {

@@ -4,10 +4,10 @@ use super::Mapping;
 use crate::{
     analysis::{
         collect::uses,
-        methods::is_among,
         uses::{Declared, Form, Use, Users, within, writes},
     },
     syntax::{
+        is_among,
         place::{Place, outermost},
         tree::{Construct, Id, Tree},
         variable::Sort,
@@ -53,13 +53,8 @@ pub(super) fn named<'t>(tree: &'t Tree, scope: &'t Construct) -> Vec<Kept<'t>> {
         let places = outermost(within(&found, named).into_iter().map(|used| &used.place));
         for place in if places.is_empty() { vec![named.clone()] } else { places } {
             let uses = within(&found, &place);
-            let variable = kept.push_mut(Kept::new(
-                tree,
-                scope,
-                place,
-                &uses,
-                0..=scope.statements.len().saturating_sub(1),
-            ));
+            let during = 0..=scope.statements.len().saturating_sub(1);
+            let variable = kept.push_mut(Kept::new(tree, scope, place, &uses, during));
             variable.is_written |= map.is_output() && variable.place == *named;
         }
     }

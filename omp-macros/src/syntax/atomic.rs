@@ -1,14 +1,20 @@
 //! The forms of an `atomic` statement.
 
 use super::{
-    Combine, bare, clauses::keyword, directive::Directive, error_on, is_compound_assignment, parse::block,
-    place::Place, same, text, tree::Tree, variable::Sort,
+    Combine, bare,
+    clauses::keyword,
+    directive::Directive,
+    error_on, is_compound_assignment,
+    parse::{block, path},
+    place::Place,
+    replaced, same, text,
+    tree::Tree,
+    variable::Sort,
 };
 use proc_macro2::Span;
 use syn::{
     BinOp, Error, Expr, ExprIf, Member, Result, Stmt, Token, UnOp,
     parse::{ParseStream, Parser},
-    visit_mut::{self, VisitMut},
 };
 
 /// What an [`Operation`]'s expressions call the target's value.
@@ -63,19 +69,20 @@ enum Form {
 }
 
 fn clauses(directive: &Directive) -> Result<(Form, &'static str)> {
-    const WORDS: [&str; 10] = [
-        "read", "capture", "write", "update", "compare", "relaxed", "acquire", "release", "acq_rel",
-        "seq_cst",
-    ];
+    const WORDS: &str = "read capture write update compare relaxed acquire release acq_rel seq_cst";
     let parser = |input: ParseStream| {
         let mut form = Form::Inferred;
         let mut order = "Relaxed";
         while !input.is_empty() {
-            match keyword(input, "a form or a memory order", &WORDS)?.0 {
-                0 => form = Form::Read,
-                1 => form = Form::Capture,
-                2..5 => {}
-                at => order = ["Relaxed", "Acquire", "Release", "AcqRel", "SeqCst"][at - 5],
+            match &*keyword(input, "a form or a memory order", WORDS)?.to_string() {
+                "read" => form = Form::Read,
+                "capture" => form = Form::Capture,
+                "relaxed" => order = "Relaxed",
+                "acquire" => order = "Acquire",
+                "release" => order = "Release",
+                "acq_rel" => order = "AcqRel",
+                "seq_cst" => order = "SeqCst",
+                _ => {}
             }
             input.parse::<Option<Token![,]>>()?;
         }
@@ -84,6 +91,9 @@ fn clauses(directive: &Directive) -> Result<(Form, &'static str)> {
     parser.parse2(directive.arguments.clone())
 }
 
+const NOT_A_CHANGE: &str = "`atomic` stands on `x op= e`, on `x = e`, or on `if x == e { x = d }`";
+const NOT_A_COMPARE: &str =
+    "the `if` of an `atomic` must test its target, and assign it first thing: `if x == e { x = d; .. }`";
 const NOT_A_TARGET: &str = "the target of `atomic` must be a local variable, or an element or field of one";
 
 impl Target {
@@ -121,11 +131,8 @@ impl Target {
 
     /// Other threads could have a `static` without this function's knowing.
     pub(super) fn check_is_local(&self, tree: &Tree) -> Result<()> {
-        if tree.variable(&self.place).sort == Sort::Item {
-            Err(error_on(&self.written, NOT_A_TARGET))
-        } else {
-            Ok(())
-        }
+        let is_item = tree.variable(&self.place).sort == Sort::Item;
+        if is_item { Err(error_on(&self.written, NOT_A_TARGET)) } else { Ok(()) }
     }
 }
 
@@ -192,25 +199,15 @@ impl Atomic {
         Err(malformed())
     }
 
-    /// The expressions in it, but for the target's place and what gets the captured value.
-    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
-        let operands: Vec<&Expr> = match &self.operation {
+    /// The expressions in its operation.
+    pub fn operands(&self) -> Vec<&Expr> {
+        match &self.operation {
             Operation::Read => Vec::new(),
             Operation::Write(value) | Operation::Update(_, value) | Operation::Apply(value) => vec![value],
             Operation::Compare { condition, value, rest, otherwise } => {
                 [condition, value, rest].into_iter().chain(otherwise).map(Box::as_ref).collect()
             }
-        };
-        self.target.indices.iter().chain(&self.target.inner_indices).chain(operands)
-    }
-
-    /// All the expressions in it.
-    pub fn parts(&self) -> impl Iterator<Item = &Expr> {
-        let operands = self.operands().skip(self.target.indices.len() + self.target.inner_indices.len());
-        [&self.target.written]
-            .into_iter()
-            .chain(operands)
-            .chain(self.capture.iter().map(|(variable, _)| variable))
+        }
     }
 }
 
@@ -222,12 +219,7 @@ fn change(span: Span, statement: &Expr) -> Result<(&Expr, Operation)> {
         }
         Expr::If(branch) => return compare(span, branch),
         Expr::Assign(assign) => (&*assign.left, &assign.right),
-        _ => {
-            return Err(Error::new(
-                span,
-                "`atomic` stands on `x op= e`, on `x = e`, or on `if x == e { x = d }`",
-            ));
-        }
+        _ => return Err(Error::new(span, NOT_A_CHANGE)),
     };
     let operation = match bare(value) {
         // The operand of `&&` and `||` must not be evaluated beforehand.
@@ -245,12 +237,7 @@ fn change(span: Span, statement: &Expr) -> Result<(&Expr, Operation)> {
 }
 
 fn compare(span: Span, branch: &ExprIf) -> Result<(&Expr, Operation)> {
-    let malformed = || {
-        Error::new(
-            span,
-            "the `if` of an `atomic` must test its target, and assign it first thing: `if x == e { x = d; .. }`",
-        )
-    };
+    let malformed = || Error::new(span, NOT_A_COMPARE);
     let Some((Stmt::Expr(Expr::Assign(assign), _), rest)) = branch.then_branch.stmts.split_first() else {
         return Err(malformed());
     };
@@ -265,19 +252,10 @@ fn compare(span: Span, branch: &ExprIf) -> Result<(&Expr, Operation)> {
 
 /// `expr` with the old value in place of `target`, if it has that.
 fn with_old(expr: &Expr, target: &Expr) -> Option<Box<Expr>> {
-    struct Replace<'a>(&'a Expr, bool);
-    impl VisitMut for Replace<'_> {
-        fn visit_expr_mut(&mut self, expr: &mut Expr) {
-            if same(expr, self.0) {
-                let path = syn::Ident::new(OLD, Span::call_site()).into();
-                (*expr, self.1) = (Expr::Path(syn::ExprPath { attrs: Vec::new(), qself: None, path }), true);
-            } else {
-                visit_mut::visit_expr_mut(self, expr);
-            }
-        }
-    }
-    let mut expr = Box::new(expr.clone());
-    let mut replace = Replace(target, false);
-    replace.visit_expr_mut(&mut expr);
-    replace.1.then_some(expr)
+    let mut has_target = false;
+    let expr = replaced(expr, |part| {
+        has_target |= same(part, target);
+        same(part, target).then(|| path(&syn::Ident::new(OLD, Span::call_site())))
+    });
+    has_target.then(|| Box::new(expr))
 }

@@ -1,6 +1,8 @@
 //! The clauses of the region and loop directives.
 
-use super::{Combine, Errors, bare, bindings, directive::Kind, last_name, place::Place, same, text};
+use super::{
+    Combine, Errors, bare, bindings, directive::Kind, is_among, last_name, place::Place, same, text,
+};
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::{
@@ -12,7 +14,8 @@ use syn::{
     token,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// As the runtime's `Clause`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     To,
     From,
@@ -58,17 +61,10 @@ pub struct Reduction {
     pub expr: Expr,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ScheduleKind {
-    Auto,
-    Static,
-    Dynamic,
-    Guided,
-}
-
 #[derive(Clone)]
 pub struct Schedule {
-    pub kind: ScheduleKind,
+    /// `static`, `dynamic`, `guided` or `auto`.
+    pub kind: Ident,
     pub chunk: Option<Expr>,
 }
 
@@ -97,24 +93,26 @@ pub struct Clauses {
     pub guarded: Vec<Place>,
 }
 
-const REPEATABLE: [&str; 4] = ["map", "reduction", "is_device_ptr", "disjoint"];
+const REPEATABLE: &str = "map reduction is_device_ptr disjoint";
 
 /// `a`, `b` or `c`
-pub fn listed(names: &[&str]) -> String {
-    match names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().split_last() {
-        Some((last, [])) => last.clone(),
-        Some((last, rest)) => format!("{} or {last}", rest.join(", ")),
-        None => String::new(),
+fn listed(names: &str) -> String {
+    match names.rsplit_once(' ') {
+        Some((rest, last)) => format!("`{}` or `{last}`", rest.replace(' ', "`, `")),
+        None => format!("`{names}`"),
     }
 }
 
-/// One of `choices`, by its position.
-pub fn keyword(input: ParseStream, what: &str, choices: &[&str]) -> Result<(usize, Ident)> {
+/// One of `choices`, which are parted by spaces.
+pub fn keyword(input: ParseStream, what: &str, choices: &str) -> Result<Ident> {
     let expected =
         |span, found: &str| Error::new(span, format!("{found}expected {what}: {}", listed(choices)));
     let word = input.call(Ident::parse_any).map_err(|error| expected(error.span(), ""))?;
-    let at = choices.iter().position(|choice| word == choice);
-    Ok((at.ok_or_else(|| expected(word.span(), &format!("found `{word}`, but ")))?, word))
+    if is_among(&word, choices) {
+        Ok(word)
+    } else {
+        Err(expected(word.span(), &format!("found `{word}`, but ")))
+    }
 }
 
 fn list<T: Parse>(input: ParseStream) -> Result<Vec<T>> {
@@ -133,14 +131,12 @@ impl ListItem {
             },
             _ => (expr, None),
         };
-        let expected = || {
-            Error::new_spanned(
-                expr,
-                "expected a variable, a field such as `self.a`, or a section such as `a[lo..hi]`",
-            )
+        let Some(place) = Place::unresolved(base) else {
+            let message = "expected a variable, a field such as `self.a`, or a section such as `a[lo..hi]`";
+            return Err(Error::new_spanned(expr, message));
         };
         let section = section.filter(|range| range.start.is_some() || range.end.is_some()).map(Expr::Range);
-        Ok(ListItem { place: Place::unresolved(base).ok_or_else(expected)?, section, name: text(expr) })
+        Ok(ListItem { place, section, name: text(expr) })
     }
 }
 
@@ -194,7 +190,7 @@ impl Clauses {
                 let name = input.call(Ident::parse_any)?;
                 let arguments =
                     input.peek(token::Paren).then(|| input.parse::<proc_macro2::Group>()).transpose()?;
-                if seen.contains(&name) && !REPEATABLE.iter().any(|it| name == it) {
+                if seen.contains(&name) && !is_among(&name, REPEATABLE) {
                     errors.at(name.span(), format!("`{name}` is given twice"));
                 }
                 errors.keep(clauses.add(kind, &name, arguments));
@@ -209,32 +205,28 @@ impl Clauses {
     }
 
     fn add(&mut self, kind: Kind, name: &Ident, arguments: Option<proc_macro2::Group>) -> Result<()> {
-        let clause = name.to_string();
         let valid = kind.clauses();
-        if !valid.contains(&&*clause) {
-            let message = format!("`{}` has no clause `{name}`: it takes {}", kind.name(), listed(&valid));
-            return Err(Error::new(name.span(), message));
-        }
-        let flag = match &*clause {
-            "nowait" => Some(&mut self.nowait),
-            "fallible" => Some(&mut self.fallible),
-            _ => None,
-        };
-        match (flag, arguments) {
-            (Some(flag), None) => *flag = true,
-            (Some(_), Some(arguments)) => {
-                return Err(Error::new(arguments.span(), format!("`{name}` takes no arguments")));
+        let error = |span, message| Err(Error::new(span, message));
+        match (&*name.to_string(), arguments) {
+            _ if !is_among(name, &valid) => {
+                return error(
+                    name.span(),
+                    format!("`{}` has no clause `{name}`: it takes {}", kind.name(), listed(&valid)),
+                );
             }
-            (None, None) => {
-                return Err(Error::new(name.span(), format!("`{name}` needs arguments in parentheses")));
+            ("nowait", None) => self.nowait = true,
+            ("fallible", None) => self.fallible = true,
+            ("nowait" | "fallible", Some(group)) => {
+                return error(group.span(), format!("`{name}` takes no arguments"));
             }
-            (None, Some(group)) => {
+            (_, None) => return error(name.span(), format!("`{name}` needs arguments in parentheses")),
+            (clause, Some(group)) => {
                 let parser = |outer: ParseStream| {
                     let input;
                     parenthesized!(input in outer);
-                    self.add_arguments(&clause, &input)
+                    self.add_arguments(clause, &input)
                 };
-                parser.parse2(proc_macro2::TokenTree::Group(group).into())?;
+                parser.parse2(group.into_token_stream())?;
             }
         }
         Ok(())
@@ -256,11 +248,10 @@ impl Clauses {
             "launch_bounds" => self.launch_bounds = Some((input.parse()?, second(input)?)),
             "collapse" => {
                 let depth: LitInt = input.parse()?;
-                let count = depth.base10_parse().ok().filter(|&count| count > 0);
-                self.collapse = Some((
-                    count.ok_or_else(|| Error::new(depth.span(), "`collapse` needs at least 1 loop"))?,
-                    depth.span(),
-                ));
+                let Ok(count @ 1..) = depth.base10_parse() else {
+                    return Err(Error::new(depth.span(), "`collapse` needs at least 1 loop"));
+                };
+                self.collapse = Some((count, depth.span()));
             }
             "reduction" => {
                 let operator = input.parse::<Operator>()?;
@@ -274,29 +265,22 @@ impl Clauses {
                         _ => (ListItem::of(&written)?, written.clone()),
                     };
                     if self.reductions.iter().any(|other| other.item.place == item.place) {
-                        return Err(Error::new_spanned(
-                            written,
-                            format!("`{}` is in two reductions", item.place),
-                        ));
+                        let message = format!("`{}` is in two reductions", item.place);
+                        return Err(Error::new_spanned(written, message));
                     }
                     self.reductions.push(Reduction { operator: operator.clone(), item, expr });
                 }
             }
             "schedule" => {
-                let (at, _) = keyword(input, "a schedule", &["static", "dynamic", "guided", "auto"])?;
-                let kind =
-                    [ScheduleKind::Static, ScheduleKind::Dynamic, ScheduleKind::Guided, ScheduleKind::Auto]
-                        [at];
-                self.schedule = Some(Schedule {
-                    kind,
-                    chunk: if kind == ScheduleKind::Auto { None } else { second(input)? },
-                });
+                let kind = keyword(input, "a schedule", "static dynamic guided auto")?;
+                let chunk = if kind == "auto" { None } else { second(input)? };
+                self.schedule = Some(Schedule { kind, chunk });
             }
             "dist_schedule" => {
-                keyword(input, "a schedule for teams", &["static"])?;
-                self.dist_schedule = Some(Schedule { kind: ScheduleKind::Static, chunk: second(input)? });
+                let kind = keyword(input, "a schedule for teams", "static")?;
+                self.dist_schedule = Some(Schedule { kind, chunk: second(input)? });
             }
-            "fp" => self.fp = Some(keyword(input, "a floating-point mode", &["contract", "fast"])?.1),
+            "fp" => self.fp = Some(keyword(input, "a floating-point mode", "contract fast")?),
             "arch" => self.arch = Some(input.parse()?),
             _ => unreachable!("`Kind::clauses` lists no other"),
         }
@@ -306,27 +290,19 @@ impl Clauses {
     /// `map(always, present, to: a, b)`, or `map(a)` for `tofrom`.
     fn add_map(&mut self, input: ParseStream) -> Result<()> {
         let (mut direction, mut always, mut present) = (Direction::ToFrom, false, false);
-        let rest: Vec<_> = input.fork().parse::<TokenStream>()?.into_iter().collect();
-        if rest
-            .iter()
-            .any(|token| matches!(token, proc_macro2::TokenTree::Punct(colon) if colon.as_char() == ':'))
-        {
-            while input.parse::<Option<Token![:]>>()?.is_none() {
-                match keyword(
-                    input,
-                    "a direction or modifier",
-                    &["to", "from", "tofrom", "alloc", "always", "present"],
-                )?
-                .0
-                {
-                    at @ 0..4 => {
-                        direction = [Direction::To, Direction::From, Direction::ToFrom, Direction::Alloc][at]
-                    }
-                    4 => always = true,
-                    _ => present = true,
-                }
-                input.parse::<Option<Token![,]>>()?;
+        let mut rest = input.fork().parse::<TokenStream>()?.into_iter();
+        let has_colon = rest.any(|token| token.to_string() == ":");
+        while has_colon && input.parse::<Option<Token![:]>>()?.is_none() {
+            let word = keyword(input, "a direction or modifier", "to from tofrom alloc always present")?;
+            match &*word.to_string() {
+                "to" => direction = Direction::To,
+                "from" => direction = Direction::From,
+                "tofrom" => direction = Direction::ToFrom,
+                "alloc" => direction = Direction::Alloc,
+                "always" => always = true,
+                _ => present = true,
             }
+            input.parse::<Option<Token![,]>>()?;
         }
         for expr in list::<Expr>(input)? {
             let map = Map { item: ListItem::of(&expr)?, direction, always, present };
@@ -362,11 +338,9 @@ impl Clauses {
 
     /// The expressions that the directive evaluates, where it stands.
     pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
-        let mut all = Vec::new();
-        all.extend(self.device.iter_mut().chain(&mut self.condition));
-        all.extend(
-            [&mut self.num_teams, &mut self.thread_limit, &mut self.num_threads].into_iter().flatten(),
-        );
+        let counts = [&mut self.num_teams, &mut self.thread_limit, &mut self.num_threads];
+        let mut all =
+            Vec::from_iter([&mut self.device, &mut self.condition].into_iter().chain(counts).flatten());
         all.extend(self.schedule.iter_mut().chain(&mut self.dist_schedule).flat_map(|it| &mut it.chunk));
         all.extend(self.maps.iter_mut().flat_map(|map| &mut map.item.section));
         for reduction in &mut self.reductions {
@@ -382,16 +356,9 @@ impl Clauses {
 /// How a closure combines its two parameters, if it does nothing else.
 fn combination(function: &Expr) -> Option<Combine> {
     let Expr::Closure(closure) = bare(function) else { return None };
-    let (operands, combine) = match bare(&closure.body) {
-        Expr::Binary(it) => (vec![&*it.left, &it.right], Combine::Operator(it.op)),
-        Expr::MethodCall(it) => {
-            ([&*it.receiver].into_iter().chain(&it.args).collect(), Combine::Method(it.method.clone()))
-        }
-        Expr::Call(it) => (it.args.iter().collect(), Combine::Function(it.func.clone())),
-        _ => return None,
-    };
+    let (left, combine, right) = Combine::split(&closure.body)?;
     let parameters = closure.inputs.iter().flat_map(bindings).map(|name| Some(&name.ident));
-    (operands.len() == 2 && operands.into_iter().map(last_name).eq(parameters)).then_some(combine)
+    parameters.eq([left, right].map(last_name)).then_some(combine)
 }
 
 impl Operator {

@@ -42,15 +42,12 @@ const NAMES: [(&str, Kind); 13] = [
 ];
 
 impl Kind {
-    fn named(name: &str) -> Option<Kind> {
-        NAMES.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind)
-    }
-
     /// `#[name]` or `#[omp::name]`.
     pub fn of(attribute: &Attribute) -> Option<Kind> {
         let segments = &attribute.path().segments;
-        Kind::named(&segments.last()?.ident.to_string())
-            .filter(|_| segments.len() == 1 || segments[0].ident == "omp")
+        let last =
+            segments.last().filter(|_| segments.len() == 1 || segments[0].ident == "omp")?.ident.to_string();
+        NAMES.iter().find(|(name, _)| *name == last).map(|(_, kind)| *kind)
     }
 
     pub fn name(self) -> &'static str {
@@ -67,22 +64,23 @@ impl Kind {
         !matches!(self, Kind::Atomic | Kind::Unroll | Kind::TeamShared)
     }
 
-    pub(super) fn clauses(self) -> Vec<&'static str> {
-        const DATA: &[&str] = &["map", "device", "if", "fallible"];
-        const TARGET: &[&str] = &["nowait", "is_device_ptr"];
-        const LOOP: &[&str] = &["collapse", "reduction", "disjoint"];
-        const KERNEL: &[&str] = &["num_teams", "thread_limit", "launch_bounds", "fp", "arch"];
+    /// Their names, parted by spaces.
+    pub(super) fn clauses(self) -> String {
+        const DATA: &str = "map device if fallible";
+        const TARGET: &str = "nowait is_device_ptr";
+        const LOOP: &str = "collapse reduction disjoint";
+        const KERNEL: &str = "num_teams thread_limit launch_bounds fp arch";
         match self {
-            Kind::Target => [DATA, TARGET, KERNEL].concat(),
-            Kind::TargetData => DATA.to_vec(),
+            Kind::Target => format!("{DATA} {TARGET} {KERNEL}"),
+            Kind::TargetData => DATA.into(),
             Kind::Teams(Teams::DistributeParallelFor) => {
-                [LOOP, &["schedule", "dist_schedule", "num_threads"], KERNEL].concat()
+                format!("{LOOP} schedule dist_schedule num_threads {KERNEL}")
             }
-            Kind::Teams(Teams::Distribute) => [LOOP, &["dist_schedule"], KERNEL].concat(),
-            Kind::Teams(Teams::Parallel) => [&["reduction", "num_threads"], KERNEL].concat(),
-            Kind::Combined(teams) => [DATA, TARGET, &Kind::Teams(teams).clauses()].concat(),
-            Kind::ParallelFor => [LOOP, &["schedule", "num_threads", "if"]].concat(),
-            Kind::Atomic | Kind::Critical | Kind::Unroll | Kind::TeamShared => Vec::new(),
+            Kind::Teams(Teams::Distribute) => format!("{LOOP} dist_schedule {KERNEL}"),
+            Kind::Teams(Teams::Parallel) => format!("reduction num_threads {KERNEL}"),
+            Kind::Combined(teams) => format!("{DATA} {TARGET} {}", Kind::Teams(teams).clauses()),
+            Kind::ParallelFor => format!("{LOOP} schedule num_threads if"),
+            Kind::Atomic | Kind::Critical | Kind::Unroll | Kind::TeamShared => String::new(),
         }
     }
 }

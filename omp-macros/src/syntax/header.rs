@@ -1,6 +1,8 @@
 //! The headers of a parallel construct's loops.
 
-use super::{bare, clauses::Clauses, directive::Kind, place::Place, plain_variable, span_of, text, tree::Id};
+use super::{
+    bare, clauses::Clauses, directive::Kind, is_among, place::Place, plain_variable, span_of, text, tree::Id,
+};
 use proc_macro2::Span;
 use syn::{Error, Expr, ExprMethodCall, Ident, Lifetime, Pat, Result, Stmt};
 
@@ -29,19 +31,17 @@ pub enum Space {
     Range(Box<Expr>),
     /// The items of the source with this number.
     Items(usize),
-    /// `chunks`, `windows` or `tiles` of a source.
-    Pieces {
-        source: usize,
-        method: Ident,
-        arguments: Vec<Expr>,
-    },
+    /// `chunks`, `windows` or `tiles` of the source with this number.
+    Pieces(usize, Call),
     Zip(Span, Box<Space>, Box<Space>),
     /// `enumerate`, `skip` and the like.
-    Adapter {
-        inner: Box<Space>,
-        method: Ident,
-        arguments: Vec<Expr>,
-    },
+    Adapter(Box<Space>, Call),
+}
+
+/// A method of the runtime's spaces.
+pub struct Call {
+    pub method: Ident,
+    pub arguments: Vec<Expr>,
 }
 
 /// Something that a header iterates over.
@@ -74,6 +74,10 @@ pub enum Borrow {
 const SUPPORTED: &str = "a parallel loop iterates over a range, or over `iter`, `iter_mut`, `chunks`, `chunks_mut`, \
     `chunks_exact`, `chunks_exact_mut`, `windows` or `tiles_mut` of a slice, with `zip`, `enumerate`, `rev`, `skip`, \
     `take`, `step_by` and `copied`; or over the elements, lanes or subviews of an ndarray";
+
+/// The adapters whose trip count or items cannot be known before the loop.
+const UNSUPPORTED: &str =
+    "map filter filter_map flat_map flatten chain take_while skip_while scan peekable cycle inspect";
 
 impl Nest {
     pub(super) fn of_block(body: &[Stmt]) -> Nest {
@@ -133,10 +137,9 @@ impl Space {
         found: &mut Vec<(Id, Vec<usize>, Option<usize>)>,
     ) {
         let part = |n: usize| [&path[..], &[n]].concat();
-        let pair = if let Pat::Tuple(tuple) = pattern {
-            Some(&tuple.elems).filter(|it| it.len() == 2)
-        } else {
-            None
+        let pair = match pattern {
+            Pat::Tuple(tuple) if tuple.elems.len() == 2 => Some(&tuple.elems),
+            _ => None,
         };
         match (self, pair) {
             (Space::Range(_), _) => found.extend(plain_variable(pattern).map(|id| (id, path, None))),
@@ -147,11 +150,11 @@ impl Space {
                 first.match_pattern(&pair[0], part(0), found);
                 second.match_pattern(&pair[1], part(1), found);
             }
-            (Space::Adapter { inner, method, .. }, Some(pair)) if method == "enumerate" => {
+            (Space::Adapter(inner, Call { method, .. }), Some(pair)) if method == "enumerate" => {
                 found.extend(plain_variable(&pair[0]).map(|id| (id, part(0), None)));
                 inner.match_pattern(&pair[1], part(1), found);
             }
-            (Space::Adapter { inner, method, .. }, _) if method != "enumerate" && method != "copied" => {
+            (Space::Adapter(inner, call), _) if !is_among(&call.method, "enumerate copied") => {
                 inner.match_pattern(pattern, path, found);
             }
             _ => {}
@@ -172,14 +175,9 @@ impl Header {
             }
             _ => (written.clone(), None),
         };
-        self.sources.push(Source {
-            expr,
-            range,
-            borrow,
-            method: method.cloned(),
-            name: text(written),
-            span: span_of(written),
-        });
+        let name = text(written);
+        let span = span_of(written);
+        self.sources.push(Source { expr, range, borrow, method: method.cloned(), name, span });
         self.sources.len() - 1
     }
 
@@ -188,27 +186,21 @@ impl Header {
         let span = call.method.span();
         let borrow = if name.ends_with("_mut") { Borrow::Mutable } else { Borrow::Shared };
         let method = Ident::new(&name.trim_end_matches("_mut").replace("cloned", "copied"), span);
-        let arguments = Vec::from_iter(call.args.iter().cloned());
-        Ok(Some(match (&*name, arguments.len()) {
+        let renamed = Call { method, arguments: call.args.iter().cloned().collect() };
+        Ok(Some(match (&*name, call.args.len()) {
             ("into_iter", 0) => self.space(&call.receiver)?,
             ("iter" | "iter_mut", 0) => Space::Items(self.source(&call.receiver, borrow, Some(&call.method))),
             ("chunks" | "chunks_mut" | "chunks_exact" | "chunks_exact_mut" | "windows", 1)
-            | ("tiles_mut", 2) => Space::Pieces {
-                source: self.source(&call.receiver, borrow, Some(&call.method)),
-                method,
-                arguments,
-            },
+            | ("tiles_mut", 2) => {
+                Space::Pieces(self.source(&call.receiver, borrow, Some(&call.method)), renamed)
+            }
             ("zip", 1) => {
-                Space::Zip(span, self.space(&call.receiver)?.into(), self.space(&arguments[0])?.into())
+                Space::Zip(span, self.space(&call.receiver)?.into(), self.space(&call.args[0])?.into())
             }
             ("enumerate" | "rev" | "copied" | "cloned", 0) | ("skip" | "take" | "step_by", 1) => {
-                Space::Adapter { inner: self.space(&call.receiver)?.into(), method, arguments }
+                Space::Adapter(self.space(&call.receiver)?.into(), renamed)
             }
-            (
-                "map" | "filter" | "filter_map" | "flat_map" | "flatten" | "chain" | "take_while"
-                | "skip_while" | "scan" | "peekable" | "cycle" | "inspect",
-                _,
-            ) => {
+            _ if is_among(&name, UNSUPPORTED) => {
                 let message =
                     format!("`{name}` cannot be in the header, so do that in the body: {SUPPORTED}");
                 return Err(Error::new(span, message));

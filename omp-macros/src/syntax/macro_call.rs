@@ -1,7 +1,7 @@
 //! Finds the expressions in a macro's arguments.
 
 use super::{
-    parse::{Parser, REFUTABLE},
+    parse::{Parser, REFUTABLE, path},
     place::Place,
     variable::Sort,
 };
@@ -81,8 +81,7 @@ impl MacroCall {
         } else {
             call.grammar = Grammar::Words;
             map_words(call.written.tokens.clone(), &mut |word| {
-                let path = syn::ExprPath { attrs: Vec::new(), qself: None, path: word.clone().into() };
-                parser.visit_expr_mut(call.expressions.push_mut(Expr::Path(path)));
+                parser.visit_expr_mut(call.expressions.push_mut(path(word)));
                 TokenStream::new()
             });
         }

@@ -56,6 +56,53 @@ pub enum Combine {
     Function(Box<Expr>),
 }
 
+impl Combine {
+    /// The parts of `a op b`, `a.f(b)` or `f(a, b)`.
+    pub fn split(expr: &Expr) -> Option<(&Expr, Combine, &Expr)> {
+        Some(match bare(expr) {
+            Expr::Binary(it) => (&it.left, Combine::Operator(it.op), &it.right),
+            Expr::MethodCall(it) if it.args.len() == 1 => {
+                (&it.receiver, Combine::Method(it.method.clone()), &it.args[0])
+            }
+            Expr::Call(it) if it.args.len() == 2 => {
+                (&it.args[0], Combine::Function(it.func.clone()), &it.args[1])
+            }
+            _ => return None,
+        })
+    }
+
+    /// The name of its method or function.
+    pub fn name(&self) -> Option<&Ident> {
+        match self {
+            Combine::Operator(_) => None,
+            Combine::Method(method) => Some(method),
+            Combine::Function(function) => last_name(function),
+        }
+    }
+}
+
+/// Whether `name` is one of `names`, which are parted by spaces.
+pub fn is_among(name: &(impl ToString + ?Sized), names: &str) -> bool {
+    let name = name.to_string();
+    names.split(' ').any(|known| name == known)
+}
+
+/// `expr`, with each outermost part replaced for which `replacement` gives something.
+pub fn replaced(expr: &Expr, replacement: impl FnMut(&Expr) -> Option<Expr>) -> Expr {
+    struct Replace<F>(F);
+    impl<F: FnMut(&Expr) -> Option<Expr>> VisitMut for Replace<F> {
+        fn visit_expr_mut(&mut self, expr: &mut Expr) {
+            match self.0(expr) {
+                Some(new) => *expr = new,
+                None => visit_mut::visit_expr_mut(self, expr),
+            }
+        }
+    }
+    let mut expr = expr.clone();
+    Replace(replacement).visit_expr_mut(&mut expr);
+    expr
+}
+
 /// `expr` without its parentheses.
 pub fn bare(mut expr: &Expr) -> &Expr {
     loop {
@@ -111,8 +158,7 @@ pub fn same(a: &Expr, b: &Expr) -> bool {
 }
 
 pub fn is_compound_assignment(operator: &BinOp) -> bool {
-    let symbol = operator.to_token_stream().to_string();
-    symbol.ends_with('=') && !["==", "!=", "<=", ">="].contains(&&*symbol)
+    is_among(&operator.to_token_stream(), "+= -= *= /= %= ^= &= |= <<= >>=")
 }
 
 /// The variable that a pattern binds, if it is just one and immutable.

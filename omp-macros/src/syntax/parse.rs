@@ -13,6 +13,7 @@ use super::{
     variable::{self, Sort, Variable},
 };
 use proc_macro2::Span;
+use std::iter::zip;
 use syn::{
     Attribute, Block, Error, Expr, FnArg, Generics, Ident, Item, Local, Pat, Result, Signature, Stmt,
     parse_quote,
@@ -33,11 +34,8 @@ pub fn function(
         match input {
             FnArg::Receiver(receiver) => {
                 let is_mut = receiver.mutability.is_some() && receiver.reference.is_none();
-                parser.declare(
-                    &receiver.self_token.into(),
-                    is_mut,
-                    Sort::of_type(&receiver.ty, &signature.generics),
-                );
+                let sort = Sort::of_type(&receiver.ty, &signature.generics);
+                parser.declare(&receiver.self_token.into(), is_mut, sort);
             }
             FnArg::Typed(typed) => {
                 let mut pattern = typed.pat.clone();
@@ -54,11 +52,13 @@ pub fn function(
 }
 
 pub(super) fn block(stmts: Vec<Stmt>) -> Expr {
-    Expr::Block(syn::ExprBlock {
-        attrs: Vec::new(),
-        label: None,
-        block: Block { brace_token: Default::default(), stmts },
-    })
+    let block = Block { brace_token: Default::default(), stmts };
+    Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block })
+}
+
+/// A name as an expression. Unlike `parse_quote!`, it takes keywords too.
+pub(super) fn path(name: &Ident) -> Expr {
+    Expr::Path(syn::ExprPath { attrs: Vec::new(), qself: None, path: name.clone().into() })
 }
 
 /// Whether a pattern could fail to match, so that a capitalised name in it may be a constant or a variant.
@@ -81,9 +81,8 @@ impl Parser<'_> {
 
     fn declare(&mut self, name: &Ident, is_mut: bool, sort: Sort) -> Id {
         let id = self.next_id();
-        self.tree
-            .variables
-            .insert(id, Variable { is_mut, sort, scopes: self.context.scopes, is_mapped: false });
+        let variable = Variable { is_mut, sort, scopes: self.context.scopes, is_mapped: false };
+        self.tree.variables.insert(id, variable);
         self.scope.push((name.clone(), id));
         id
     }
@@ -166,10 +165,7 @@ impl Parser<'_> {
     fn note_mapped(&mut self, pattern: &Pat, ty: Option<&syn::Type>, value: Option<&Expr>) {
         match (pattern, value.map(bare)) {
             (Pat::Type(typed), _) => self.note_mapped(&typed.pat, Some(&typed.ty), value),
-            (Pat::Tuple(patterns), Some(Expr::Tuple(values))) => patterns
-                .elems
-                .iter()
-                .zip(&values.elems)
+            (Pat::Tuple(parts), Some(Expr::Tuple(values))) => zip(&parts.elems, &values.elems)
                 .for_each(|(it, value)| self.note_mapped(it, None, Some(value))),
             (Pat::Ident(name), value) => {
                 let variable = id_of(&name.attrs).and_then(|id| self.tree.variables.get_mut(&id));
@@ -239,13 +235,11 @@ impl Parser<'_> {
     fn resolve<T>(&mut self, items: &mut Vec<T>, place_of: impl Fn(&mut T) -> &mut Place) {
         items.retain_mut(|item| {
             let place = place_of(item);
-            place.variable = self.local_variable(&place.root).unwrap_or_else(|| {
-                self.errors.at(
-                    place.span(),
-                    format!("there is no local variable or parameter `{}` here", place.root),
-                );
-                0
-            });
+            place.variable = self.local_variable(&place.root).unwrap_or(0);
+            if place.variable == 0 {
+                let message = format!("there is no local variable or parameter `{}` here", place.root);
+                self.errors.at(place.span(), message);
+            }
             place.variable != 0
         });
     }
@@ -281,16 +275,8 @@ impl Parser<'_> {
                 _ if kind.is_parallel() => Nest::of_loop(kind, span, &clauses, &body)?,
                 _ => Nest::of_block(&[]),
             };
-            Ok(Node::Construct(Box::new(Construct {
-                id,
-                kind,
-                span,
-                clauses,
-                evaluated,
-                statements,
-                nest,
-                context,
-            })))
+            let construct = Construct { id, kind, span, clauses, evaluated, statements, nest, context };
+            Ok(Node::Construct(Box::new(construct)))
         });
     }
 
@@ -308,11 +294,8 @@ impl Parser<'_> {
         else {
             return Err(Error::new(directive.span, "`unroll` stands on a `for` loop"));
         };
-        let count = if directive.arguments.is_empty() {
-            parse_quote!(0)
-        } else {
-            syn::parse2(directive.arguments.clone())?
-        };
+        let arguments = directive.arguments.clone();
+        let count = if arguments.is_empty() { parse_quote!(0) } else { syn::parse2(arguments)? };
         let id = self.next_id();
         let marker = self.add(id, Node::Unroll(count), directive.span, Vec::new());
         body.stmts.insert(0, Stmt::Expr(marker, Some(Default::default())));
@@ -330,10 +313,8 @@ impl Parser<'_> {
                 local.init = Some(syn::LocalInit { eq_token: Default::default(), expr, diverge: None });
             }
             (Kind::TeamShared, _) => {
-                return Err(Error::new(
-                    span,
-                    "write `#[team_shared] let name: Shared<T>;`, with a type and no value",
-                ));
+                let message = "write `#[team_shared] let name: Shared<T>;`, with a type and no value";
+                return Err(Error::new(span, message));
             }
             (Kind::Atomic, Some(init)) => {
                 self.atomic(span, &mut init.expr, |value| Atomic::of_let(directive, value))
@@ -358,12 +339,8 @@ impl Parser<'_> {
         }
         match expr {
             Path(path) => {
-                let variable = path
-                    .path
-                    .get_ident()
-                    .filter(|_| path.qself.is_none())
-                    .and_then(|name| self.look_up(name));
-                path.attrs.extend(variable.map(tag));
+                let name = path.path.get_ident().filter(|_| path.qself.is_none());
+                path.attrs.extend(name.and_then(|name| self.look_up(name)).map(tag));
             }
             ForLoop(each) => {
                 self.visit_expr_mut(&mut each.expr);

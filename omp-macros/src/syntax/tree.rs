@@ -41,12 +41,8 @@ pub fn is_tag(attribute: &Attribute) -> bool {
 }
 
 pub fn id_of(attributes: &[Attribute]) -> Option<Id> {
-    match &attributes.iter().find(|attribute| is_tag(attribute))?.meta {
-        Meta::NameValue(syn::MetaNameValue {
-            value: Expr::Lit(ExprLit { lit: Lit::Int(id), .. }), ..
-        }) => id.base10_parse().ok(),
-        _ => None,
-    }
+    let value = &attributes.iter().find(|attribute| is_tag(attribute))?.meta.require_name_value().ok()?.value;
+    if let Expr::Lit(ExprLit { lit: Lit::Int(id), .. }) = value { id.base10_parse().ok() } else { None }
 }
 
 /// The id of an expression of a kind that the parser always tags.
@@ -143,7 +139,11 @@ impl Node {
                 construct.evaluated.iter().for_each(|expr| visitor.visit_expr(expr));
                 construct.statements.iter().for_each(|stmt| visitor.visit_stmt(stmt));
             }
-            Node::Atomic(atomic) => atomic.parts().for_each(|expr| visitor.visit_expr(expr)),
+            Node::Atomic(atomic) => {
+                visitor.visit_expr(&atomic.target.written);
+                atomic.operands().into_iter().for_each(|expr| visitor.visit_expr(expr));
+                atomic.capture.iter().for_each(|(variable, _)| visitor.visit_expr(variable));
+            }
             Node::Macro(call) => call.expressions.iter().for_each(|expr| visitor.visit_expr(expr)),
             Node::Unroll(_) | Node::TeamShared(_) => {}
         }

@@ -1,5 +1,6 @@
 //! What a variable's declaration says of it.
 
+use super::is_among;
 use quote::ToTokens;
 use syn::{Expr, Generics, Path, Type, TypeGroup, TypeReference};
 
@@ -47,10 +48,7 @@ impl Sort {
 
     pub fn of_type(ty: &Type, generics: &Generics) -> Sort {
         fn is_call(bounds: &impl ToTokens) -> bool {
-            bounds
-                .to_token_stream()
-                .into_iter()
-                .any(|word| ["Fn", "FnMut", "FnOnce"].contains(&&*word.to_string()))
+            bounds.to_token_stream().into_iter().any(|word| is_among(&word, "Fn FnMut FnOnce"))
         }
         match ty {
             Type::Group(group) => Sort::of_type(&group.elem, generics),

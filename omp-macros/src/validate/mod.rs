@@ -10,7 +10,7 @@ use crate::{
     analysis::{
         collect::uses,
         jumps::{Way, jumps},
-        uses::{Declared, Effect, Users, writes},
+        uses::{Declared, Effect, Use, Users, writes},
     },
     model::{Captured, Mapping, Model, Plan, Side},
     syntax::{
@@ -50,6 +50,10 @@ fn misplaced(name: &str, side: Side) -> String {
     }
 }
 
+fn cannot_leave(jump: &str, directive: &str) -> String {
+    format!("`{jump}` cannot leave a `{directive}` block: give the block a value, and test that after it")
+}
+
 fn read_only(place: &Place) -> String {
     format!(
         "`{place}` is mapped with `to`, so the region cannot write it: use `tofrom`, or `from` for a pure output"
@@ -62,13 +66,11 @@ fn single(tree: &Tree, region: &Construct, variables: &[Captured], is_function: 
         errors.at(span_of(teams), message);
     }
     region_jumps(tree, region, !is_function, is_function, errors);
-    let is_input = |place| Mapping::of(tree, Some(region), region, place).declared() == Declared::Input;
-    for variable in variables {
-        if let Some(write) =
-            variable.writes.iter().find(|used| used.effect == Effect::Write && is_input(&used.place))
-        {
-            errors.at(write.span(), read_only(&write.place));
-        }
+    let is_input =
+        |place: &Place| Mapping::of(tree, Some(region), region, place).declared() == Declared::Input;
+    let is_refused = |used: &&Use| used.effect == Effect::Write && is_input(&used.place);
+    for write in variables.iter().filter_map(|variable| variable.writes.iter().find(is_refused)) {
+        errors.at(write.span(), read_only(&write.place));
     }
 }
 
@@ -82,10 +84,7 @@ fn region_jumps(tree: &Tree, region: &Construct, is_confined: bool, is_function:
             _ if is_function => {
                 "`?` cannot leave a `fallible` function between its kernels: use `match` and `return`".into()
             }
-            _ => format!(
-                "`{}` cannot leave a `target` block: give the block a value, and test that after it",
-                jump.word()
-            ),
+            _ => cannot_leave(jump.word, "target"),
         };
         errors.at(jump.span, message);
     }
@@ -115,13 +114,7 @@ fn target_data(tree: &Tree, scope: &Construct, errors: &mut Errors) {
 
 fn critical(tree: &Tree, block: &Construct, errors: &mut Errors) {
     for jump in jumps(tree, &block.statements) {
-        let word = jump.word();
-        errors.at(
-            jump.span,
-            format!(
-                "`{word}` cannot leave a `critical` block: give the block a value, and test that after it"
-            ),
-        );
+        errors.at(jump.span, cannot_leave(jump.word, "critical"));
     }
     let mut outer = tree.around(block).skip_while(|outer| outer.kind != Kind::Critical);
     if outer.next().is_some() && outer.any(|outer| outer.kind.is_parallel()) {

@@ -4,20 +4,21 @@ use super::read_only;
 use crate::{
     analysis::{
         collect::uses,
-        jumps::Way,
-        methods::{RESIZERS, is_among},
-        uses::{Declared, Form, Index, Use},
+        jumps::{Jump, Way},
+        methods::RESIZERS,
+        uses::{Declared, Form, Use},
     },
     model::{
         Captured, Mapping, Model, Role,
         body::{Body, Reduction},
-        fields::{Fields, Portion},
+        fields::Portion,
         footprint::Fault,
     },
     syntax::{
         Combine, Errors, bare, bindings,
         clauses::Operator,
         header::Borrow,
+        is_among,
         place::Place,
         text,
         tree::{Construct, Id, id_of},
@@ -65,18 +66,17 @@ fn headers(model: &Model, construct: &Construct, body: &Body, errors: &mut Error
             let is_input = |place: &Place| {
                 Mapping::of(model.tree, body.region, construct, place).declared() == Declared::Input
             };
-            Place::of(&source.expr)
-                .filter(is_input)
-                .inspect(|place| errors.at(source.span, read_only(place)));
+            if let Some(place) = Place::of(&source.expr).filter(is_input) {
+                errors.at(source.span, read_only(&place));
+            }
         }
     }
 }
 
 fn jumps(construct: &Construct, body: &Body, errors: &mut Errors) {
-    for jump in &body.jumps {
-        let word = jump.word();
-        let name = construct.kind.name();
-        let message = match &jump.way {
+    let name = construct.kind.name();
+    for Jump { way, word, span } in &body.jumps {
+        let message = match way {
             _ if construct.nest.axes.is_empty() => {
                 format!("`{word}` cannot leave a `{name}` block: use `if`, or a labelled block inside it")
             }
@@ -89,18 +89,15 @@ fn jumps(construct: &Construct, body: &Body, errors: &mut Errors) {
                  result out with `reduction`. For the first match, take the least index, under `reduction(min: first)`"
             ),
         };
-        errors.at(jump.span, message);
+        errors.at(*span, message);
     }
 }
 
 fn reduction(reduction: &Reduction, errors: &mut Errors) {
     let clause = reduction.clause;
     let name = text(&reduction.clause.expr);
-    let target = if reduction.is_array() || clause.item.section.is_some() {
-        format!("{name}[k]")
-    } else {
-        name.clone()
-    };
+    let is_array = reduction.is_array() || clause.item.section.is_some();
+    let target = if is_array { format!("{name}[k]") } else { name.clone() };
     let form = match (&clause.operator, clause.operator.symbol(), clause.operator.function()) {
         (_, Some(symbol), _) if symbol == "&&" || symbol == "||" => format!("{target} = {target} {symbol} e"),
         (_, Some(symbol), _) => format!("{target} {symbol}= e"),
@@ -140,8 +137,6 @@ fn variable(variable: &Captured, errors: &mut Errors) {
     if variable.mapping.declared() == Declared::Input {
         errors.at(write.span(), read_only(place));
     }
-    let is_unwritten =
-        |index: &Index| Fields::of_use(variable.fields.as_ref(), index).0 == Portion::UnwrittenField;
     let (is_allowed, message): (&dyn Fn(&Form) -> bool, _) = match &variable.role {
         Role::Critical => (
             &|form| *form == Form::Critical,
@@ -156,11 +151,8 @@ fn variable(variable: &Captured, errors: &mut Errors) {
         Role::Unowned => (
             &|form| match form {
                 Form::Method(name) => name == "as_ptr",
-                Form::Indexed(index) => is_unwritten(index),
-                _ => matches!(
-                    form,
-                    Form::Atomic { .. } | Form::Atomics(_) | Form::Scattered | Form::Measured(..)
-                ),
+                Form::Indexed(index) => variable.field_of(index).0 == Portion::UnwrittenField,
+                _ => form.is_unowned() || matches!(form, Form::Measured(..)),
             },
             format!(
                 "other threads may be writing any part of `{place}`: use it with `#[atomic]` or `#[atomic(read)]`, \
@@ -170,11 +162,7 @@ fn variable(variable: &Captured, errors: &mut Errors) {
         Role::Owned(ownership) => {
             let faults = variable.footprint().into_iter().flat_map(|footprint| &footprint.faults);
             faults.for_each(|(used, fault)| errors.at(used.span(), explain(*fault, used)));
-            for used in variable
-                .uses
-                .iter()
-                .filter(|used| used.index().is_some_and(|it| it.depth() < ownership.depth))
-            {
+            for (used, _) in variable.indexed().filter(|(_, index)| index.depth() < ownership.depth) {
                 let element = ["[i]", "[j]", "[k]"][..ownership.depth].concat();
                 let message = format!(
                     "iterations share the rows of `{place}`, so the loop can only use its elements, as `{place}{element}`"
@@ -208,13 +196,9 @@ pub fn pass_a_part(place: &Place) -> String {
 fn resizing(used: &Use) -> Option<String> {
     let method = used.method.as_ref().filter(|method| is_among(method, RESIZERS))?;
     let place = &used.place;
-    let (what, row) = if used.index().is_some() {
-        (format!("a row of `{place}`"), "[row]")
-    } else {
-        (format!("`{place}`"), "")
-    };
+    let (part, row) = if used.index().is_some() { ("a row of ", "[row]") } else { ("", "") };
     Some(format!(
-        "threads would race to `{method}` on {what}: give it its greatest length before the loop. Take a slot with \
+        "threads would race to `{method}` on {part}`{place}`: give it its greatest length before the loop. Take a slot with \
          `#[atomic(capture)] {{ slot = count{row}; count{row} += 1; }}`, and write `{place}{row}[slot]` under the clause \
          `disjoint({place})`"
     ))
