@@ -7,13 +7,15 @@ pub use crate::{
         Extent,
         affine::{Affine, Guess, Single},
         fields::{HasFields, Portion, Type, require_plain},
-        footprint::{Dimension, Footprint, Intent, Linear, Subscript, checked_bound},
+        footprint::{
+            Dimension, Footprint, Intent, Linear, Subscript, checked_bound,
+            samples::{Samples, as_counter},
+        },
         marks::{LocalMarks, Marks, TeamMarks},
         measures::{self, Measure},
         offsets::{Offsets, Table, require_checked_offsets},
         owned::{Hint, Owned, Serial},
         raw::{Nested, Within},
-        samples::{Samples, as_counter},
         unowned::Unowned,
     },
     sync::{

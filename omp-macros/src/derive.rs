@@ -1,6 +1,6 @@
 //! `#[derive(Map)]`: it checks that each field is fit for a kernel's threads, and tells the runtime so.
 
-use crate::expand::threads::ThreadCheck;
+use crate::expand::checks::ThreadCheck;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Data, DeriveInput, Error, Field, Result, parse_quote, spanned::Spanned};

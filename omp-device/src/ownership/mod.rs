@@ -6,14 +6,12 @@ pub mod array;
 pub mod capture;
 pub mod fields;
 pub mod footprint;
-mod lattice;
 pub mod marks;
 pub mod measures;
 pub mod offsets;
 pub mod owned;
 pub mod raw;
 pub mod rows;
-pub mod samples;
 pub mod section;
 pub mod unowned;
 

@@ -2,15 +2,13 @@
 
 use super::{
     Expander,
-    checks::Check,
+    checks::{Check, ThreadCheck},
     emit,
-    footprint::FootprintCode,
+    footprint::{FootprintCode, Invariants},
     header::{Headers, source_local, trips},
-    invariants::Invariants,
     local, nth_local,
     proxy::{complaint, team_marks},
     rewrite::{Access, StandIn},
-    threads::ThreadCheck,
 };
 use crate::{
     analysis::uses::Form,

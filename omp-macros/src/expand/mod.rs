@@ -4,21 +4,19 @@
 //! stands for each variable and which expressions to change. What it makes is final: no other construct reads it.
 
 mod atomic;
-mod checks;
+pub mod checks;
 mod emit;
 mod fields;
 mod footprint;
 mod function;
 mod header;
-mod invariants;
+mod hidden_writes;
 mod kernel;
 mod parallel_for;
 mod proxy;
 mod region;
 mod rewrite;
-mod samples;
 mod thread;
-pub mod threads;
 
 use crate::{
     model::Model,

@@ -4,9 +4,8 @@ use super::{
     Expander, Phases,
     checks::Check,
     emit,
-    footprint::FootprintCode,
+    footprint::{FootprintCode, Invariants},
     header::trips,
-    invariants::Invariants,
     local, nth_local,
     proxy::{complaint, team_marks},
 };

@@ -3,9 +3,8 @@
 use super::{
     Expander, Phases,
     checks::{Check, checked_mut},
-    footprint::FootprintCode,
+    footprint::{FootprintCode, Invariants},
     header::trips,
-    invariants::Invariants,
     local, nth_local,
     rewrite::{Access, Edit, StandIn},
 };

@@ -2,8 +2,10 @@
 
 use super::{
     Expander, Owner,
-    checks::{argument_local, escaped},
-    emit, is_offload, local,
+    checks::escaped,
+    emit,
+    hidden_writes::argument_local,
+    is_offload, local,
     proxy::{IndexEdit, edit_index, projection},
 };
 use crate::{

@@ -1,7 +1,7 @@
 //! One thread's code in a parallel construct, and what a kernel and a `parallel_for` both need around it.
 
 use super::{
-    Expander, Phases, checks::Check, emit, header::trips, invariants::Invariants, local, nth_local,
+    Expander, Phases, checks::Check, emit, footprint::Invariants, header::trips, local, nth_local,
     rewrite::Edit,
 };
 use crate::{

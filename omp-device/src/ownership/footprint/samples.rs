@@ -8,7 +8,7 @@
 //!
 //! [recall]: Samples::recall
 
-use super::footprint::{Counter, Intent, Linear, Subscript};
+use super::{Counter, Intent, Linear, Subscript};
 use crate::{exec::primitives, number::Integer};
 use std::{marker::PhantomData, ops::Range};
 

@@ -1,7 +1,11 @@
 //! The runtime's `Footprint` of a variable, and the hints at its uses.
 
+mod invariants;
+mod samples;
+
+pub(super) use invariants::Invariants;
+
 use super::{
-    invariants::Invariants,
     local, nth_local,
     rewrite::{Edit, counter},
 };

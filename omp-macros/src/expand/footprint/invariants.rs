@@ -11,9 +11,9 @@
 //! Nor may it add a side effect, such as a printed line. So a value that calls a helper is never speculative: it is
 //! [sampled](super::samples). Where that cannot be, the model has chosen marks, or one thread.
 
-use super::{Expander, emit, local, nth_local, rewrite::Edit};
 use crate::{
     analysis::affine::{Invariant, is_plain_read},
+    expand::{Expander, emit, local, nth_local, rewrite::Edit},
     model::body::Body,
     syntax::{
         attributes, bare,
@@ -29,7 +29,7 @@ use syn::{BinOp, Expr, ExprLit, Lit, UnOp};
 
 /// How code in and before a loop gets its invariants, by their numbers.
 #[derive(Default)]
-pub(super) struct Invariants {
+pub struct Invariants {
     /// Binds the array that holds them, and the loop's samples. It needs the loop's spaces.
     pub statement: TokenStream,
     /// An `i64` for each.
@@ -46,7 +46,7 @@ impl Invariants {
 }
 
 impl<'m> Expander<'m> {
-    pub(super) fn invariants(&mut self, body: &Body) -> Invariants {
+    pub(in crate::expand) fn invariants(&mut self, body: &Body) -> Invariants {
         let id = body.construct.id;
         let [array, spaces, launch] = ["invariants", "spaces", "launch"].map(|it| local(it, id));
         let last = syn::Index::from(body.construct.nest.axes.len().saturating_sub(1));

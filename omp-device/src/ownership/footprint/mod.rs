@@ -3,8 +3,11 @@
 //! The macros write a [`Footprint`] as a guess. Nothing rests on the guess being right: the launch checks that
 //! the footprint is disjoint, and [`Owned`](crate::ownership::owned::Owned) checks that each access lies in it.
 
-use super::lattice::{Lattice, MAX_DIMENSIONS};
+mod lattice;
+pub mod samples;
+
 use crate::{exec::primitives, number::Integer};
+use lattice::{Lattice, MAX_DIMENSIONS};
 use std::{
     ops::{Add, Range, Sub},
     panic::Location,

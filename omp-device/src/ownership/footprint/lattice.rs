@@ -1,6 +1,6 @@
 //! Exact integer reasoning on footprints: can two iterations reach one element?
 
-use super::footprint::{Dimension, Footprint, Linear, Subscript};
+use super::{Dimension, Footprint, Linear, Subscript};
 use std::ops::Range;
 
 /// The deepest loop nest that an index may depend on.

@@ -1,16 +1,14 @@
 //! Samples the helpers in a loop's indices before the loop, and recalls the results in it.
 
-use super::{
-    Expander,
-    footprint::FootprintCode,
-    invariants::Invariants,
-    local, nth_local,
-    rewrite::{Edit, counter},
-};
+use super::{FootprintCode, Invariants};
 use crate::{
     analysis::{
         affine::Term,
         helpers::{Sample, sampled_counter},
+    },
+    expand::{
+        Expander, local, nth_local,
+        rewrite::{Edit, counter},
     },
     model::{
         body::Body,
@@ -92,7 +90,7 @@ impl Expander<'_> {
     }
 
     /// Has each helper recall its result where it has been made already. It returns what an iteration needs first.
-    pub(super) fn recall_samples(&mut self, body: &Body) -> Option<TokenStream> {
+    pub(in crate::expand) fn recall_samples(&mut self, body: &Body) -> Option<TokenStream> {
         let at = local("at", body.construct.id);
         let needed = body.samples();
         for &number in &needed {
