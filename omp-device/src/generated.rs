@@ -19,7 +19,7 @@ pub use crate::{
         unowned::Unowned,
     },
     sync::{
-        array_reduction::{LocalArray, StackPartials},
+        array_reduction::{ReducedArray, StackPartials},
         atomic::{AtomicPlace, Update},
         critical::{Lock, Variables, with_guard, without_lock},
         reduction::{self as operators, Reducer, operand, type_of},

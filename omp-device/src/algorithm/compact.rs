@@ -3,7 +3,8 @@
 //! There may be several outputs, or *sides*, as a partition has. An item says which side it is for.
 
 use super::{
-    Block, Held, MAX_HELD, THREADS, WARPS, ballot, earlier_lanes, fitting, lanes, look_back::Tiles, thread,
+    Held, MAX_HELD, THREADS, TeamBuffer, WARPS, ballot, earlier_lanes, fitting, lanes, look_back::Tiles,
+    thread,
 };
 use crate::{
     exec::{level::is_initial_device, primitives, team::sync},
@@ -68,7 +69,7 @@ unsafe fn serially<T, const SIDES: usize>(
     put: impl Fn(usize, usize, T),
 ) {
     let len = THREADS * const { each::<T>() };
-    let (kept, mut total) = (Block::Tile.of::<T>(SIDES * len), [0; SIDES]);
+    let (kept, mut total) = (TeamBuffer::Tile.of::<T>(SIDES * len), [0; SIDES]);
     // SAFETY: the caller gives these iterations. Each side has room for a whole tile, and each item is read once.
     unsafe {
         for (side, item) in (start..start + count).filter_map(|k| space.item(k)) {
@@ -111,7 +112,7 @@ unsafe fn in_warps<T, const SIDES: usize>(
         (0..rounds).filter(|round| first + round * lanes() < count).for_each(&mut make);
     }
 
-    let totals = Block::Totals.of::<[u32; SIDES]>(WARPS);
+    let totals = TeamBuffer::Totals.of::<[u32; SIDES]>(WARPS);
     let (mut sums, mut distance) = (kept.map(u32::count_ones), 1);
     while distance < lanes() {
         // SAFETY: the whole warp is here, unless one has panicked, and then the barrier ends the rest.

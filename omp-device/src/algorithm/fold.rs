@@ -1,6 +1,6 @@
 //! Folds a space's items into one. Each thread folds its own, each team its threads', and the last team to end the teams'.
 
-use super::{Block, THREADS, WARPS, all_lanes, ballot, lanes, own_iterations, thread, threads};
+use super::{THREADS, TeamBuffer, WARPS, all_lanes, ballot, lanes, own_iterations, thread, threads};
 use crate::{
     exec::{level::is_initial_device, primitives, team::sync},
     iter::Space,
@@ -100,7 +100,7 @@ fn across_warp<T>(mut value: Option<T>, operator: &impl Fn(T, T) -> T) -> Option
 /// Folds the threads' values in order. Thread 0 gets the result, and the others `None`.
 #[inline(always)]
 fn across_team<T>(value: Option<T>, operator: &impl Fn(T, T) -> T) -> Option<T> {
-    let (value, slots) = (across_warp(value, operator), Block::Totals.of::<Option<T>>(WARPS));
+    let (value, slots) = (across_warp(value, operator), TeamBuffer::Totals.of::<Option<T>>(WARPS));
     if warp::lane() == 0 {
         // SAFETY: the slot is this warp's until the barrier.
         unsafe { slots.add(thread() / lanes()).write(value) };
@@ -177,7 +177,7 @@ pub unsafe fn run<T>(
             _ => fold_iterations(space, own_iterations(space.trips()), in_order),
         }
     };
-    let (teams, is_last) = (primitives::team_count() as usize, Block::State.of::<bool>(1));
+    let (teams, is_last) = (primitives::team_count() as usize, TeamBuffer::State.of::<bool>(1));
     for slot in [primitives::team_id() as usize, 0] {
         markers::unroll::<1>();
         let total = across_team(value, operator);

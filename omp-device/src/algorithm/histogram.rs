@@ -1,6 +1,6 @@
 //! Counts how often each bin's number occurs. If the bins are few, each team counts in its own memory first.
 
-use super::{Block, THREADS, in_turn, own_iterations};
+use super::{THREADS, TeamBuffer, in_turn, own_iterations};
 use crate::{
     exec::{level::is_initial_device, primitives, team::sync},
     iter::Space,
@@ -19,7 +19,7 @@ const ROUND: usize = 1 << 31;
 #[inline(always)]
 pub unsafe fn run(space: &impl Space<Item: IntoIterator<Item = usize>>, bins: &[AtomicUsize]) {
     primitives::launch_bounds(THREADS as u32, 0);
-    let own = Block::Totals.of::<AtomicU32>(TEAM_BINS);
+    let own = TeamBuffer::Totals.of::<AtomicU32>(TEAM_BINS);
     let (mut start, own_bins) = (0, if bins.len() <= TEAM_BINS { bins.len() } else { 0 });
     // SAFETY: the caller ensures that items name only bins that exist, and that each iteration is one thread's. A
     // team's own counts are zeroed and read by the same threads, with barriers round the counting.

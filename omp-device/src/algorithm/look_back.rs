@@ -4,7 +4,7 @@
 //! that. So a tile looks back only as far as the nearest prefix. It folds from there, left to right, which groups the
 //! operands in the same way wherever that prefix was.
 
-use super::{Block, ballot, fitting, lanes, thread};
+use super::{TeamBuffer, ballot, fitting, lanes, thread};
 use crate::exec::{primitives, team::sync};
 use bytemuck::Pod;
 use std::{
@@ -109,7 +109,8 @@ impl<T: Pod> Tiles<T> {
         [first, total]: [Option<T>; 2],
         operator: &impl Fn(T, T) -> T,
     ) -> Option<T> {
-        let (window, result) = (Block::Window.of::<T>(Self::WINDOW), Block::State.of::<Option<T>>(1));
+        let (window, result) =
+            (TeamBuffer::Window.of::<T>(Self::WINDOW), TeamBuffer::State.of::<Option<T>>(1));
         let mut nearest = None;
         if tile != 0 && thread() < lanes() {
             total.filter(|_| thread() == 0).inspect(|&total| self.publish(tile, TOTAL, total));

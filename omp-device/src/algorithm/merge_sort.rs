@@ -4,7 +4,7 @@
 //! results come from the left run. Threads share a tile in the same way. If the comparison is no total order, those cuts
 //! may not fit together. That is checked, so that no element is ever lost or doubled.
 
-use super::{Block, Held, MAX_HELD, Pass, THREADS, fitting, load_tile, store_tile, thread};
+use super::{Held, MAX_HELD, Pass, THREADS, TeamBuffer, fitting, load_tile, store_tile, thread};
 use crate::{
     exec::{level::is_initial_device, primitives, team::sync},
     markers,
@@ -70,7 +70,7 @@ impl<T> Tile<T> {
     #[inline(always)]
     unsafe fn load(count: usize, address: impl Fn(usize) -> *const T) -> Self {
         // A merge reads on past the end, and never looks at what it finds there.
-        let elements = Block::Tile.of::<T>(tile_len::<T>() + Self::EACH + 1);
+        let elements = TeamBuffer::Tile.of::<T>(tile_len::<T>() + Self::EACH + 1);
         // SAFETY: the caller's `address` gives a readable element for each number below `count`, which is not zero, and
         // the tile is new.
         unsafe { load_tile(elements, [count, Self::EACH], address) };
@@ -121,7 +121,7 @@ impl<T> Tile<T> {
     fn merge(&mut self, bounds: [u32; 3], compare: &impl Fn(&T, &T) -> Ordering) {
         let [start, middle, end] = bounds.map(|bound| bound.min(self.count));
         let first = ((thread() * Self::EACH) as u32).min(end);
-        let cuts = Block::Totals.of::<u32>(THREADS + 1);
+        let cuts = TeamBuffer::Totals.of::<u32>(THREADS + 1);
         // SAFETY: elements are compared only within their runs, and read at most `EACH` beyond, where the tile has room.
         // Between barriers the tile is only read, and each cut is written by one thread or only read.
         unsafe {

@@ -37,7 +37,7 @@ type Held<T> = [MaybeUninit<T>; MAX_HELD];
 
 /// Keys of blocks of team memory, apart from those of `exec::team`.
 #[derive(Clone, Copy)]
-enum Block {
+enum TeamBuffer {
     Ticket = 16,
     Window,
     Tile,
@@ -46,7 +46,7 @@ enum Block {
     State,
 }
 
-impl Block {
+impl TeamBuffer {
     /// The team's `len` uninitialised values. `len` must fold to a constant.
     #[inline(always)]
     fn of<T>(self, len: usize) -> *mut T {
@@ -125,7 +125,7 @@ fn own_iterations(trips: usize) -> [usize; 3] {
 /// Every thread of the team calls it, and it is a barrier.
 #[inline(always)]
 fn take_tile(next: &AtomicUsize) -> usize {
-    let ticket = Block::Ticket.of::<usize>(1);
+    let ticket = TeamBuffer::Ticket.of::<usize>(1);
     if thread() == 0 {
         // SAFETY: the others read it only after the barrier.
         unsafe { ticket.write(next.fetch_add(1, Relaxed)) };

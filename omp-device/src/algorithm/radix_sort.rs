@@ -5,8 +5,8 @@
 //! Merrill.
 
 use super::{
-    Block, Held, MAX_HELD, Pass, THREADS, WARPS, all_lanes, ballot, earlier_lanes, fitting, lanes, take_tile,
-    thread,
+    Held, MAX_HELD, Pass, THREADS, TeamBuffer, WARPS, all_lanes, ballot, earlier_lanes, fitting, lanes,
+    take_tile, thread,
 };
 use crate::{
     exec::{primitives, team::sync},
@@ -66,7 +66,7 @@ pub struct Counts {
 /// The sum of the earlier threads' values. The whole team calls it, and it has barriers.
 #[inline(always)]
 fn sum_before<N: bytemuck::Pod + std::ops::Add<Output = N>>(value: N) -> N {
-    let (mut sum, mut distance, totals) = (value, 1, Block::Window.of::<u64>(WARPS).cast::<N>());
+    let (mut sum, mut distance, totals) = (value, 1, TeamBuffer::Window.of::<u64>(WARPS).cast::<N>());
     // SAFETY: the whole warp is here. Each total is written by one lane, with barriers round the reads.
     unsafe {
         while distance < lanes() {
@@ -154,13 +154,16 @@ fn look_back<'a>(mut tile: usize, pass: usize, word: impl Fn(usize) -> &'a Atomi
 pub unsafe fn run<T>(pass: Pass<T>, counts: Counts, keys: Keys, digit_of: impl Fn(&T) -> u8) {
     primitives::launch_bounds(THREADS as u32, 2);
     let (rounds, own_warp, digit) = (const { each::<T>() }, thread() / lanes(), thread());
-    let tile = Block::Tile.of::<MaybeUninit<T>>(THREADS * rounds);
-    let digits =
-        if keys == Keys::Checked { Block::Digits.of::<u8>(THREADS * rounds) } else { std::ptr::null_mut() };
+    let tile = TeamBuffer::Tile.of::<MaybeUninit<T>>(THREADS * rounds);
+    let digits = if keys == Keys::Checked {
+        TeamBuffer::Digits.of::<u8>(THREADS * rounds)
+    } else {
+        std::ptr::null_mut()
+    };
     // For each warp and digit: at first a count, and then where those elements start in the tile.
-    let warps = Block::Totals.of::<[AtomicU32; DIGITS]>(WARPS);
+    let warps = TeamBuffer::Totals.of::<[AtomicU32; DIGITS]>(WARPS);
     // For each digit: from a place in the tile to that in the output.
-    let offsets = Block::State.of::<usize>(DIGITS);
+    let offsets = TeamBuffer::State.of::<usize>(DIGITS);
 
     // SAFETY: the tile's elements are this team's. Its ranks are a permutation of its places, as each digit is computed
     // once. The barriers part every write of team memory from other threads' reads. A place in the output is in range if

@@ -275,15 +275,15 @@ impl<T> TeamLoop<'_, T> {
     message = "this `parallel_for` can check `disjoint` only for whole `{T}`s, and this is a `{Self}`",
     note = "keep the elements in one flat slice, or remove the loop's directive, so that one thread runs it"
 )]
-pub trait Holds<T> {}
+pub trait ElementOrSlice<T> {}
 #[diagnostic::do_not_recommend]
-impl<T> Holds<T> for T {}
+impl<T> ElementOrSlice<T> for T {}
 #[diagnostic::do_not_recommend]
-impl<T> Holds<T> for [T] {}
+impl<T> ElementOrSlice<T> for [T] {}
 
 // SAFETY: each element has its own mark, found by its address, and a claim to write succeeds only if no other
 // iteration's does. A loop that is not checked has one thread, as `rule`'s caller ensures.
-unsafe impl<B: RawIndex<I, Output: Holds<T>>, I, T> Rule<B, I> for TeamLoop<'_, T> {
+unsafe impl<B: RawIndex<I, Output: ElementOrSlice<T>>, I, T> Rule<B, I> for TeamLoop<'_, T> {
     type Guess = ();
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn check(&self, _: &B, (): (), found: &Found<B::Output, B::Coordinates>, by: AccessSite) {

@@ -94,7 +94,7 @@ impl<'a, I: Integer> Offsets<'a, I> {
 
     /// Panics if the `n`th of the rows ends before it starts.
     #[inline]
-    fn check(&self, n: usize, (template, name): Complaint, at: &'static Location<'static>) {
+    fn check(&self, n: usize, (template, name): FailureMessage, at: &'static Location<'static>) {
         let row = self.rows[0].wrapping_add(n as i64);
         // SAFETY: both callers keep `n` below `count`.
         let [start, end] = unsafe { [self.start(row), self.start(row.wrapping_add(1))] };
@@ -106,19 +106,19 @@ impl<'a, I: Integer> Offsets<'a, I> {
     /// Checks that they never fall. Every thread of a kernel calls it, and that kernel does nothing else.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
-    pub fn check_in_kernel(self, complaint: Complaint) {
+    pub fn check_in_kernel(self, message: FailureMessage) {
         let at = Location::caller();
-        over_all_threads([self.count()], |[n]| self.check(n, complaint, at));
+        over_all_threads([self.count()], |[n]| self.check(n, message, at));
     }
 
     /// Checks that they never fall, with the threads that a `parallel_for` here would have.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
-    pub fn check_in_team(self, complaint: Complaint) -> Self {
+    pub fn check_in_team(self, message: FailureMessage) -> Self {
         let at = Location::caller();
         // SAFETY: every thread of the region runs this closure once.
         parallel(true, None, |active| unsafe {
-            over_threads([self.count()], Schedule::Auto, active, |[n]| self.check(n, complaint, at))
+            over_threads([self.count()], Schedule::Auto, active, |[n]| self.check(n, message, at))
         });
         self
     }
@@ -137,7 +137,7 @@ impl<'a, I: Integer> Offsets<'a, I> {
 }
 
 /// The template of the message for an offset that falls, with its index and its value; and the table's name.
-pub type Complaint = (&'static str, &'static str);
+pub type FailureMessage = (&'static str, &'static str);
 
 /// Ends the thread if the kernel that checked the offsets has failed. Only the first panic is reported.
 #[inline]

@@ -75,7 +75,7 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
     /// # Safety
     /// Every thread of the team calls it, unless it is `Alone`, with the `array` that it started from.
     #[inline]
-    pub unsafe fn finish_region(self, active: ActiveThreads, array: &LocalArray<'_, T>) {
+    pub unsafe fn finish_region(self, active: ActiveThreads, array: &ReducedArray<'_, T>) {
         let Accumulators::Private { first, .. } = self.slots else { return };
         for n in 0..array.shape.count() {
             // SAFETY: `new` has written the slot. The array is lent to the region, and only the leader touches it.
@@ -165,20 +165,20 @@ impl Default for StackPartials {
 }
 
 /// The array that a `parallel_for` reduces into.
-pub struct LocalArray<'a, T> {
+pub struct ReducedArray<'a, T> {
     array: Lent<'a, RawSlice<T>>,
     shape: ArraySection,
     name: &'static str,
 }
 
-impl<'a, T: Copy> LocalArray<'a, T> {
+impl<'a, T: Copy> ReducedArray<'a, T> {
     /// Checks the section.
     #[inline]
     #[track_caller]
     pub fn new(array: Lent<'a, RawSlice<T>>, name: &'static str, section: impl Position) -> Self {
         let len = array.0.len;
         let Range { start, end } = section.checked(len, AccessSite::write(name));
-        LocalArray { array, shape: ArraySection { len, section: Part { start, end } }, name }
+        ReducedArray { array, shape: ArraySection { len, section: Part { start, end } }, name }
     }
 
     /// The type of its elements.

@@ -32,8 +32,8 @@ pub fn uses(tree: &Tree, boundary: Id, axes: &[Axis], statements: &[Stmt]) -> Us
         collector.uses.outputs.extend(elements.iter().map(|(variable, _)| (*variable, Output::Unused)));
     }
     statements.iter().for_each(|stmt| collector.visit_stmt(stmt));
-    let Values { invariants, samples, spans, .. } = collector.values;
-    Uses { invariants, samples, spans, ..collector.uses }
+    let Values { invariants, samples, row_bounds, .. } = collector.values;
+    Uses { invariants, samples, row_bounds, ..collector.uses }
 }
 
 /// How a `move` closure takes a variable.

@@ -12,7 +12,7 @@ pub struct Offset {
 }
 
 /// Two offsets of one table that the code takes for a start and an end.
-pub type Span = [Offset; 2];
+pub type RowBounds = [Offset; 2];
 
 /// The offsets from which a position, or a range of them, is computed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,16 +23,16 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// The one of `spans` that it most likely lies in.
-    pub fn span<'a>(&self, spans: &'a [Span]) -> Option<&'a Span> {
+    /// The one of `row_bounds` that it most likely lies in.
+    pub fn row<'a>(&self, row_bounds: &'a [RowBounds]) -> Option<&'a RowBounds> {
         let first = self.offsets.first()?;
-        let both = spans.iter().find(|span| span.iter().all(|end| self.offsets.contains(end)));
-        let with_end = |end: usize| spans.iter().find(|span| span[end] == *first);
+        let both = row_bounds.iter().find(|row| row.iter().all(|end| self.offsets.contains(end)));
+        let with_end = |end: usize| row_bounds.iter().find(|row| row[end] == *first);
         both.or_else(|| with_end(0)).or_else(|| with_end(1))
     }
 
-    pub fn is_exactly(&self, span: &Span) -> bool {
-        !self.is_shifted && self.offsets == span
+    pub fn is_exactly(&self, row: &RowBounds) -> bool {
+        !self.is_shifted && self.offsets == row
     }
 
     pub fn joined(self, other: Origin) -> Origin {
@@ -69,7 +69,7 @@ impl Values {
             Expr::Range(range) => {
                 let [start, end] = [&range.start, &range.end]
                     .map(|it| it.as_ref().map(|it| self.origin(it)).unwrap_or_default());
-                self.note_span(&start, &end);
+                self.note_row(&start, &end);
                 start.joined(end).shifted_if(matches!(range.limits, RangeLimits::Closed(_)))
             }
             Expr::Binary(syn::ExprBinary {
@@ -77,7 +77,7 @@ impl Values {
             }) => {
                 let [first, second] = [left, right].map(|side| self.origin(side));
                 // A length is no position, and neither is one that a variable from outside has moved.
-                let is_length = matches!(op, BinOp::Sub(_)) && self.note_span(&second, &first);
+                let is_length = matches!(op, BinOp::Sub(_)) && self.note_row(&second, &first);
                 let is_moved =
                     |side: &Expr| !matches!(bare(side), Expr::Lit(_)) && self.hoisted(side).is_some();
                 if is_length || is_moved(left) || is_moved(right) {
@@ -89,12 +89,12 @@ impl Values {
         }
     }
 
-    /// Returns whether they are a span.
-    fn note_span(&mut self, start: &Origin, end: &Origin) -> bool {
+    /// Returns whether they bound a row.
+    fn note_row(&mut self, start: &Origin, end: &Origin) -> bool {
         let ([start], [end]) = (&start.offsets[..], &end.offsets[..]) else { return false };
-        let is_span = start.table == end.table && start.row != end.row;
-        self.spans.extend(is_span.then(|| [start.clone(), end.clone()]));
-        is_span
+        let is_row = start.table == end.table && start.row != end.row;
+        self.row_bounds.extend(is_row.then(|| [start.clone(), end.clone()]));
+        is_row
     }
 
     /// Notes `let pattern = value`, or `for pattern in value`.

@@ -230,7 +230,7 @@ pub struct Uses {
     pub loops: Vec<Loop>,
     pub invariants: Vec<Invariant>,
     pub samples: Vec<Sample>,
-    pub spans: Vec<offsets::Span>,
+    pub row_bounds: Vec<offsets::RowBounds>,
     /// For the variables of the parallel loops' patterns.
     pub outputs: BTreeMap<Id, Output>,
     /// The `critical` blocks, each with whether it is in a parallel construct within the code.

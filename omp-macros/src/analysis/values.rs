@@ -3,7 +3,7 @@
 use super::{
     affine::{Bounds, Invariant, Subscript, Term, calls_helper, queries_thread},
     helpers::{Sample, sampled_counter},
-    offsets::{Origin, Span},
+    offsets::{Origin, RowBounds},
 };
 use crate::syntax::{
     bare, is_among, is_compound_assignment, last_name,
@@ -55,7 +55,7 @@ pub struct Values {
     /// The parts of the samples' sites. An iteration that recalls a site skips them.
     pub within_sites: HashSet<Id>,
     pub origins: HashMap<Id, Origin>,
-    pub spans: Vec<Span>,
+    pub row_bounds: Vec<RowBounds>,
 }
 
 pub fn variable(expr: &Expr) -> Option<Id> {

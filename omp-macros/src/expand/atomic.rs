@@ -10,7 +10,7 @@ use crate::{
     model::Plan,
     syntax::{
         Combine,
-        atomic::{Atomic, Moment, OLD, Operation, Target},
+        atomic::{Atomic, AtomicOp, Moment, OLD, Target},
         span_of, text,
         tree::{Construct, Id},
     },
@@ -105,12 +105,12 @@ impl<'m> Expander<'m> {
         };
         let mut after = None;
         let exchange = match &atomic.operation {
-            Operation::Read if atomic.capture.is_none() => return call("read", order),
-            Operation::Read => {
+            AtomicOp::Read if atomic.capture.is_none() => return call("read", order),
+            AtomicOp::Read => {
                 let read = call("read", order);
                 quote!(let #old = #read;)
             }
-            Operation::Write(value) => {
+            AtomicOp::Write(value) => {
                 let value = self.expr(value);
                 let method = if atomic.capture.is_none() { "store" } else { "write" };
                 let write = call(method, quote!(__omp_value, #order));
@@ -120,14 +120,14 @@ impl<'m> Expander<'m> {
                 }
                 quote!(let (#old, __omp_new) = #write;)
             }
-            Operation::Update(combine, operand) => {
+            AtomicOp::Update(combine, operand) => {
                 update(&self.expr(operand), update_of(combine), self.combine(combine, false))
             }
-            Operation::Apply(value) => {
+            AtomicOp::Apply(value) => {
                 let value = self.expr(value);
                 update(&quote!(()), quote!(Other), quote!(|#old, ()| #value))
             }
-            Operation::Compare { condition, value, rest, otherwise } => {
+            AtomicOp::Compare { condition, value, rest, otherwise } => {
                 let [condition, value, rest] = [condition, value, rest].map(|part| self.expr(part));
                 let changed = emit::optional(Some(value));
                 let kept = emit::optional(None::<TokenStream>);

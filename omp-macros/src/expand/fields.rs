@@ -65,7 +65,7 @@ impl<'m> Expander<'m> {
     }
 
     /// What `place` is part of, if that may be a `Mapped` struct that has no stand-ins for its fields yet.
-    fn holder(&self, region: &'m Construct, place: &Place) -> Option<Place> {
+    fn mapped_struct(&self, region: &'m Construct, place: &Place) -> Option<Place> {
         let tree = self.model.tree;
         if tree.around(region).any(|outer| outer.kind == Kind::Target && place.variable < outer.id) {
             return None;
@@ -115,10 +115,10 @@ impl<'m> Expander<'m> {
 
     /// Opens the structs that `found` are uses of, and adds stand-ins for the places that they name.
     pub(super) fn open_fields(&mut self, region: &'m Construct, found: &[Use]) -> TokenStream {
-        let holders = Vec::from_iter(found.iter().filter_map(|used| self.holder(region, &used.place)));
+        let structs = Vec::from_iter(found.iter().filter_map(|used| self.mapped_struct(region, &used.place)));
         let mut code = TokenStream::new();
-        for holder in outermost(holders.iter()) {
-            let named = Vec::from_iter(within(found, &holder).into_iter().map(|used| &used.place));
+        for whole in outermost(structs.iter()) {
+            let named = Vec::from_iter(within(found, &whole).into_iter().map(|used| &used.place));
             let mut parts = Vec::new();
             for place in outermost(named.iter().copied()) {
                 // What is only read can be borrowed again in parts, so that naming one field does not fetch the others.
@@ -130,21 +130,21 @@ impl<'m> Expander<'m> {
                 }
             }
             // Any other variable is a `Mapped` already.
-            parts.retain(|part| part.place != holder || self.is_held(region, &holder));
+            parts.retain(|part| part.place != whole || self.is_held(region, &whole));
             if !parts.is_empty() {
-                code.extend(self.open(region, &holder, &parts));
+                code.extend(self.open(region, &whole, &parts));
             }
         }
         code
     }
 
-    fn open(&mut self, region: &Construct, holder: &Place, parts: &[Part]) -> TokenStream {
+    fn open(&mut self, region: &Construct, whole: &Place, parts: &[Part]) -> TokenStream {
         let [held, data, fields] = ["held", "open", "fields"].map(|stem| self.fresh(stem));
-        let span = holder.span();
+        let span = whole.span();
         let is_written = parts.iter().any(|part| part.is_written);
         let mut code = TokenStream::new();
-        let mut seen = self.place(holder);
-        if self.is_held(region, holder) {
+        let mut seen = self.place(whole);
+        if self.is_held(region, whole) {
             let view = if is_written { quote!(__omp_held_mut) } else { quote!(__omp_held) };
             code.extend(quote!(#[allow(unused_mut)] let mut #held = #seen.#view();));
             seen = quote!(#held);
@@ -159,25 +159,25 @@ impl<'m> Expander<'m> {
         // The ways to all the parts are checked before any part is borrowed.
         let mut borrows = TokenStream::new();
         for Part { place, is_written, may_be_view } in parts {
-            let (span, path) = (place.span(), &place.fields[holder.fields.len()..]);
-            let [keeper, local] = ["fields", "field"].map(|stem| self.fresh(stem));
+            let (span, path) = (place.span(), &place.fields[whole.fields.len()..]);
+            let [owner, local] = ["fields", "field"].map(|stem| self.fresh(stem));
             let (access, borrow, method) = match is_written {
                 true => (quote!(Write), quote!(&mut), Ident::new("field_mut", span)),
                 false => (quote!(Read), quote!(&), Ident::new("field", span)),
             };
-            code.extend(quote!(#[allow(unused_variables)] let #keeper = #fields;));
+            code.extend(quote!(#[allow(unused_variables)] let #owner = #fields;));
             for way in (0..path.len()).map(|len| &path[..len]) {
                 let outer = quote_spanned!(span=> (*#data) #(.#way)*);
                 let strategy = emit::dispatch(quote!(Through), &outer);
-                let step = quote_spanned!(span=> #strategy.through(#keeper, &#outer, ::omp::__private::Access::#access));
-                code.extend(quote!(let #keeper = unsafe { #step };));
+                let step = quote_spanned!(span=> #strategy.through(#owner, &#outer, ::omp::__private::Access::#access));
+                code.extend(quote!(let #owner = unsafe { #step };));
             }
             let field = quote_spanned!(span=> (*#data) #(.#path)*);
             let strategy = match may_be_view {
                 true => emit::dispatch(quote!(Field), &field),
                 false => quote!(::omp::__private::As::<::omp::__private::Untouched>::default()),
             };
-            let lent = quote_spanned!(span=> #strategy.#method(#keeper, #borrow #field));
+            let lent = quote_spanned!(span=> #strategy.#method(#owner, #borrow #field));
             // A parameter is a reference, and so is its stand-in.
             let (value, access) = match path {
                 [] if *may_be_view => (quote!(#borrow #held), Access::Itself),

@@ -5,7 +5,7 @@ use crate::{
     analysis::methods::ARRAY_METHODS,
     syntax::{
         bare,
-        header::{Borrow, Call, Source, Space},
+        header::{Call, Source, SourceForm, Space},
         is_among, span_of, text,
         tree::Construct,
     },
@@ -101,9 +101,11 @@ impl<'m> Builder<'_, 'm> {
     }
 
     fn source(&mut self, number: usize) -> Ident {
-        let source @ Source { borrow, span, .. } = &self.construct.nest.axes[self.axis].sources[number];
+        let source @ Source { form, span, .. } = &self.construct.nest.axes[self.axis].sources[number];
         let named = match bare(&source.expr) {
-            Expr::MethodCall(call) if *borrow == Borrow::AsItIs && is_among(&call.method, ARRAY_METHODS) => {
+            Expr::MethodCall(call)
+                if *form == SourceForm::AsItIs && is_among(&call.method, ARRAY_METHODS) =>
+            {
                 self.array_method(call)
             }
             _ => self.named(&source.expr),
@@ -115,11 +117,11 @@ impl<'m> Builder<'_, 'm> {
             (None, Some(method)) => Check::method(&named, method, &name, *span),
             (None, None) => Check::container(&named, &name, *span),
         };
-        let is_as_it_is = *borrow == Borrow::AsItIs && range.is_none();
+        let is_as_it_is = *form == SourceForm::AsItIs && range.is_none();
         let mut view = if is_as_it_is {
             self.values.extend(check.statement());
             quote_spanned!(*span=> #named.__omp_source())
-        } else if *borrow == Borrow::Mutable {
+        } else if *form == SourceForm::Mutable {
             let container = check.pass(quote_spanned!(*span=> #named.__omp_unique()));
             quote_spanned!(*span=> #container.__omp_view_mut())
         } else {

@@ -7,12 +7,12 @@ use super::{
     footprint::{FootprintCode, Invariants},
     header::{Headers, source_local, trips},
     local, nth_local,
-    proxy::{complaint, team_marks},
+    proxy::{failure_message, team_marks},
     rewrite::{Access, StandIn},
 };
 use crate::{
     analysis::uses::Form,
-    model::{Captured, Lender, Mapping, Role, body::Body},
+    model::{Captured, KernelInput, Mapping, Role, body::Body},
     syntax::{
         directive::{Kind, Teams},
         is_among,
@@ -272,12 +272,12 @@ impl<'m> Expander<'m> {
     /// Allocates the marks that the kernel's `parallel_for`s need. `level` is that of the kernel's own code.
     fn add_team_marks(&self, launch: &mut Launch, level: usize) {
         let construct = launch.construct;
-        for lender in self.model.lenders(construct.id) {
-            let elements = match lender {
-                Lender::Variable(number) => nth_local("variable", construct.id, number),
-                Lender::Source(axis, number) => source_local(construct, axis, number),
+        for input in self.model.marked_inputs(construct.id) {
+            let elements = match input {
+                KernelInput::Variable(number) => nth_local("variable", construct.id, number),
+                KernelInput::Source(axis, number) => source_local(construct, axis, number),
             };
-            let marks = team_marks(construct.id, lender);
+            let marks = team_marks(construct.id, input);
             let zeroed = launch.zeroed("the marks of `disjoint`", construct.span);
             launch.host.extend(quote!(let #marks = unsafe { ::omp::__private::TeamMarks::new(#elements.addresses(), #level, #zeroed) };));
             launch.pass_copy(marks);
@@ -292,9 +292,9 @@ impl<'m> Expander<'m> {
                 continue;
             };
             let [offsets, hull] = ["offsets", "hull"].map(|it| nth_local(it, launch.construct.id, n));
-            let complaint = complaint(&variable.place, table);
+            let failure_message = failure_message(&variable.place, table);
             checks.extend(
-                quote_spanned!(variable.surest_write().span()=> #offsets.check_in_kernel(#complaint);),
+                quote_spanned!(variable.surest_write().span()=> #offsets.check_in_kernel(#failure_message);),
             );
             counts.push(quote!(#hull[1].abs_diff(#hull[0]) as usize));
             launch.device.extend(self.offsets_in_kernel(body, table, [offsets, hull]));

@@ -7,7 +7,7 @@ use super::{
     footprint::{FootprintCode, Invariants},
     header::trips,
     local, nth_local,
-    proxy::{complaint, team_marks},
+    proxy::{failure_message, team_marks},
 };
 use crate::{
     model::{
@@ -27,8 +27,8 @@ impl<'m> Expander<'m> {
         let [marks, room] = ["marks", "room"].map(|it| nth_local(it, construct.id, number));
         let trips = trips(construct);
         let start = |made| quote!(let #marks = #made; let #marks = unsafe { #marks.start(::omp::__private::total(#trips)) };);
-        if let Some((kernel, lender)) = self.model.lender(construct, place) {
-            return start(team_marks(kernel, lender).into_token_stream());
+        if let Some((kernel, input)) = self.model.input_behind(construct, place) {
+            return start(team_marks(kernel, input).into_token_stream());
         }
         let seen = self.place(place);
         let message = format!("this `parallel_for` has no memory in which to check `disjoint({place})`");
@@ -75,11 +75,11 @@ impl<'m> Expander<'m> {
                     let name = variable.place.to_string();
                     code.extend(quote_spanned!(construct.span=> let #proof = #built.prove_or_panic(#name);));
                     if let Some(table) = &footprint.table {
-                        let complaint = complaint(&variable.place, table);
+                        let failure_message = failure_message(&variable.place, table);
                         let table = self.place(table);
                         code.extend(quote_spanned!(span=> let #offsets = {
                             use ::omp::__private::Table as _;
-                            ::omp::__private::Offsets::new(#table.__omp_table(), #built.hull()).check_in_team(#complaint)
+                            ::omp::__private::Offsets::new(#table.__omp_table(), #built.hull()).check_in_team(#failure_message)
                         };));
                     }
                 }
@@ -124,7 +124,7 @@ impl<'m> Expander<'m> {
             let made = self.reducer(reduction, quote!(#total.type_of()), identity);
             let elements = emit::with_traits(quote!(#variable.__omp_lend()));
             let array =
-                quote_spanned!(place.span()=> ::omp::__private::LocalArray::new(#elements, #name, #total));
+                quote_spanned!(place.span()=> ::omp::__private::ReducedArray::new(#elements, #name, #total));
             phases
                 .before
                 .extend(quote!(#checks let #total = #section; let #total = #array; let #reducer = #made;));

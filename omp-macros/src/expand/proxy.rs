@@ -14,7 +14,7 @@ use crate::{
         uses::{Form, Index, Use},
     },
     model::{
-        Captured, Lender, Role,
+        Captured, KernelInput, Role,
         body::Body,
         fields::Fields,
         ownership::{Ownership, Rule},
@@ -94,8 +94,8 @@ pub(super) fn lookup(ty: &TokenStream) -> TokenStream {
     }))
 }
 
-/// The runtime's `Complaint`, for the offsets of a variable's rows.
-pub(super) fn complaint(variable: &Place, table: &Place) -> TokenStream {
+/// The runtime's `FailureMessage`, for the offsets of a variable's rows.
+pub(super) fn failure_message(variable: &Place, table: &Place) -> TokenStream {
     let template = format!(
         "`{{name}}[{{0}}]` is {{1:i}}, which is less than the offset before it, so the rows of `{variable}` may \
          overlap: offsets must never fall. If no two iterations use one element, add the clause `disjoint({variable})`"
@@ -105,10 +105,10 @@ pub(super) fn complaint(variable: &Place, table: &Place) -> TokenStream {
 }
 
 /// The local that holds a kernel's `TeamMarks`.
-pub(super) fn team_marks(kernel: Id, lender: Lender) -> Ident {
-    match lender {
-        Lender::Variable(number) => nth_local("team_marks", kernel, number),
-        Lender::Source(axis, number) => nth_local(&format!("team_marks_{axis}"), kernel, number),
+pub(super) fn team_marks(kernel: Id, input: KernelInput) -> Ident {
+    match input {
+        KernelInput::Variable(number) => nth_local("team_marks", kernel, number),
+        KernelInput::Source(axis, number) => nth_local(&format!("team_marks_{axis}"), kernel, number),
     }
 }
 

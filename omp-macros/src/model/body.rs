@@ -3,7 +3,7 @@
 use super::{
     Captured, Mapping, Model, Role,
     fields::Fields,
-    footprint::{Footprint, Nest, invariants_behind, samples_of, terms_behind},
+    footprint::{Footprint, ParallelLoop, invariants_behind, samples_of, terms_behind},
     ownership::{Ownership, Rule},
 };
 use crate::{
@@ -66,7 +66,7 @@ impl<'t> Body<'t> {
         let may_skip_uploads = region.is_some() && !found.iter().any(|used| used.form == Form::Critical);
         let written = variables.iter().filter(|it| !it.writes.is_empty()).map(|it| it.place.clone());
         let written = written.chain(reductions.iter().map(|it| it.item.place.clone())).collect();
-        let loops = Nest { tree, all: &all, axes: nest.axes.len(), written, may_skip_uploads };
+        let loops = ParallelLoop { tree, all: &all, axes: nest.axes.len(), written, may_skip_uploads };
         for variable in variables.iter_mut().filter(|variable| !variable.writes.is_empty()) {
             variable.role = if variable.whole_beside_written_part().is_some() {
                 Role::Racy

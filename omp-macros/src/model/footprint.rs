@@ -104,7 +104,7 @@ fn runs_fully(all: &Uses, number: usize) -> bool {
 }
 
 /// A parallel loop, as its footprints need it.
-pub(super) struct Nest<'a> {
+pub(super) struct ParallelLoop<'a> {
     pub tree: &'a Tree,
     pub all: &'a Uses,
     pub axes: usize,
@@ -113,7 +113,7 @@ pub(super) struct Nest<'a> {
     pub may_skip_uploads: bool,
 }
 
-impl Nest<'_> {
+impl ParallelLoop<'_> {
     fn is_written(&self, place: &Place) -> bool {
         self.written.iter().any(|written| written.overlaps(place))
     }
@@ -146,13 +146,13 @@ impl Nest<'_> {
 
     /// The rows of `table` that `index` lies in, and whether it surely does.
     fn rows(&self, index: &Index, table: &Place) -> Result<(Subscript, bool), Fault> {
-        let span = index.origin.span(&self.all.spans).filter(|[start, _]| start.table == *table);
-        let span @ [start, end] = span.ok_or(Fault::NotAffine)?;
+        let row = index.origin.row(&self.all.row_bounds).filter(|[start, _]| start.table == *table);
+        let row @ [start, end] = row.ok_or(Fault::NotAffine)?;
         let rows = match end.row == start.row.clone().plus(Term::Literal(1)) {
             true => Subscript::Element(start.row.clone()),
             false => Subscript::Range(start.row.clone(), end.row.clone()),
         };
-        Ok((rows, index.origin.is_exactly(span)))
+        Ok((rows, index.origin.is_exactly(row)))
     }
 }
 
@@ -162,7 +162,7 @@ pub fn samples_of(subscript: &Subscript) -> impl Iterator<Item = usize> {
 
 impl Footprint {
     /// Each element is found by `depth` brackets.
-    pub(super) fn of(variable: &Captured, nest: &Nest, depth: usize) -> Footprint {
+    pub(super) fn of(variable: &Captured, nest: &ParallelLoop, depth: usize) -> Footprint {
         let all = nest.all;
         let written = || variable.written_indices();
         let is_write = |index: &Index| written().any(|write| write.id() == index.id());
@@ -174,8 +174,9 @@ impl Footprint {
         let is_never_read = variable.fields.is_none()
             && indexed.iter().all(|(used, index)| used.effect == Effect::Write && index.is_assignment);
         let may_overwrite = nest.may_skip_uploads && is_never_read && !all.may_skip;
-        let table =
-            written().find_map(|index| index.origin.span(&all.spans)).map(|[start, _]| start.table.clone());
+        let table = written()
+            .find_map(|index| index.origin.row(&all.row_bounds))
+            .map(|[start, _]| start.table.clone());
         let table = table.filter(|table| depth == 1 && !nest.is_written(table));
         // Only the helpers that give the written indices are known to give integers.
         let written_samples = written().filter_map(|index| index.subscript(depth));

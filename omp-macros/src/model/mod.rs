@@ -85,7 +85,7 @@ pub enum Role {
 
 /// Something that a kernel takes from the host, by its numbers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lender {
+pub enum KernelInput {
     Variable(usize),
     /// What a header iterates over, after the number of its loop.
     Source(usize, usize),
@@ -230,7 +230,7 @@ impl<'t> Model<'t> {
 
     /// For a variable of a `parallel_for`: the kernel that it is in, and what that takes from the host and seems to
     /// hold the variable's elements.
-    pub fn lender(&self, construct: &'t Construct, place: &Place) -> Option<(Id, Lender)> {
+    pub fn input_behind(&self, construct: &'t Construct, place: &Place) -> Option<(Id, KernelInput)> {
         let (kernel, variables) =
             self.tree.around(construct).find_map(|outer| match &self.plans[&outer.id] {
                 Plan::Parallel(body) if body.region.is_some() => Some((outer, &body.variables)),
@@ -239,29 +239,29 @@ impl<'t> Model<'t> {
             })?;
         let mut place = place;
         while place.variable > kernel.id {
-            place = self.tree.lenders.get(&place.variable)?;
+            place = self.tree.borrowed_from.get(&place.variable)?;
         }
         let is_written =
             |it: &Captured| it.place == *place && matches!(it.role, Role::Owned(_) | Role::Exclusive);
         let source = || {
             kernel.nest.axes.iter().enumerate().find_map(|(axis, each)| {
                 let number = each.sources.iter().position(|it| it.place().as_ref() == Some(place))?;
-                Some(Lender::Source(axis, number))
+                Some(KernelInput::Source(axis, number))
             })
         };
-        Some((kernel.id, variables.iter().position(is_written).map(Lender::Variable).or_else(source)?))
+        Some((kernel.id, variables.iter().position(is_written).map(KernelInput::Variable).or_else(source)?))
     }
 
     /// Those of a kernel's that its `parallel_for`s need marks for.
-    pub fn lenders(&self, kernel: Id) -> BTreeSet<Lender> {
-        let mut lenders = BTreeSet::new();
+    pub fn marked_inputs(&self, kernel: Id) -> BTreeSet<KernelInput> {
+        let mut marked_inputs = BTreeSet::new();
         for construct in self.tree.constructs().filter(|it| it.kind == Kind::ParallelFor) {
             let Some(Plan::Parallel(body)) = self.plans.get(&construct.id) else { continue };
             let marked = body.variables.iter().filter(|it| it.is_disjoint());
-            let found = marked.filter_map(|it| self.lender(construct, &it.place));
-            lenders.extend(found.filter(|(id, _)| *id == kernel).map(|(_, lender)| lender));
+            let found = marked.filter_map(|it| self.input_behind(construct, &it.place));
+            marked_inputs.extend(found.filter(|(id, _)| *id == kernel).map(|(_, input)| input));
         }
-        lenders
+        marked_inputs
     }
 
     fn single(&self, region: &'t Construct) -> Vec<Captured<'t>> {

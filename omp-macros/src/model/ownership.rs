@@ -3,7 +3,7 @@
 use super::{
     Captured,
     fields::Fields,
-    footprint::{Fault, Footprint, Nest, moves_with_iteration},
+    footprint::{Fault, Footprint, ParallelLoop, moves_with_iteration},
 };
 use crate::{
     analysis::uses::Index,
@@ -30,7 +30,7 @@ impl Ownership {
     pub(super) fn of(
         variable: &mut Captured,
         construct: &Construct,
-        nest: &Nest,
+        nest: &ParallelLoop,
         outer: Option<&Ownership>,
     ) -> Ownership {
         let is_disjoint = construct.clauses.disjoint.iter().any(|named| named.overlaps(&variable.place));

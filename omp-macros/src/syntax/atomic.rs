@@ -17,14 +17,14 @@ use syn::{
     parse::{ParseStream, Parser},
 };
 
-/// What an [`Operation`]'s expressions call the target's value.
+/// What an [`AtomicOp`]'s expressions call the target's value.
 pub const OLD: &str = "__omp_old";
 
 pub struct Atomic {
     /// A variant of `Ordering`.
     pub order: &'static str,
     pub target: Target,
-    pub operation: Operation,
+    pub operation: AtomicOp,
     /// What gets the target's value.
     pub capture: Option<(Expr, Moment)>,
 }
@@ -45,7 +45,7 @@ pub struct Target {
     pub inner_indices: Vec<Expr>,
 }
 
-pub enum Operation {
+pub enum AtomicOp {
     Read,
     Write(Box<Expr>),
     Update(Combine, Box<Expr>),
@@ -139,7 +139,7 @@ impl Target {
 impl Atomic {
     fn new(
         order: &'static str,
-        (target, operation): (&Expr, Operation),
+        (target, operation): (&Expr, AtomicOp),
         capture: Option<(Expr, Moment)>,
     ) -> Result<Atomic> {
         let target = Target::of(target).ok_or_else(|| error_on(target, NOT_A_TARGET))?;
@@ -149,7 +149,7 @@ impl Atomic {
     /// `#[atomic(read)] let v = x;`
     pub(super) fn of_let(directive: &Directive, value: &Expr) -> Result<Atomic> {
         match clauses(directive)? {
-            (Form::Read, order) => Atomic::new(order, (value, Operation::Read), None),
+            (Form::Read, order) => Atomic::new(order, (value, AtomicOp::Read), None),
             _ => Err(Error::new(directive.span, "on a `let`, write `#[atomic(read)]`")),
         }
     }
@@ -159,7 +159,7 @@ impl Atomic {
         let span = directive.span;
         match (form, statement) {
             (Form::Read, Expr::Assign(it)) => {
-                Atomic::new(order, (&it.right, Operation::Read), Some(((*it.left).clone(), Moment::Before)))
+                Atomic::new(order, (&it.right, AtomicOp::Read), Some(((*it.left).clone(), Moment::Before)))
             }
             (Form::Read, _) => Err(Error::new(span, "`atomic(read)` stands on `v = x` or `let v = x`")),
             (Form::Inferred, _) => Atomic::new(order, change(span, statement)?, None),
@@ -202,9 +202,9 @@ impl Atomic {
     /// The expressions in its operation.
     pub fn operands(&self) -> Vec<&Expr> {
         match &self.operation {
-            Operation::Read => Vec::new(),
-            Operation::Write(value) | Operation::Update(_, value) | Operation::Apply(value) => vec![value],
-            Operation::Compare { condition, value, rest, otherwise } => {
+            AtomicOp::Read => Vec::new(),
+            AtomicOp::Write(value) | AtomicOp::Update(_, value) | AtomicOp::Apply(value) => vec![value],
+            AtomicOp::Compare { condition, value, rest, otherwise } => {
                 [condition, value, rest].into_iter().chain(otherwise).map(Box::as_ref).collect()
             }
         }
@@ -212,10 +212,10 @@ impl Atomic {
 }
 
 /// The target of a write, an update or a compare, and what is done to it.
-fn change(span: Span, statement: &Expr) -> Result<(&Expr, Operation)> {
+fn change(span: Span, statement: &Expr) -> Result<(&Expr, AtomicOp)> {
     let (target, value) = match bare(statement) {
         Expr::Binary(it) if is_compound_assignment(&it.op) => {
-            return Ok((&it.left, Operation::Update(Combine::Operator(it.op), it.right.clone())));
+            return Ok((&it.left, AtomicOp::Update(Combine::Operator(it.op), it.right.clone())));
         }
         Expr::If(branch) => return compare(span, branch),
         Expr::Assign(assign) => (&*assign.left, &assign.right),
@@ -224,24 +224,24 @@ fn change(span: Span, statement: &Expr) -> Result<(&Expr, Operation)> {
     let operation = match bare(value) {
         // The operand of `&&` and `||` must not be evaluated beforehand.
         Expr::Binary(it) if same(&it.left, target) && !matches!(it.op, BinOp::And(_) | BinOp::Or(_)) => {
-            Operation::Update(Combine::Operator(it.op), it.right.clone())
+            AtomicOp::Update(Combine::Operator(it.op), it.right.clone())
         }
         Expr::MethodCall(call)
             if same(&call.receiver, target) && call.args.len() == 1 && call.turbofish.is_none() =>
         {
-            Operation::Update(Combine::Method(call.method.clone()), Box::new(call.args[0].clone()))
+            AtomicOp::Update(Combine::Method(call.method.clone()), Box::new(call.args[0].clone()))
         }
-        _ => with_old(value, target).map_or_else(|| Operation::Write(value.clone()), Operation::Apply),
+        _ => with_old(value, target).map_or_else(|| AtomicOp::Write(value.clone()), AtomicOp::Apply),
     };
     Ok((target, operation))
 }
 
-fn compare(span: Span, branch: &ExprIf) -> Result<(&Expr, Operation)> {
+fn compare(span: Span, branch: &ExprIf) -> Result<(&Expr, AtomicOp)> {
     let malformed = || Error::new(span, NOT_A_COMPARE);
     let Some((Stmt::Expr(Expr::Assign(assign), _), rest)) = branch.then_branch.stmts.split_first() else {
         return Err(malformed());
     };
-    let operation = Operation::Compare {
+    let operation = AtomicOp::Compare {
         condition: with_old(&branch.cond, &assign.left).ok_or_else(malformed)?,
         value: with_old(&assign.right, &assign.left).unwrap_or_else(|| assign.right.clone()),
         rest: Box::new(block(rest.to_vec())),

@@ -49,7 +49,7 @@ pub struct Source {
     pub expr: Expr,
     /// In a kernel's header, a range that narrows it. Indexing a `Mapped` on the host would fetch it.
     pub range: Option<Expr>,
-    pub borrow: Borrow,
+    pub form: SourceForm,
     /// The method that is called on it.
     pub method: Option<Ident>,
     pub name: String,
@@ -63,8 +63,9 @@ impl Source {
     }
 }
 
+/// How the header takes a source.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Borrow {
+pub enum SourceForm {
     Shared,
     Mutable,
     /// `for x in source`
@@ -117,7 +118,7 @@ impl Nest {
             axis.space.match_pattern(&axis.pattern, Vec::new(), &mut items);
             for (variable, path, source) in items {
                 axis.elements.extend(source.map(|source| (variable, source)));
-                if source.is_none_or(|source| axis.sources[source].borrow == Borrow::AsItIs) {
+                if source.is_none_or(|source| axis.sources[source].form == SourceForm::AsItIs) {
                     axis.counters.push((variable, path));
                 }
             }
@@ -168,7 +169,7 @@ struct Header {
 }
 
 impl Header {
-    fn source(&mut self, written: &Expr, borrow: Borrow, method: Option<&Ident>) -> usize {
+    fn source(&mut self, written: &Expr, form: SourceForm, method: Option<&Ident>) -> usize {
         let (expr, range) = match bare(written) {
             Expr::Index(index) if self.is_kernel && matches!(bare(&index.index), Expr::Range(_)) => {
                 ((*index.expr).clone(), Some((*index.index).clone()))
@@ -177,22 +178,22 @@ impl Header {
         };
         let name = text(written);
         let span = span_of(written);
-        self.sources.push(Source { expr, range, borrow, method: method.cloned(), name, span });
+        self.sources.push(Source { expr, range, form, method: method.cloned(), name, span });
         self.sources.len() - 1
     }
 
     fn method(&mut self, call: &ExprMethodCall) -> Result<Option<Space>> {
         let name = call.method.to_string();
         let span = call.method.span();
-        let borrow = if name.ends_with("_mut") { Borrow::Mutable } else { Borrow::Shared };
+        let form = if name.ends_with("_mut") { SourceForm::Mutable } else { SourceForm::Shared };
         let method = Ident::new(&name.trim_end_matches("_mut").replace("cloned", "copied"), span);
         let renamed = Call { method, arguments: call.args.iter().cloned().collect() };
         Ok(Some(match (&*name, call.args.len()) {
             ("into_iter", 0) => self.space(&call.receiver)?,
-            ("iter" | "iter_mut", 0) => Space::Items(self.source(&call.receiver, borrow, Some(&call.method))),
+            ("iter" | "iter_mut", 0) => Space::Items(self.source(&call.receiver, form, Some(&call.method))),
             ("chunks" | "chunks_mut" | "chunks_exact" | "chunks_exact_mut" | "windows", 1)
             | ("tiles_mut", 2) => {
-                Space::Pieces(self.source(&call.receiver, borrow, Some(&call.method)), renamed)
+                Space::Pieces(self.source(&call.receiver, form, Some(&call.method)), renamed)
             }
             ("zip", 1) => {
                 Space::Zip(span, self.space(&call.receiver)?.into(), self.space(&call.args[0])?.into())
@@ -214,10 +215,11 @@ impl Header {
             Expr::MethodCall(call) if let Some(space) = self.method(call)? => space,
             range @ Expr::Range(_) => Space::Range(Box::new(range.clone())),
             Expr::Reference(reference) => {
-                let borrow = if reference.mutability.is_some() { Borrow::Mutable } else { Borrow::Shared };
-                Space::Items(self.source(&reference.expr, borrow, None))
+                let form =
+                    if reference.mutability.is_some() { SourceForm::Mutable } else { SourceForm::Shared };
+                Space::Items(self.source(&reference.expr, form, None))
             }
-            _ => Space::Items(self.source(expr, Borrow::AsItIs, None)),
+            _ => Space::Items(self.source(expr, SourceForm::AsItIs, None)),
         })
     }
 }

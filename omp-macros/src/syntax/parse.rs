@@ -176,23 +176,23 @@ impl Parser<'_> {
     }
 
     /// Notes from which place each of `pattern`'s variables seems to borrow with `&mut`.
-    fn note_lenders(&mut self, pattern: &Pat, value: &Expr) {
+    fn note_borrows(&mut self, pattern: &Pat, value: &Expr) {
         let parts = if let Pat::Tuple(tuple) = pattern { Vec::from_iter(&tuple.elems) } else { Vec::new() };
         match (bare(value), &parts[..]) {
             _ if let Some(place) = Place::of(value) => {
                 let ids = bindings(pattern).into_iter().filter_map(|name| id_of(&name.attrs));
                 let borrowers = ids.filter(|id| self.tree.variables[id].sort.may_lend_mutably());
-                self.tree.lenders.extend(Vec::from_iter(borrowers.map(|id| (id, place.clone()))));
+                self.tree.borrowed_from.extend(Vec::from_iter(borrowers.map(|id| (id, place.clone()))));
             }
             (Expr::Tuple(values), [_, ..]) => {
-                parts.iter().zip(&values.elems).for_each(|(part, value)| self.note_lenders(part, value))
+                parts.iter().zip(&values.elems).for_each(|(part, value)| self.note_borrows(part, value))
             }
             (Expr::MethodCall(call), [first, second]) if call.method == "zip" => {
-                self.note_lenders(first, &call.receiver);
-                call.args.iter().for_each(|other| self.note_lenders(second, other));
+                self.note_borrows(first, &call.receiver);
+                call.args.iter().for_each(|other| self.note_borrows(second, other));
             }
             (Expr::MethodCall(call), [_, item]) if call.method == "enumerate" => {
-                self.note_lenders(item, &call.receiver)
+                self.note_borrows(item, &call.receiver)
             }
             (
                 Expr::MethodCall(syn::ExprMethodCall { receiver: inner, .. })
@@ -200,7 +200,7 @@ impl Parser<'_> {
                 | Expr::Index(syn::ExprIndex { expr: inner, .. })
                 | Expr::Unary(syn::ExprUnary { expr: inner, .. }),
                 _,
-            ) => self.note_lenders(pattern, inner),
+            ) => self.note_borrows(pattern, inner),
             _ => {}
         }
     }
@@ -347,7 +347,7 @@ impl Parser<'_> {
                 self.scoped(|this| {
                     this.context.loops += 1;
                     this.bind(&mut each.pat, this.sort_of(&each.expr), IRREFUTABLE);
-                    this.note_lenders(&each.pat, &each.expr);
+                    this.note_borrows(&each.pat, &each.expr);
                     this.visit_block_mut(&mut each.body);
                 });
             }
@@ -482,7 +482,7 @@ impl VisitMut for Parser<'_> {
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
         let sort = local.init.as_ref().map_or(Sort::Unknown, |init| self.sort_of(&init.expr));
         self.bind(&mut local.pat, sort, local.init.as_ref().is_some_and(|init| init.diverge.is_some()));
-        local.init.iter().for_each(|init| self.note_lenders(&local.pat, &init.expr));
+        local.init.iter().for_each(|init| self.note_borrows(&local.pat, &init.expr));
         self.note_mapped(&local.pat, None, local.init.as_ref().map(|init| &*init.expr));
     }
 

@@ -60,7 +60,7 @@ pub struct Tree {
     pub variables: BTreeMap<Id, Variable>,
     pub nodes: BTreeMap<Id, Node>,
     /// For a variable that seems to be a `&mut` to a part of some place: that place.
-    pub lenders: BTreeMap<Id, Place>,
+    pub borrowed_from: BTreeMap<Id, Place>,
 }
 
 pub enum Node {

@@ -17,7 +17,7 @@ use crate::{
     syntax::{
         Combine, Errors, bare, bindings,
         clauses::Operator,
-        header::Borrow,
+        header::SourceForm,
         is_among,
         place::Place,
         text,
@@ -62,7 +62,7 @@ fn headers(model: &Model, construct: &Construct, body: &Body, errors: &mut Error
         }
         counters.extend(bindings(&axis.pattern).iter().filter_map(|name| id_of(&name.attrs)));
 
-        for source in axis.sources.iter().filter(|source| source.borrow == Borrow::Mutable) {
+        for source in axis.sources.iter().filter(|source| source.form == SourceForm::Mutable) {
             let is_input = |place: &Place| {
                 Mapping::of(model.tree, body.region, construct, place).declared() == Declared::Input
             };
