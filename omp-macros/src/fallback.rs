@@ -1,6 +1,6 @@
 //! What stands beside an error: the serial program, so that editors keep working and callers still compile.
 
-use crate::syntax::directive::Kind;
+use crate::syntax::Kind;
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::quote;
 

@@ -8,6 +8,8 @@
 //! 4. `validate` reports what is wrong in the model.
 //! 5. `expand` turns a valid model into calls.
 //!
+//! A stage's `mod.rs` lists what the later ones may use of it.
+//!
 //! The macros see no types, so the model is made of guesses. No result rests on one: a wrong guess costs time, or
 //! fails to compile, or fails a check at run time.
 

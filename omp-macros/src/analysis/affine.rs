@@ -1,7 +1,10 @@
 //! Index expressions as sums of loop counters, scaled by values that are the same in every iteration.
 
-use super::methods::{ARITHMETIC, MEASURES, TEAM_QUERIES, THREAD_QUERIES};
-use crate::syntax::{bare, is_among, last_name, subexpressions, tree::Id};
+use super::{
+    MEASURES,
+    methods::{ARITHMETIC, TEAM_QUERIES, THREAD_QUERIES},
+};
+use crate::syntax::{Id, bare, is_among, last_name, subexpressions};
 use syn::{Expr, Ident, UnOp};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,20 +1,16 @@
 //! The walk that finds every use of the variables around a piece of code.
 
 use super::{
-    affine::Term,
-    methods::{MEASURES, SCATTERS, effect_of},
-    uses::{Bracket, Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, rank, writes},
+    Declared, Effect, Form, Index, Loop, MEASURES, Output, Term, Use, Users, Uses,
+    methods::{SCATTERS, effect_of},
+    rank,
+    uses::Bracket,
     values::Values,
+    writes,
 };
 use crate::syntax::{
-    atomic::{Atomic, Target},
-    attributes, bare, bindings,
-    directive::Kind,
-    header::Axis,
-    is_among, is_compound_assignment,
-    place::{Place, outermost},
-    tree::{self, Construct, Id, Node, Tree},
-    variable::Sort,
+    Atomic, Axis, Construct, Id, Kind, Node, Place, Sort, Target, Tree, attributes, bare, bindings, is_among,
+    is_compound_assignment, outermost, tag_of,
 };
 use syn::{
     Attribute, BinOp, Expr, ExprForLoop, ExprMethodCall, Item, Local, Pat, Stmt, UnOp,
@@ -52,7 +48,7 @@ pub fn moved_by(tree: &Tree, expr: &Expr) -> Vec<(Place, Taken)> {
     if !is_move(expr) {
         return Vec::new();
     }
-    let mut collector = UseCollector::new(tree, tree::id(expr));
+    let mut collector = UseCollector::new(tree, tag_of(expr));
     visit::visit_expr(&mut collector, expr);
     let found = collector.uses.found;
     let taken = |used: &Use| {
@@ -204,7 +200,7 @@ impl<'a> UseCollector<'a> {
             base = bare(&field.base);
         }
         while let Expr::Index(index) = base {
-            indices.insert(0, (tree::id(base), &*index.index));
+            indices.insert(0, (tag_of(base), &*index.index));
             base = bare(&index.expr);
         }
         match self.free(base) {
@@ -335,7 +331,7 @@ impl<'a> UseCollector<'a> {
             _ if let Some(place) = Place::of(expr) => self.record_bare(place),
             _ if let Some(node) = self.tree.node(expr) => match node {
                 Node::Construct(construct) => self.construct(construct),
-                Node::Atomic(atomic) => self.atomic(tree::id(expr), atomic),
+                Node::Atomic(atomic) => self.atomic(tag_of(expr), atomic),
                 // Even a macro with a name that std has may be another, and may hide a jump.
                 Node::Macro(call) => {
                     self.uses.may_skip = true;
@@ -364,7 +360,7 @@ impl<'a> UseCollector<'a> {
                 let is_mut = matches!(it.mutability, syn::PointerMutability::Mut(_));
                 self.place(&it.expr, Form::Other, effect(is_mut));
             }
-            Expr::MethodCall(call) => self.method_call(tree::id(expr), call, false),
+            Expr::MethodCall(call) => self.method_call(tag_of(expr), call, false),
             Expr::Call(call) => {
                 self.place(&call.func, Form::Called, Effect::Read);
                 call.args.iter().for_each(|argument| self.visit_expr(argument));
@@ -409,7 +405,7 @@ impl<'a> Visit<'a> for UseCollector<'a> {
     fn visit_stmt(&mut self, stmt: &'a Stmt) {
         match stmt {
             Stmt::Expr(expr @ Expr::MethodCall(call), Some(_)) if !has_cfg(&call.attrs) => {
-                self.method_call(tree::id(expr), call, true);
+                self.method_call(tag_of(expr), call, true);
             }
             // syn gives a statement's attributes to its leftmost operand.
             Stmt::Expr(expr, _) if has_leading_cfg(expr) => self.conditionally(|this| this.expression(expr)),

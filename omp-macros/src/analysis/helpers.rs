@@ -1,13 +1,11 @@
 //! Calls in an index. A closure of the loop's own is read through, and any other function is sampled.
 
 use super::{
-    affine::{Term, calls_helper},
+    Term,
+    affine::calls_helper,
     values::{Values, variable},
 };
-use crate::syntax::{
-    attributes, bare, is_among, last_name, same,
-    tree::{Id, id_of, ids_in},
-};
+use crate::syntax::{Id, attributes, bare, id_of, ids_in, is_among, last_name, same};
 use quote::format_ident;
 use syn::{Expr, Ident, Stmt};
 

@@ -1,6 +1,6 @@
 //! Jumps out of a construct's body, which may become a closure.
 
-use crate::syntax::tree::{self, Id, Node, Tree};
+use crate::syntax::{Id, Node, Tree, tag_of};
 use proc_macro2::Span;
 use syn::{
     Expr, Lifetime, Stmt,
@@ -63,12 +63,12 @@ impl<'a> Visit<'a> for JumpFinder<'a> {
             label.as_ref().map_or(!self.is_in_loop, |it| !self.labels.contains(&it))
         };
         let (way, word, span) = match expr {
-            Expr::Return(it) => (Way::Return(tree::id(expr)), "return", it.return_token.span),
+            Expr::Return(it) => (Way::Return(tag_of(expr)), "return", it.return_token.span),
             Expr::Try(it) => (Way::Other, "?", it.question_token.span),
             Expr::Await(it) => (Way::Await, ".await", it.await_token.span),
             Expr::Break(it) if leaves(&it.label) => (Way::Other, "break", it.break_token.span),
             Expr::Continue(it) if leaves(&it.label) => {
-                (Way::Continue(tree::id(expr), it.label.clone()), "continue", it.continue_token.span)
+                (Way::Continue(tag_of(expr), it.label.clone()), "continue", it.continue_token.span)
             }
             _ => return,
         };

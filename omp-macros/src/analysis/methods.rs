@@ -1,6 +1,6 @@
 //! What a method does to its receiver, as far as its name tells. A wrong guess is a type error, never a race.
 
-use super::uses::Effect;
+use super::Effect;
 use crate::syntax::is_among;
 use syn::Ident;
 

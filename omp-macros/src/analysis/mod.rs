@@ -1,13 +1,20 @@
 //! What a piece of code does with the variables around it, as far as its tokens tell.
 
-pub mod affine;
-pub mod collect;
-pub mod helpers;
-pub mod jumps;
-pub mod methods;
-pub mod offsets;
+mod affine;
+mod collect;
+mod helpers;
+mod jumps;
+mod methods;
+mod offsets;
 pub mod reduction;
 #[cfg(test)]
 mod tests;
-pub mod uses;
+mod uses;
 mod values;
+
+pub use affine::{Bounds, Invariant, Subscript, Term, is_plain_read, may_vary};
+pub use collect::{Taken, moved_by, uses};
+pub use helpers::{Sample, sampled_counter};
+pub use jumps::{Jump, Way, jumps};
+pub use methods::{ARRAY_METHODS, MEASURES, RESIZERS};
+pub use uses::{Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, rank, within, writes};

@@ -1,7 +1,7 @@
 //! Finds the indices that lie between two offsets of a table, as in `for p in starts[i]..starts[i + 1]`.
 
-use super::{affine::Term, values::Values};
-use crate::syntax::{bare, is_among, last_name, place::Place, tree::id_of};
+use super::{Term, values::Values};
+use crate::syntax::{Place, bare, id_of, is_among, last_name};
 use syn::{BinOp, Expr, Pat, RangeLimits, UnOp};
 
 /// `table[row]`, where the row moves with the loops.

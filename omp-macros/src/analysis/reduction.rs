@@ -2,12 +2,8 @@
 
 use super::collect::is_move;
 use crate::syntax::{
-    Combine, attributes, bare,
-    clauses::{Operator, Reduction},
-    directive::Kind,
-    place::Place,
-    same, span_of,
-    tree::{Construct, Id, Node, Tree, id_of},
+    Combine, Construct, Id, Kind, Node, Operator, Place, Reduction, Tree, attributes, bare, id_of, same,
+    span_of,
 };
 use proc_macro2::Span;
 use quote::ToTokens;

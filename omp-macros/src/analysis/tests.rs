@@ -1,14 +1,5 @@
-use super::{
-    affine::{Subscript, Term},
-    collect::{self, Taken},
-    jumps::jumps,
-    reduction,
-    uses::{Declared, Effect, Users, Uses, writes},
-};
-use crate::syntax::{
-    parse, text,
-    tree::{Construct, Tree},
-};
+use super::{Declared, Effect, Subscript, Taken, Term, Users, Uses, collect, jumps, reduction, writes};
+use crate::syntax::{Construct, Tree, parse, text};
 
 /// Gives `check` a parallel loop over `i` with this body.
 fn with_loop<R>(clauses: &str, body: &str, check: impl FnOnce(&Tree, &Construct, Uses) -> R) -> R {

@@ -1,17 +1,10 @@
 //! The ways in which a piece of code can use the variables around it.
 
 use super::{
-    affine::{Bounds, Invariant, Subscript},
-    helpers::Sample,
+    Bounds, Invariant, Sample, Subscript,
     offsets::{self, Origin},
 };
-use crate::syntax::{
-    bare,
-    place::Place,
-    same,
-    tree::Id,
-    variable::{Sort, Variable},
-};
+use crate::syntax::{Id, Place, Sort, Variable, bare, same};
 use proc_macro2::Span;
 use std::collections::BTreeMap;
 use syn::{Expr, Ident, Member};

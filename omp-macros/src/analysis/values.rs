@@ -1,15 +1,14 @@
 //! Reads the expressions of a loop's body as [`Term`]s, through the `let`s that come before them.
 
 use super::{
-    affine::{Bounds, Invariant, Subscript, Term, calls_helper, queries_thread},
-    helpers::{Sample, sampled_counter},
+    Bounds, Invariant, Sample, Subscript, Term,
+    affine::{calls_helper, queries_thread},
     offsets::{Origin, RowBounds},
+    sampled_counter,
 };
 use crate::syntax::{
-    bare, is_among, is_compound_assignment, last_name,
-    place::Place,
-    plain_variable, replaced, same,
-    tree::{self, Id, id_of},
+    Id, Place, bare, id_of, is_among, is_compound_assignment, last_name, plain_variable, replaced, same,
+    tag_of,
 };
 use std::{
     collections::{HashMap, HashSet},
@@ -214,7 +213,7 @@ impl Values {
             Expr::Range(range) => {
                 let exact = self.range(range, |this, expr, _| this.term(expr));
                 let is_closed = matches!(range.limits, RangeLimits::Closed(_));
-                let exact_range = exact.is_some().then(|| (tree::id(bare(source)), is_closed));
+                let exact_range = exact.is_some().then(|| (tag_of(bare(source)), is_closed));
                 let (start, end) = exact.or_else(|| self.range(range, Self::bound))?;
                 let bounds =
                     Bounds { exact_range, fixed_range: self.hoisted(source), ..Bounds::within(start, end) };

@@ -8,12 +8,7 @@ use super::{
 };
 use crate::{
     model::Plan,
-    syntax::{
-        Combine,
-        atomic::{Atomic, AtomicOp, Moment, OLD, Target},
-        span_of, text,
-        tree::{Construct, Id},
-    },
+    syntax::{Atomic, AtomicOp, Combine, Construct, Id, Moment, OLD, Target, span_of, text},
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};

@@ -3,12 +3,7 @@
 use super::{Expander, local, nth_local};
 use crate::{
     model::Mapping,
-    syntax::{
-        Combine,
-        clauses::{Map, Schedule},
-        is_compound_assignment, span_of,
-        tree::Construct,
-    },
+    syntax::{Combine, Construct, Map, Schedule, is_compound_assignment, span_of},
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};

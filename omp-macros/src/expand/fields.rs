@@ -8,18 +8,9 @@ use super::{
     rewrite::{Access, StandIn},
 };
 use crate::{
-    analysis::{
-        collect::uses,
-        uses::{Declared, Effect, Form, Use, Users, within, writes},
-    },
+    analysis::{Declared, Effect, Form, Use, Users, uses, within, writes},
     model::{Mapping, Plan, scope::VEC_METHODS},
-    syntax::{
-        directive::Kind,
-        is_among,
-        place::{Place, outermost},
-        tree::Construct,
-        variable::Sort,
-    },
+    syntax::{Construct, Kind, Place, Sort, is_among, outermost},
 };
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};

@@ -5,9 +5,9 @@ use super::{
     region::{locals, map_clause},
 };
 use crate::{
-    analysis::collect::uses,
+    analysis::uses,
     model::Mapping,
-    syntax::{clauses::Direction, directive::Directive, is_among, place::Place, tree::Construct},
+    syntax::{Construct, Direction, Directive, Place, is_among},
 };
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};

@@ -2,13 +2,8 @@
 
 use super::{Expander, checks::Check, emit, local, nth_local};
 use crate::{
-    analysis::methods::ARRAY_METHODS,
-    syntax::{
-        bare,
-        header::{Call, Source, SourceForm, Space},
-        is_among, span_of, text,
-        tree::Construct,
-    },
+    analysis::ARRAY_METHODS,
+    syntax::{Call, Construct, Source, SourceForm, Space, bare, is_among, span_of, text},
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};

@@ -5,9 +5,9 @@ use super::{
     rewrite::{Access, StandIn},
 };
 use crate::{
-    analysis::uses::{Effect, Form, Use},
-    model::{Captured, body::Body},
-    syntax::{place::Place, variable::Sort},
+    analysis::{Effect, Form, Use},
+    model::{Body, Captured},
+    syntax::{Place, Sort},
     validate::pass_a_part,
 };
 use quote::{format_ident, quote};

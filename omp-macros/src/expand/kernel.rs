@@ -11,14 +11,9 @@ use super::{
     rewrite::{Access, StandIn},
 };
 use crate::{
-    analysis::uses::Form,
-    model::{Captured, KernelInput, Mapping, Role, body::Body},
-    syntax::{
-        directive::{Kind, Teams},
-        is_among,
-        place::Place,
-        tree::{Construct, Node},
-    },
+    analysis::Form,
+    model::{Body, Captured, KernelInput, Mapping, Role},
+    syntax::{Construct, Kind, Node, Place, Teams, is_among},
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};

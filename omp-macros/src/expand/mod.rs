@@ -20,12 +20,7 @@ mod thread;
 
 use crate::{
     model::Model,
-    syntax::{
-        Errors,
-        directive::{Directive, Kind},
-        parse,
-        tree::Id,
-    },
+    syntax::{Directive, Errors, Id, Kind, parse},
     validate,
 };
 use function::Owner;

@@ -10,12 +10,8 @@ use super::{
     proxy::{failure_message, team_marks},
 };
 use crate::{
-    model::{
-        Role,
-        body::{Body, Reduction},
-        ownership::Rule,
-    },
-    syntax::{place::Place, tree::Construct},
+    model::{Body, Reduction, Role, Rule},
+    syntax::{Construct, Place},
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};

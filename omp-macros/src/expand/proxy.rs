@@ -9,20 +9,9 @@ use super::{
     rewrite::{Access, Edit, StandIn},
 };
 use crate::{
-    analysis::{
-        methods::MEASURES,
-        uses::{Form, Index, Use},
-    },
-    model::{
-        Captured, KernelInput, Role,
-        body::Body,
-        fields::Fields,
-        ownership::{Ownership, Rule},
-    },
-    syntax::{
-        place::Place,
-        tree::{Construct, Id},
-    },
+    analysis::{Form, Index, MEASURES, Use},
+    model::{Body, Captured, Fields, KernelInput, Ownership, Role, Rule},
+    syntax::{Construct, Id, Place},
 };
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};

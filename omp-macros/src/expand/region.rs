@@ -7,9 +7,9 @@ use super::{
     rewrite::{Edit, StandIn},
 };
 use crate::{
-    analysis::jumps::{Way, jumps},
+    analysis::{Way, jumps},
     model::{Mapping, Plan, scope::Kept},
-    syntax::{clauses::Direction, directive::Kind, span_of, tree::Construct},
+    syntax::{Construct, Direction, Kind, span_of},
 };
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};

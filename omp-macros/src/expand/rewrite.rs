@@ -9,20 +9,11 @@ use super::{
     proxy::{IndexEdit, edit_index, projection},
 };
 use crate::{
-    analysis::{
-        collect::{Taken, moved_by},
-        reduction::Statement,
-    },
+    analysis::{Taken, moved_by, reduction::Statement},
     model::Plan,
     syntax::{
-        attributes, attributes_mut, bare, bindings,
-        directive::Kind,
-        macro_call::{Grammar, MacroCall, map_words},
-        place::Place,
-        span_of,
-        tree::{Construct, Id, Node, id_of, is_tag},
-        untagged,
-        variable::Sort,
+        Construct, Grammar, Id, Kind, MacroCall, Node, Place, Sort, attributes, attributes_mut, bare,
+        bindings, id_of, is_tag, map_words, span_of, untagged,
     },
 };
 use proc_macro2::TokenStream;

@@ -5,9 +5,9 @@ use super::{
     rewrite::Edit,
 };
 use crate::{
-    analysis::jumps::Way,
-    model::body::{Body, Reduction},
-    syntax::{clauses::Operator, tree::Construct},
+    analysis::Way,
+    model::{Body, Reduction},
+    syntax::{Construct, Operator},
 };
 use proc_macro2::TokenStream;
 use quote::quote;

@@ -1,27 +1,17 @@
 //! The body of a parallel construct: how its threads share each variable.
 
 use super::{
-    Captured, Mapping, Model, Role,
-    fields::Fields,
-    footprint::{Footprint, ParallelLoop, invariants_behind, samples_of, terms_behind},
-    ownership::{Ownership, Rule},
+    Captured, Fields, Footprint, Mapping, Model, Ownership, Role, Rule,
+    footprint::{ParallelLoop, invariants_behind},
+    samples_of, terms_behind,
 };
 use crate::{
     analysis::{
-        affine::Subscript,
-        collect::uses,
-        jumps::{Jump, jumps},
+        Form, Index, Jump, Output, Subscript, Use, Users, Uses, jumps, rank,
         reduction::{self, Found, Step},
-        uses::{Form, Index, Output, Use, Users, Uses, rank},
+        uses,
     },
-    syntax::{
-        Combine, bare,
-        clauses::{self, Operator},
-        is_among,
-        place::Place,
-        same,
-        tree::{Construct, Id},
-    },
+    syntax::{Combine, Construct, Id, Operator, Place, bare, is_among, same},
 };
 use std::collections::BTreeSet;
 use syn::Expr;
@@ -40,7 +30,7 @@ pub struct Body<'t> {
 }
 
 pub struct Reduction<'t> {
-    pub clause: &'t clauses::Reduction,
+    pub clause: &'t crate::syntax::Reduction,
     pub found: Found,
 }
 

@@ -2,8 +2,8 @@
 
 use super::Captured;
 use crate::{
-    analysis::uses::{Effect, Form, Index, Use},
-    syntax::tree::Id,
+    analysis::{Effect, Form, Index, Use},
+    syntax::Id,
 };
 use syn::Member;
 

@@ -1,16 +1,9 @@
 //! Which elements of a variable each iteration touches, for a variable that a loop writes by index.
 
-use super::{Captured, fields::Portion};
+use super::{Captured, Portion};
 use crate::{
-    analysis::{
-        affine::{Bounds, Subscript, Term, may_vary},
-        collect::uses,
-        uses::{Effect, Index, Loop, Use, Uses},
-    },
-    syntax::{
-        place::Place,
-        tree::{Id, Tree},
-    },
+    analysis::{Bounds, Effect, Index, Loop, Subscript, Term, Use, Uses, may_vary, uses},
+    syntax::{Id, Place, Tree},
 };
 use std::collections::BTreeSet;
 use syn::Stmt;

@@ -2,26 +2,21 @@
 //!
 //! Building a model never fails. What cannot work is recorded as it is, for `validate` to report.
 
-pub mod body;
-pub mod fields;
-pub mod footprint;
-pub mod ownership;
+mod body;
+mod fields;
+mod footprint;
+mod ownership;
 pub mod scope;
 
+pub use body::{Body, Reduction};
+pub use fields::{Fields, Portion};
+pub use footprint::{Entry, Fault, Footprint, Intent, bounds, samples_of, terms_behind};
+pub use ownership::{Ownership, Rule};
+
 use crate::{
-    analysis::{
-        collect::uses,
-        uses::{Declared, Form, Use, Users, within, writes},
-    },
-    syntax::{
-        clauses::{Direction, Map},
-        directive::Kind,
-        place::{Place, outermost},
-        tree::{Construct, Id, Tree},
-        variable::Sort,
-    },
+    analysis::{Declared, Form, Use, Users, uses, within, writes},
+    syntax::{Construct, Direction, Id, Kind, Map, Place, Sort, Tree, outermost},
 };
-use body::Body;
 use proc_macro2::Span;
 use scope::Kept;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,13 +1,12 @@
 //! How the iterations of a loop are kept apart on a variable that it writes by index.
 
 use super::{
-    Captured,
-    fields::Fields,
-    footprint::{Fault, Footprint, ParallelLoop, moves_with_iteration},
+    Captured, Fault, Fields, Footprint,
+    footprint::{ParallelLoop, moves_with_iteration},
 };
 use crate::{
-    analysis::uses::Index,
-    syntax::{directive::Kind, tree::Construct},
+    analysis::Index,
+    syntax::{Construct, Kind},
 };
 
 pub struct Ownership {

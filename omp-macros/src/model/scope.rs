@@ -2,16 +2,8 @@
 
 use super::Mapping;
 use crate::{
-    analysis::{
-        collect::uses,
-        uses::{Declared, Form, Use, Users, within, writes},
-    },
-    syntax::{
-        is_among,
-        place::{Place, outermost},
-        tree::{Construct, Id, Tree},
-        variable::Sort,
-    },
+    analysis::{Declared, Form, Use, Users, uses, within, writes},
+    syntax::{Construct, Id, Place, Sort, Tree, is_among, outermost},
 };
 use std::{ops::RangeInclusive, slice};
 

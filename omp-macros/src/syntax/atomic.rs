@@ -1,15 +1,11 @@
 //! The forms of an `atomic` statement.
 
 use super::{
-    Combine, bare,
+    Combine, Directive, Place, Sort, Tree, bare,
     clauses::keyword,
-    directive::Directive,
     error_on, is_compound_assignment,
     parse::{block, path},
-    place::Place,
     replaced, same, text,
-    tree::Tree,
-    variable::Sort,
 };
 use proc_macro2::Span;
 use syn::{

@@ -1,8 +1,6 @@
 //! The clauses of the region and loop directives.
 
-use super::{
-    Combine, Errors, bare, bindings, directive::Kind, is_among, last_name, place::Place, same, text,
-};
+use super::{Combine, Errors, Kind, Place, bare, bindings, is_among, last_name, same, text};
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::{

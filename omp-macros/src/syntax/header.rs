@@ -1,8 +1,6 @@
 //! The headers of a parallel construct's loops.
 
-use super::{
-    bare, clauses::Clauses, directive::Kind, is_among, place::Place, plain_variable, span_of, text, tree::Id,
-};
+use super::{Id, Kind, Place, bare, clauses::Clauses, is_among, plain_variable, span_of, text};
 use proc_macro2::Span;
 use syn::{Error, Expr, ExprMethodCall, Ident, Lifetime, Pat, Result, Stmt};
 

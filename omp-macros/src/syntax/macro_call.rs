@@ -1,9 +1,8 @@
 //! Finds the expressions in a macro's arguments.
 
 use super::{
+    Place, Sort,
     parse::{Parser, REFUTABLE, path},
-    place::Place,
-    variable::Sort,
 };
 use proc_macro2::{Group, Spacing, TokenStream, TokenTree};
 use quote::ToTokens;

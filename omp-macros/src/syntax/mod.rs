@@ -1,14 +1,23 @@
-//! Parses a function to a [`Tree`](tree::Tree).
+//! Parses a function to a [`Tree`].
 
-pub mod atomic;
-pub mod clauses;
-pub mod directive;
-pub mod header;
-pub mod macro_call;
+mod atomic;
+mod clauses;
+mod directive;
+mod header;
+mod macro_call;
 pub mod parse;
-pub mod place;
-pub mod tree;
-pub mod variable;
+mod place;
+mod tree;
+mod variable;
+
+pub use atomic::{Atomic, AtomicOp, Moment, OLD, Target};
+pub use clauses::{Direction, Map, Operator, Reduction, Schedule};
+pub use directive::{Directive, Kind, Teams};
+pub use header::{Axis, Call, Source, SourceForm, Space};
+pub use macro_call::{Grammar, MacroCall, map_words};
+pub use place::{Place, outermost};
+pub use tree::{Construct, Id, Node, Tree, id_of, ids_in, is_tag, tag_of};
+pub use variable::{Sort, Variable};
 
 use proc_macro2::Span;
 use quote::ToTokens;
@@ -18,7 +27,6 @@ use syn::{
     visit::Visit,
     visit_mut::{self, VisitMut},
 };
-use tree::{Id, id_of, is_tag};
 
 /// All of an item's errors, so that one build reports them together.
 #[derive(Default)]

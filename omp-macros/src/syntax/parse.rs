@@ -1,16 +1,13 @@
 //! The one walk that knows scopes. It tags a function's code, and moves its directives to the tree.
 
 use super::{
-    Errors,
-    atomic::Atomic,
+    Atomic, Construct, Directive, Errors, Id, Kind, MacroCall, Node, Place, Sort, Teams, Tree, Variable,
     attributes_mut, bare, bindings,
     clauses::Clauses,
-    directive::{Directive, Kind, Teams},
     header::Nest,
-    macro_call::MacroCall,
-    place::Place,
-    tree::{Construct, Context, Id, Node, Tree, id_of, tag},
-    variable::{self, Sort, Variable},
+    id_of,
+    tree::{Context, tag},
+    variable,
 };
 use proc_macro2::Span;
 use std::iter::zip;

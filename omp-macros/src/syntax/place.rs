@@ -1,9 +1,6 @@
 //! A variable, or a field of one: the unit that is captured and mapped.
 
-use super::{
-    bare,
-    tree::{Id, id_of},
-};
+use super::{Id, bare, id_of};
 use proc_macro2::Span;
 use quote::format_ident;
 use std::fmt;

@@ -8,8 +8,7 @@
 //! So no later stage has to track scopes or to parse anything.
 
 use super::{
-    atomic::Atomic, attributes, clauses::Clauses, directive::Kind, header::Nest, macro_call::MacroCall,
-    place::Place, subexpressions, variable::Variable,
+    Atomic, Kind, MacroCall, Place, Variable, attributes, clauses::Clauses, header::Nest, subexpressions,
 };
 use proc_macro2::Span;
 use std::collections::BTreeMap;
@@ -46,7 +45,7 @@ pub fn id_of(attributes: &[Attribute]) -> Option<Id> {
 }
 
 /// The id of an expression of a kind that the parser always tags.
-pub fn id(expr: &Expr) -> Id {
+pub fn tag_of(expr: &Expr) -> Id {
     id_of(attributes(expr)).expect("the parser has tagged it")
 }
 

@@ -7,19 +7,9 @@ mod tests;
 pub use parallel::pass_a_part;
 
 use crate::{
-    analysis::{
-        collect::uses,
-        jumps::{Way, jumps},
-        uses::{Declared, Effect, Use, Users, writes},
-    },
+    analysis::{Declared, Effect, Use, Users, Way, jumps, uses, writes},
     model::{Captured, Mapping, Model, Plan, Side},
-    syntax::{
-        Errors,
-        directive::Kind,
-        place::Place,
-        span_of,
-        tree::{Construct, Tree},
-    },
+    syntax::{Construct, Errors, Kind, Place, Tree, span_of},
 };
 
 /// `function` is the construct that is a whole `#[target] fn`, if there is one.

@@ -2,26 +2,10 @@
 
 use super::read_only;
 use crate::{
-    analysis::{
-        collect::uses,
-        jumps::{Jump, Way},
-        methods::RESIZERS,
-        uses::{Declared, Form, Use},
-    },
-    model::{
-        Captured, Mapping, Model, Role,
-        body::{Body, Reduction},
-        fields::Portion,
-        footprint::Fault,
-    },
+    analysis::{Declared, Form, Jump, RESIZERS, Use, Way, uses},
+    model::{Body, Captured, Fault, Mapping, Model, Portion, Reduction, Role},
     syntax::{
-        Combine, Errors, bare, bindings,
-        clauses::Operator,
-        header::SourceForm,
-        is_among,
-        place::Place,
-        text,
-        tree::{Construct, Id, id_of},
+        Combine, Construct, Errors, Id, Operator, Place, SourceForm, bare, bindings, id_of, is_among, text,
     },
 };
 use syn::{Expr, Stmt};

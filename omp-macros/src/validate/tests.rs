@@ -1,5 +1,5 @@
 use crate::{
-    model::{Model, Plan, footprint::Intent},
+    model::{Intent, Model, Plan},
     syntax::parse,
 };
 

@@ -12,15 +12,10 @@
 //! [sampled](super::samples). Where that cannot be, the model has chosen marks, or one thread.
 
 use crate::{
-    analysis::affine::{Invariant, is_plain_read},
+    analysis::{Invariant, is_plain_read},
     expand::{Expander, emit, local, nth_local, rewrite::Edit},
-    model::body::Body,
-    syntax::{
-        attributes, bare,
-        place::Place,
-        tree::{Id, id_of},
-        variable::Sort,
-    },
+    model::Body,
+    syntax::{Id, Place, Sort, attributes, bare, id_of},
 };
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

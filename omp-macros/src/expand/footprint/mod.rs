@@ -10,15 +10,9 @@ use super::{
     rewrite::{Edit, counter},
 };
 use crate::{
-    analysis::{
-        affine::{Subscript, Term},
-        uses::{Index, Loop},
-    },
-    model::{
-        body::Body,
-        footprint::{Entry, Footprint, Intent, bounds, samples_of, terms_behind},
-    },
-    syntax::tree::Id,
+    analysis::{Index, Loop, Subscript, Term},
+    model::{Body, Entry, Footprint, Intent, bounds, samples_of, terms_behind},
+    syntax::Id,
 };
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

@@ -2,22 +2,13 @@
 
 use super::{FootprintCode, Invariants};
 use crate::{
-    analysis::{
-        affine::Term,
-        helpers::{Sample, sampled_counter},
-    },
+    analysis::{Sample, Term, sampled_counter},
     expand::{
         Expander, local, nth_local,
         rewrite::{Edit, counter},
     },
-    model::{
-        body::Body,
-        footprint::{Footprint, bounds},
-    },
-    syntax::{
-        bindings,
-        tree::{Id, id_of},
-    },
+    model::{Body, Footprint, bounds},
+    syntax::{Id, bindings, id_of},
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
