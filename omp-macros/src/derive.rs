@@ -49,6 +49,7 @@ pub fn map(input: &DeriveInput) -> Result<TokenStream> {
                 }
             }
         };
+        // SAFETY: the check above shows that every field is fit for threads if the parameters are, as the bounds ask.
         #[automatically_derived]
         unsafe impl #marked_generics ::omp::__private::KernelSafe<::omp::__private::Composite<(#(#markers,)*)>>
             for #name #arguments #marked_bounds {}

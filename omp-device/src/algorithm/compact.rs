@@ -31,7 +31,8 @@ fn add<const SIDES: usize>(a: [usize; SIDES], b: [usize; SIDES]) -> [usize; SIDE
 /// Calls `put` with each item's side and place, and leaves the number of items on each side in `counts`.
 ///
 /// # Safety
-/// All the threads of [`tiles`] teams call it, once, with a space and `counts` on their device. Sides are below `SIDES`.
+/// All the threads of [`tiles`] teams call it, once, with a space and `counts` on their device. Sides are below
+/// `SIDES`.
 #[inline(always)]
 pub unsafe fn run<T, const SIDES: usize>(
     space: &impl Space<Item = Option<(usize, T)>>,

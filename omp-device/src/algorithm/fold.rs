@@ -1,4 +1,5 @@
-//! Folds a space's items into one. Each thread folds its own, each team its threads', and the last team to end the teams'.
+//! Folds a space's items into one. Each thread folds its own, each team its threads', and the last team to end the
+//! teams'.
 
 use super::{THREADS, TeamBuffer, WARPS, all_lanes, ballot, lanes, own_iterations, thread, threads};
 use crate::{
@@ -155,8 +156,8 @@ unsafe fn search<T>(space: &impl Space<Item = Option<T>>, found: &AtomicUsize) -
     None
 }
 
-/// Leaves the result in the first of `slots`. `operator` is told the order of the two that it is given: one thread's own
-/// items come in order even if any would do.
+/// Leaves the result in the first of `slots`. `operator` is told the order of the two that it is given: one thread's
+/// own items come in order even if any would do.
 ///
 /// # Safety
 /// All the kernel's threads call it, once, with a space on their device. There is a slot for each team.

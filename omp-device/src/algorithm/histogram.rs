@@ -15,7 +15,8 @@ const ROUND: usize = 1 << 31;
 /// Adds one to each bin that an item names.
 ///
 /// # Safety
-/// All the kernel's threads call it, once, with a space on their device. No item names a bin twice, or one beyond `bins`.
+/// All the kernel's threads call it, once, with a space on their device. No item names a bin twice, or one beyond
+/// `bins`.
 #[inline(always)]
 pub unsafe fn run(space: &impl Space<Item: IntoIterator<Item = usize>>, bins: &[AtomicUsize]) {
     primitives::launch_bounds(THREADS as u32, 0);

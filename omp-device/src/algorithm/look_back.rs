@@ -18,7 +18,8 @@ const PREFIX: u64 = 2;
 
 /// What the tiles have published, after the counter that hands them out.
 ///
-/// Each word holds four bytes of a value, and says which kind it is. So a reader can tell a torn value, and needs no fence.
+/// Each word holds four bytes of a value, and says which kind it is. So a reader can tell a torn value, and needs no
+/// fence.
 #[derive(Clone, Copy)]
 pub struct Tiles<T>(*const AtomicU64, PhantomData<T>);
 

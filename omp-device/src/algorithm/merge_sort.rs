@@ -1,8 +1,8 @@
 //! A stable merge sort. One kernel sorts each tile, and each later pass merges pairs of sorted runs.
 //!
 //! A pass is cut into tiles of its output along the *merge path*: a binary search finds how many of the first so many
-//! results come from the left run. Threads share a tile in the same way. If the comparison is no total order, those cuts
-//! may not fit together. That is checked, so that no element is ever lost or doubled.
+//! results come from the left run. Threads share a tile in the same way. If the comparison is no total order, those
+//! cuts may not fit together. That is checked, so that no element is ever lost or doubled.
 
 use super::{Held, MAX_HELD, Pass, THREADS, TeamBuffer, fitting, load_tile, store_tile, thread};
 use crate::{
@@ -122,8 +122,8 @@ impl<T> Tile<T> {
         let [start, middle, end] = bounds.map(|bound| bound.min(self.count));
         let first = ((thread() * Self::EACH) as u32).min(end);
         let cuts = TeamBuffer::Totals.of::<u32>(THREADS + 1);
-        // SAFETY: elements are compared only within their runs, and read at most `EACH` beyond, where the tile has room.
-        // Between barriers the tile is only read, and each cut is written by one thread or only read.
+        // SAFETY: elements are compared only within their runs, and read at most `EACH` beyond, where the tile has
+        // room. Between barriers the tile is only read, and each cut is written by one thread or only read.
         unsafe {
             let (runs, lens) = (self.elements.add(start as usize).cast(), [middle - start, end - middle]);
             let from_left =
@@ -152,8 +152,8 @@ impl<T> Tile<T> {
 /// Sorts each run of `tile_len` elements. If it panics in place, the run still has all its elements.
 ///
 /// # Safety
-/// All the threads of a team for each run call it, once. The pass's buffers are on their device, and theirs alone. On the
-/// host the pass is in place. Elsewhere `T` has at most [`MAX_ELEMENT_BYTES`], and the length is [`tile_len`].
+/// All the threads of a team for each run call it, once. The pass's buffers are on their device, and theirs alone. On
+/// the host the pass is in place. Elsewhere `T` has at most [`MAX_ELEMENT_BYTES`], and the length is [`tile_len`].
 #[inline(always)]
 pub unsafe fn sort_tiles<T>(pass: Pass<T>, tile_len: usize, compare: &impl Fn(&T, &T) -> Ordering) {
     primitives::launch_bounds(THREADS as u32, 0);
@@ -229,8 +229,8 @@ impl<T> Merge<T> {
         let (Pass { from, to, len, .. }, number) = (self.pass, primitives::team_id() as usize);
         let ((start, [left_len, right_len]), first) = (self.runs(number), number * self.tile_len);
         let count = (len - first).min(self.tile_len);
-        // SAFETY: each cut is within its runs. Once they are known not to cross, the two ranges are this team's alone, as is
-        // its tile of the output.
+        // SAFETY: each cut is within its runs. Once they are known not to cross, the two ranges are this team's alone,
+        // as is its tile of the output.
         unsafe {
             let is_last = first + count == start + left_len + right_len;
             let left = self.cuts.add(number).read()..if is_last {

@@ -31,7 +31,8 @@ pub const THREADS: usize = 256;
 /// The most warps in a team.
 const WARPS: usize = THREADS / 32;
 
-/// The most elements that a thread holds at once. It holds fewer of a large type, and the rest of the array is never used.
+/// The most elements that a thread holds at once. It holds fewer of a large type, and the rest of the array is never
+/// used.
 const MAX_HELD: usize = 32;
 type Held<T> = [MaybeUninit<T>; MAX_HELD];
 

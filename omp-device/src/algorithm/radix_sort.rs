@@ -166,8 +166,8 @@ pub unsafe fn run<T>(pass: Pass<T>, counts: Counts, keys: Keys, digit_of: impl F
     let offsets = TeamBuffer::State.of::<usize>(DIGITS);
 
     // SAFETY: the tile's elements are this team's. Its ranks are a permutation of its places, as each digit is computed
-    // once. The barriers part every write of team memory from other threads' reads. A place in the output is in range if
-    // the keys agree with the histogram, and is tested if they may not.
+    // once. The barriers part every write of team memory from other threads' reads. A place in the output is in range
+    // if the keys agree with the histogram, and is tested if they may not.
     unsafe {
         let cell = |warp: usize| warps.add(warp).cast::<u32>().add(digit);
         let word = |tile: usize| &*counts.tiles.add(tile * DIGITS + digit);

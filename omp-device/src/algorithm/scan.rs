@@ -1,7 +1,8 @@
 //! A prefix scan in one pass.
 //!
-//! A tile is a square of *runs*. The runs' totals are scanned along each row of the square, the rows' totals down it, and
-//! the tiles' totals by look-back. That grouping depends only on the element's size, and so is the same on every device.
+//! A tile is a square of *runs*. The runs' totals are scanned along each row of the square, the rows' totals down it,
+//! and the tiles' totals by look-back. That grouping depends only on the element's size, and so is the same on every
+//! device.
 
 use super::{THREADS, TeamBuffer, fitting, in_turn, load_tile, look_back::Tiles, store_tile, thread};
 use crate::exec::{level::is_initial_device, primitives, team::sync};
@@ -55,8 +56,8 @@ pub unsafe fn run<T: Pod>(data: *mut [T], first: Option<T>, operator: &impl Fn(T
     let is_staged = Tile::<T>::IS_STAGED && !is_initial_device();
     let totals = TeamBuffer::Totals.of::<T>(side * side);
 
-    // SAFETY: the tile's elements are this team's. Between two barriers each run, and each row of totals, is used by one
-    // thread, except in the last step, where the totals are only read. Only the first `summed` totals are used.
+    // SAFETY: the tile's elements are this team's. Between two barriers each run, and each row of totals, is used by
+    // one thread, except in the last step, where the totals are only read. Only the first `summed` totals are used.
     unsafe {
         let elements = data.cast::<T>().add(start);
         let tile = if is_staged { TeamBuffer::Tile.of::<T>(Tile::<T>::LEN) } else { elements };

@@ -207,8 +207,8 @@ primitives! {
         cpu::current(|t| t.shared.has_failed()).unwrap_or(false)
     }
 
-    /// Whether an earlier kernel of the launch has panicked, after which only a GPU starts another. It may also be true once
-    /// this one has. Unlike [`has_failed`] it has no effect, so every thread may run a main thread's call.
+    /// Whether an earlier kernel of the launch has panicked, after which only a GPU starts another. It may also be true
+    /// once this one has. Unlike [`has_failed`] it has no effect, so every thread may run a main thread's call.
     pub fn follows_failure() -> bool {
         black_box(false)
     }

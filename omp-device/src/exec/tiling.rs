@@ -1,8 +1,8 @@
 //! Which iterations of a kernel's loop each GPU thread takes. They come in tiles, which the threads take in turn.
 //!
-//! In the plain order a tile is one iteration, or in a collapsed loop a *run* along the outermost axis: the divisions that
-//! find a tile's place, and the compiler's test of its indices, are then made once for several iterations. In the jammed
-//! order a tile is a *block* of rows and columns, whose inner loops the compiler has fused.
+//! In the plain order a tile is one iteration, or in a collapsed loop a *run* along the outermost axis: the divisions
+//! that find a tile's place, and the compiler's test of its indices, are then made once for several iterations. In the
+//! jammed order a tile is a *block* of rows and columns, whose inner loops the compiler has fused.
 
 use super::{
     nest::{product, split, split_in_blocks},

@@ -43,7 +43,8 @@ impl<T, A: Axes> RawArray<T, A> {
     #[track_caller]
     fn of(first: *const T, shape: &[usize], strides: &[isize]) -> Self {
         let strides = A::of(strides.iter().map(|&stride| stride as usize));
-        // The room to spare keeps a loop that overshoots an axis, under a condition, from seeming to reach the next row.
+        // The room to spare keeps a loop that overshoots an axis, under a condition, from seeming to reach the next
+        // row.
         let pitches = A::of(shape.iter().map(|len| len.wrapping_add(32).wrapping_mul(2)));
         RawArray { first: first.cast_mut(), shape: A::of(shape.iter().copied()), strides, pitches }
     }

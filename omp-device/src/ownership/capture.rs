@@ -34,8 +34,8 @@ impl<T> Value<'_, T> {
     }
 }
 
-/// As [`Value`], for a type that is not `Copy`, and so could have interior mutability. The compiler refuses such a type.
-/// Where it has not looked, the kernel runs on the CPU, and is given the original.
+/// As [`Value`], for a type that is not `Copy`, and so could have interior mutability. The compiler refuses such a
+/// type. Where it has not looked, the kernel runs on the CPU, and is given the original.
 pub struct ValueOrOriginal<'a, T>(pub Value<'a, T>, pub Option<&'a T>);
 
 impl<T> ValueOrOriginal<'_, T> {

@@ -45,7 +45,8 @@ impl AccessSite {
         primitives::fail(template, self.name, first as u64, second as u64, self.at)
     }
 
-    /// Fails with `element` for the template's `{indices}`. A call would keep the index in memory, also where all is well.
+    /// Fails with `element` for the template's `{indices}`. A call would keep the index in memory, also where all is
+    /// well.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn fail_at(self, template: &'static str, element: impl Coordinates) -> ! {
         let Indices([first, second]) = element.indices();

@@ -27,8 +27,8 @@ pub fn sampled_counter(variable: Id) -> Ident {
 }
 
 impl Values {
-    /// The id of `expr`, if it can be evaluated before the loop in place of an iteration, which then recalls the result.
-    /// `substitutes` are the values of the body's `let`s that it names.
+    /// The id of `expr`, if it can be evaluated before the loop in place of an iteration, which then recalls the
+    /// result. `substitutes` are the values of the body's `let`s that it names.
     pub(super) fn site(&mut self, expr: &Expr, substitutes: &[Expr]) -> Option<Id> {
         let id = id_of(attributes(bare(expr)))?;
         // A call in one of those `let`s would be made once more than the serial program makes it.

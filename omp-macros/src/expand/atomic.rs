@@ -62,6 +62,7 @@ impl<'m> Expander<'m> {
             let checks = quote_spanned!(span=> #strategy.projects(&#whole); let _ = &#whole.#field;);
             element = quote!({
                 let __omp_element = #element;
+                // SAFETY: `projects` compiles only if no `Deref` lies on the way, so this is a field of the element.
                 unsafe { __omp_element.field(|#at| { if false { #checks } &raw mut #whole.#field }) }
             });
         }
@@ -153,6 +154,8 @@ impl<'m> Expander<'m> {
                 let cell = nth_local("variable", owner, number);
                 let local = place.local();
                 let name = names.push_mut(place.to_string());
+                // SAFETY: the guard shows that this thread has the construct's lock, with this variable marked as in
+                // use.
                 opens.extend(quote!(#[allow(unused_mut, unused_variables)] let mut #local = unsafe { #cell.open(#name, #guard) };));
                 last_uses
                     .extend(self.stand_ins.push_mut(StandIn::of(place, Access::Dereferenced)).last_use());
@@ -177,6 +180,7 @@ impl<'m> Expander<'m> {
             let run = quote_spanned!(block.span=> #lock.run(#arguments));
             code = quote! {
                 let __omp_block = ::omp::__private::with_guard(|#guard| { #opens #code });
+                // SAFETY: the sharing is `Private` only in a region that one thread runs, whose lock is its own.
                 unsafe { #run }
             };
         }

@@ -105,8 +105,8 @@ impl Check {
     /// The verdict, which compiles only if the check passes.
     fn enforced(&self) -> TokenStream {
         let Check { verdict, span, message, advice } = self;
-        // The user's expressions stay outside the block, whose items could hide theirs. With only the first `impl`, rustc
-        // would infer `true` and report a mismatch.
+        // The user's expressions stay outside the block, whose items could hide theirs. With only the first `impl`,
+        // rustc would infer `true` and report a mismatch.
         quote_spanned! {*span=> ({
             #[diagnostic::on_unimplemented(message = #message, label = "not supported in a parallel loop", note = #advice)]
             trait Supported<T: ?Sized, const IS: bool> {}
@@ -124,7 +124,8 @@ impl Check {
         })(#verdict)}
     }
 
-    /// `value`, if the check passes. If not its type is unknown, which keeps rustc from reporting what follows from that.
+    /// `value`, if the check passes. If not its type is unknown, which keeps rustc from reporting what follows from
+    /// that.
     pub fn pass(&self, value: impl ToTokens) -> TokenStream {
         let verdict = self.enforced();
         quote_spanned!(self.span=> (if false { #verdict } else { ::core::default::Default::default() }).pass(#value))

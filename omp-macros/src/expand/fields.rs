@@ -1,7 +1,7 @@
 //! Stand-ins for the fields of a `Mapped` struct, so that a region names them without fetching it.
 //!
-//! Which variables are opened, and which fields become views, are guesses that cost at most a copy. The reference to the
-//! open struct has a hidden name, and only this file's code uses it.
+//! Which variables are opened, and which fields become views, are guesses that cost at most a copy. The reference to
+//! the open struct has a hidden name, and only this file's code uses it.
 
 use super::{
     Expander, emit,
@@ -145,6 +145,7 @@ impl<'m> Expander<'m> {
             true => quote_spanned!(span=> #strategy.open_mut(#seen.__omp_unique())),
             false => quote_spanned!(span=> #strategy.open(&#seen)),
         });
+        // SAFETY: the reference has a hidden name, and is used only for the borrows below.
         code.extend(quote!(#[allow(unused_variables)] let (#data, #fields) = unsafe { #opened };));
 
         // The ways to all the parts are checked before any part is borrowed.
@@ -161,6 +162,7 @@ impl<'m> Expander<'m> {
                 let outer = quote_spanned!(span=> (*#data) #(.#way)*);
                 let strategy = emit::dispatch(quote!(Through), &outer);
                 let step = quote_spanned!(span=> #strategy.through(#owner, &#outer, ::omp::__private::Access::#access));
+                // SAFETY: this is the next struct on the way from the one that was opened.
                 code.extend(quote!(let #owner = unsafe { #step };));
             }
             let field = quote_spanned!(span=> (*#data) #(.#path)*);
@@ -170,6 +172,7 @@ impl<'m> Expander<'m> {
             };
             let lent = quote_spanned!(span=> #strategy.#method(#owner, #borrow #field));
             // A parameter is a reference, and so is its stand-in.
+            // SAFETY: `through` has passed every struct on the way to this field, with this same owner.
             let (value, access) = match path {
                 [] if *may_be_view => (quote!(#borrow #held), Access::Itself),
                 [] => (quote!(unsafe { #lent }), Access::Itself),

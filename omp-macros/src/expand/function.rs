@@ -85,8 +85,8 @@ fn slices(signature: &mut Signature) -> Vec<Slice> {
     slices
 }
 
-/// Widens each parameter `name: &T` or `name: &mut T` that `is_mapped` picks, and returns their names. The new type is a
-/// trait object, as `impl Trait` could not hold a `T` whose lifetime is left out.
+/// Widens each parameter `name: &T` or `name: &mut T` that `is_mapped` picks, and returns their names. The new type is
+/// a trait object, as `impl Trait` could not hold a `T` whose lifetime is left out.
 fn widen_structs(signature: &mut Signature, is_mapped: impl Fn(&Ident) -> bool) -> Vec<Ident> {
     /// Types that have no size, are `Mapped` already, or gain nothing.
     const LEFT_ALONE: &str = "str Path OsStr CStr ArrayRef ArrayRef1 ArrayRef2 ArrayRef3 ArrayRef4 ArrayRef5 ArrayRef6 \
@@ -197,6 +197,7 @@ impl<'m> Expander<'m> {
         let clause = map_clause(region, &Mapping::of(self.model.tree, Some(region), region, &place));
         let strategy = quote!(::omp::__private::As::<::omp::__private::Slice>::default());
         let checked = |result| emit::checked(region, region.span, result);
+        // SAFETY: either guard has a hidden name, so the user cannot forget it, and the function is not `async`.
         let open = if *is_mut {
             let guard_value =
                 checked(quote!(unsafe { #strategy.keep_mut(#clause, (::omp::__private::Id::<0>, #name)) }));
@@ -248,6 +249,7 @@ fn inner_function(
     inner.ident = name.clone();
     let mut call = quote!(#name::<#(#generics),*>(#(#arguments),*));
     if outer.unsafety.is_some() {
+        // SAFETY: the inner function has the conditions of the outer one, whose caller ensures them.
         call = quote!(unsafe { #call });
     }
     if region.clauses.fallible {

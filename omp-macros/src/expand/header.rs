@@ -83,7 +83,8 @@ impl<'m> Builder<'_, 'm> {
         if is_place(expr) { quote!(#expanded) } else { self.evaluate(&expanded) }
     }
 
-    /// Evaluates a call that may be one of ndarray's. The runtime then stands in for the array, so that it is not fetched.
+    /// Evaluates a call that may be one of ndarray's. The runtime then stands in for the array, so that it is not
+    /// fetched.
     fn array_method(&mut self, call: &syn::ExprMethodCall) -> TokenStream {
         let syn::ExprMethodCall { receiver, method, turbofish, args, .. } = call;
         let array = self.named(receiver);

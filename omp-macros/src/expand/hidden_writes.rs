@@ -39,9 +39,10 @@ fn advice(place: &Place, doubtful: &[&Use]) -> String {
 }
 
 impl<'m> Expander<'m> {
-    /// A method or a function that takes `&mut` of a variable which was taken as read cannot compile, but rustc's own error
-    /// would be about the generated code. So the variable goes behind a type whose `DerefMut` has a bound that gives our
-    /// message. rustc asks for that bound only while it may still hold, so its type stays unknown until the end.
+    /// A method or a function that takes `&mut` of a variable which was taken as read cannot compile, but rustc's own
+    /// error would be about the generated code. So the variable goes behind a type whose `DerefMut` has a bound that
+    /// gives our message. rustc asks for that bound only while it may still hold, so its type stays unknown until the
+    /// end.
     ///
     /// It adds statements to the start and the end of an iteration.
     pub(super) fn explain_writes(&mut self, body: &'m Body, Phases { start, end, .. }: &mut Phases) {
@@ -87,6 +88,7 @@ impl<'m> Expander<'m> {
                 }
                 #[inline(always)]
                 fn share<T: ?Sized, M>(value: &T, _: ::core::marker::PhantomData<M>) -> &Shared<T, M> {
+                    // SAFETY: `Shared` is transparent, and its other field has no size.
                     unsafe { &*(::core::ptr::from_ref(value) as *const Shared<T, M>) }
                 }
                 (share, share)

@@ -107,6 +107,7 @@ impl<'m> Launch<'m> {
         });
         let fp = own.fp.as_ref().or(inherited.fp.as_ref()).map(|mode| format_ident!("fp_{mode}")).into_iter();
         let arch = own.arch.as_ref().or(inherited.arch.as_ref()).map(Ident::to_string).into_iter();
+        // SAFETY: the fields come from this launch, and `device` opens each in the way that it was made for.
         let run = quote!(unsafe { #handle.run::<__OmpKernel, _, #reductions, _>(__omp_request, __omp_captures, __omp_body) });
         let run = emit::checked(region, construct.span, run);
         let directive = |name: TokenStream, mode: TokenStream| {
@@ -130,6 +131,7 @@ impl<'m> Launch<'m> {
             quote! {
                 #directive
                 #body
+                // SAFETY: `run` follows with the same captures, of which the check only reads the offsets.
                 unsafe { #handle.run_first::<__OmpCheck, _, #reductions, _>(&__omp_captures, __omp_body, 0_usize #(.max(#counts))*) };
             }
         });
@@ -258,6 +260,7 @@ impl<'m> Expander<'m> {
             let trips = trips(construct);
             let zeroed = launch.zeroed(&format!("the marks of {}", mapping.name), span);
             launch.host.extend(quote! {
+                // SAFETY: `zeroed` gives new memory of this launch, which no other kernel has.
                 let #marks = unsafe { ::omp::__private::Marks::new(#field.mapped(), #marks, ::omp::__private::total(#trips), #zeroed) };
             });
             launch.pass_copy(marks);
@@ -274,6 +277,7 @@ impl<'m> Expander<'m> {
             };
             let marks = team_marks(construct.id, input);
             let zeroed = launch.zeroed("the marks of `disjoint`", construct.span);
+            // SAFETY: `zeroed` gives new memory of this launch, which no other kernel has.
             launch.host.extend(quote!(let #marks = unsafe { ::omp::__private::TeamMarks::new(#elements.addresses(), #level, #zeroed) };));
             launch.pass_copy(marks);
         }
@@ -342,12 +346,14 @@ impl<'m> Expander<'m> {
             let start = if reduction.is_array() {
                 launch.host.extend(self.check_array(reduction));
                 launch.add(&field, quote_spanned!(span=> #handle.reduce_array(#item, (#variable.__omp_view_mut(), #values.1), #reducer)));
+                // SAFETY: each active thread starts once, and `reduce_array` has made scratch for them all.
                 quote!(unsafe { #field.1.start(#field.0, #name, (__omp_active, __omp_slots[#n].scratch())) })
             } else {
                 launch.add(&field, quote_spanned!(span=> #handle.reduce(#item, &mut #variable, #reducer)));
                 quote!(#field.start())
             };
             launch.device.extend(quote!(let mut #partial = #start;));
+            // SAFETY: every active thread ends with it, and the launch has made totals for each team.
             finish.extend(quote!(unsafe { #partial.finish_team(__omp_active, __omp_slots[#n].totals()) };));
             launch.reductions += 1;
         }
@@ -394,6 +400,8 @@ impl<'m> Expander<'m> {
             for &(_, source) in each.elements.iter().filter(|(variable, _)| body.overwrites(*variable)) {
                 let items = source_local(construct, axis, source);
                 let item = format_ident!("{items}_item");
+                // SAFETY: every iteration assigns its item and none reads it, and this tests that each item has an
+                // iteration.
                 launch.host.extend(quote!(if #total == ::omp::__private::Space::trips(&#items) { unsafe { #handle.overwrites(#item) } }));
             }
         }
@@ -420,6 +428,7 @@ impl<'m> Expander<'m> {
             let item = emit::item("the lock of `critical`", construct.span, None);
             launch.before.extend(quote!(let mut #lock = ::omp::__private::Lock::default();));
             launch.add(&lock, quote!(#handle.lock(#item, &mut #lock)));
+            // SAFETY: this is the kernel that the lock was made for.
             launch.device.extend(quote!(let #lock = unsafe { #lock.open() };));
         }
         let finish = self.add_reductions(&mut launch, body);
@@ -496,7 +505,9 @@ impl<'m> Expander<'m> {
             let item = emit::item("the region's value", region.span, None);
             launch.before.extend(quote!(let mut #result = ::core::mem::MaybeUninit::uninit();));
             launch.add(&field, quote_spanned!(region.span=> #handle.result(#item, &mut #result)));
+            // SAFETY: only the kernel's main thread runs this.
             body.extend(quote!(unsafe { #field.open("", &()) }.write(__omp_value);));
+            // SAFETY: this is reached only if the kernel has ended without an error, and so has written the value.
             value = Some(quote!(unsafe { ::core::mem::MaybeUninit::assume_init(#result) }));
         }
         let start = launch.start();

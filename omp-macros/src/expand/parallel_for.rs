@@ -22,6 +22,7 @@ impl<'m> Expander<'m> {
     fn start_marks(&self, construct: &'m Construct, number: usize, place: &Place) -> TokenStream {
         let [marks, room] = ["marks", "room"].map(|it| nth_local(it, construct.id, number));
         let trips = trips(construct);
+        // SAFETY: the marks are the enclosing kernel's or on this thread's stack, and so are on this device.
         let start = |made| quote!(let #marks = #made; let #marks = unsafe { #marks.start(::omp::__private::total(#trips)) };);
         if let Some((kernel, input)) = self.model.input_behind(construct, place) {
             return start(team_marks(kernel, input).into_token_stream());
@@ -127,8 +128,10 @@ impl<'m> Expander<'m> {
             phases.conditions.extend(quote!(&& #total.fits()));
             phases.start.extend(quote! {
                 let mut #stack = ::omp::__private::StackPartials::default();
+                // SAFETY: `fits` is a condition for running in parallel, and nothing else has this stack.
                 let mut #partial = unsafe { #total.start(#reducer, __omp_active, &mut #stack) };
             });
+            // SAFETY: every thread of the region ends with it, and started from this array.
             return phases.end.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#total) };));
         }
         let keep = if let Some(outer) = self.outer_partial(construct, reduction) {
@@ -145,6 +148,7 @@ impl<'m> Expander<'m> {
         let slot = emit::with_traits(quote!(::core::slice::from_mut(&mut #total).__omp_lend()));
         phases.before.extend(quote!(let mut #total = ::core::option::Option::None; let #lent = #slot;));
         phases.start.extend(quote!(let mut #partial = #reducer.start();));
+        // SAFETY: every thread of the region ends with it, and all borrow the one total.
         phases.end.extend(quote!(unsafe { #partial.finish_region(__omp_active, &#lent) };));
         phases.after.extend(quote!(if let ::core::option::Option::Some(__omp_total) = #total { #keep; }));
     }
@@ -182,6 +186,7 @@ impl<'m> Expander<'m> {
                 let (#spaces, #array, #sharing) = (#spaces, #array, ::omp::__private::Sharing::from(__omp_active));
                 #start
                 #thread
+                // SAFETY: `parallel` runs this closure once on each active thread.
                 unsafe { ::omp::__private::over_threads(#trips, #schedule, __omp_active, __omp_work) };
                 #end
             }

@@ -119,6 +119,8 @@ impl<'m> Expander<'m> {
             let place = quote!((*__omp_at) #(.#path)*);
             code.extend(quote! {
                 let _ = #ty;
+                // SAFETY: both closures name one field, which indexes only this variable's proxy. On an `Unowned`,
+                // validation allows only unwritten fields.
                 #[allow(dangerous_implicit_autorefs)]
                 let #local = unsafe { #element.projection(|__omp_at| &raw const #place, |__omp_at| &raw mut #place) };
             });
@@ -204,6 +206,9 @@ impl<'m> Expander<'m> {
             let local = place.local();
             code.start.extend(quote! {
                 let __omp_is_by_field = #is_by_field;
+                // SAFETY: each iteration makes one proxy, on the loop's device, from the loop's one proof or marks and
+                // its own number. A `Serial` loop has one thread, and the portions count only where no `Deref` finds a
+                // field.
                 #[allow(unused_mut)]
                 let mut #local = unsafe { ::omp::__private::#proxy };
             });

@@ -112,6 +112,7 @@ impl<'m> Expander<'m> {
         let closed = emit::checked(region, region.span, quote!(#guard.close()));
         let strategy = self.fresh("strategy");
         let lent = self.fresh("lent");
+        // SAFETY: the guard has a hidden name, so the user cannot forget it, and async code keeps nothing mapped.
         let open = |call: TokenStream| emit::checked(region, region.span, quote!(unsafe { #call }));
         if !kept.is_written {
             let chosen = emit::dispatch(quote!(Freeze), &seen);

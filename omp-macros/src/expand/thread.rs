@@ -84,6 +84,8 @@ impl<'m> Expander<'m> {
         let items = nest.axes.iter().enumerate().map(|(n, axis)| {
             let (pattern, counters) = self.pattern(&axis.pattern);
             let field = syn::Index::from(n);
+            // SAFETY: worksharing gives each iteration once, below the trip counts, on the data's device.
+            // `Check::repeating` has shown that the items of collapsed loops are `Copy`.
             quote!(let #pattern = unsafe { ::omp::__private::Space::item(&#spaces.#field, __omp_at[#n]) }; #counters)
         });
         let items = TokenStream::from_iter(items);

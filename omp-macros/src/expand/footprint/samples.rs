@@ -53,6 +53,7 @@ impl Expander<'_> {
                     bindings(&axis.pattern).into_iter().find(|name| id_of(&name.attrs) == Some(*variable));
                 let name = name.map(|name| &name.ident);
                 let like = quote!({
+                    // SAFETY: `as_counter` never calls the closure that holds this.
                     #[allow(unused)]
                     let #pattern = unsafe { ::omp::__private::Space::item(&#spaces.#field, 0) };
                     [#name]
