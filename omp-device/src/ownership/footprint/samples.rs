@@ -127,6 +127,13 @@ impl<T: Sample, const N: usize> Samples<T, N> {
     /// that it can have, so a GPU's kernel that never prints just calls it again, which keeps its loops simple.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn recall_if_printing(&self, point: [i64; N]) -> Option<T> {
+        if primitives::may_print() { self.recall(point) } else { None }
+    }
+
+    /// As `recall_if_printing`, for fixed arguments. On the CPU that question is a call, which would keep the loop from
+    /// being vectorised, so this asks it only at a sampled point.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn recall_fixed(&self, point: [i64; N]) -> Option<T> {
         self.recall(point).filter(|_| primitives::may_print())
     }
 

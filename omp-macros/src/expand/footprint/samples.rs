@@ -86,13 +86,17 @@ impl Expander<'_> {
         let at = local("at", body.construct.id);
         let needed = body.samples();
         for &number in &needed {
-            let sample @ Sample { loops, site, .. } = &body.uses.samples[number];
+            let sample @ Sample { callee, loops, site, .. } = &body.uses.samples[number];
             let samples = nth_local("samples", body.construct.id, number);
             let variables = Vec::from_iter(loops.iter().map(|number| body.counter_of(*number)));
             let axes = 0..body.construct.nest.axes.len();
             let inner = variables.iter().copied().map(counter);
             let point = quote!([#(#at[#axes] as i64,)* #(#inner),*]);
-            let recall = if body.region.is_some() { quote!(recall_if_printing) } else { quote!(recall) };
+            let recall = match (body.region, callee) {
+                (None, _) => quote!(recall),
+                (Some(_), None) => quote!(recall_fixed),
+                (Some(_), Some(_)) => quote!(recall_if_printing),
+            };
             let edit = Edit::Recall {
                 recalled: quote!(#samples.#recall(#point)),
                 predicted: quote!(#samples.predict(#point)),
