@@ -321,6 +321,25 @@ fn a_helper_with_fixed_arguments_counts_as_in_the_serial_program() {
     assert_eq!((calls, c), (144, [4, 4, 4, 4, 4, 4, 5, 4]));
 }
 
+#[test]
+#[offload]
+fn a_helper_with_fixed_arguments_keeps_the_footprint() {
+    const fn four() -> usize {
+        4
+    }
+    let mut c = [0; 12];
+    let ((), counters) = omp::count(|| {
+        #[target_teams_distribute_parallel_for]
+        for i in 0..3 {
+            for j in 0..4 {
+                const WIDTH: usize = four();
+                c[i * WIDTH + j + (four() as u32 - 4) as usize] = i;
+            }
+        }
+    });
+    assert_eq!((c, counters.bytes_to_device), (std::array::from_fn(|at| at / 4), 0));
+}
+
 struct Grid {
     shape: Shape,
     starts: Vec<usize>,
