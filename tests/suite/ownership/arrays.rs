@@ -244,6 +244,25 @@ fn a_header_takes_as_many_dynamic_axes_as_need_no_allocation() {
     number_rows(Array::zeros(vec![2, 0, 3]).view_mut());
 }
 
+#[test]
+#[offload]
+fn a_view_of_dynamic_axes_is_written_by_one_loop_and_read_by_the_next() {
+    fn bump(plane: &mut ndarray::ArrayRefD<usize>) {
+        plane[[0, 1]] += 10;
+    }
+    let (mut a, mut seen) = (numbered(vec![2, 2, 2]), [0; 2]);
+    let mut view = a.view_mut();
+    #[target_teams_distribute_parallel_for]
+    for mut plane in view.outer_iter_mut() {
+        bump(&mut plane);
+    }
+    #[target_teams_distribute_parallel_for]
+    for i in 0..2 {
+        seen[i] = view[[i, 0, 1]];
+    }
+    assert_eq!(seen, [11, 15]);
+}
+
 #[target]
 fn add_to_planes(mut a: ArrayViewMutD<usize>, b: ArrayViewD<usize>) {
     #[teams_distribute(thread_limit(4))]

@@ -18,7 +18,9 @@ use crate::{
     },
     mapped::{Strided, StridedMut},
 };
-use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewD, Axis, Dim, Dimension, IxDyn, RawData};
+use ndarray::{
+    ArrayBase, ArrayRef, ArrayView, ArrayViewD, ArrayViewMutD, Axis, Dim, Dimension, IxDyn, RawData,
+};
 use omp_device::{
     iter::array::{ArrayReference, Cut, Elementwise, Fixed, INLINE_AXES, Iterable, Lanes, Parts, Subviews},
     markers,
@@ -57,6 +59,8 @@ table! {
     [A, D] &&&&&&&Probe<Read, &mut ArrayRef<A, D>> => Array;
     [A] &&&&&&&Probe<Read, ArrayViewD<'_, A>> => Array;
     [A] &&&&&&&Probe<Read, &ArrayViewD<'_, A>> => Array;
+    [A] &&&&&&&Probe<Read, ArrayViewMutD<'_, A>> => Array;
+    [A] &&&&&&&Probe<Read, &mut ArrayViewMutD<'_, A>> => Array;
 }
 
 impl As<Array> {
