@@ -41,3 +41,12 @@ fn a_failed_copy_between_devices_is_not_said_to_be_within_one() {
     let message = target.copy_from(0, &source).unwrap_err().to_string();
     assert!(message.contains("across to the device"), "{message}");
 }
+
+#[test]
+fn a_copy_through_the_host_checks_its_range_before_it_reads() {
+    let source = Device::new_sim().allocate::<u32>(4).unwrap();
+    let mut target = Device::get("host").unwrap().allocate::<u32>(4).unwrap();
+    source.device().simulator().unwrap().lose();
+    let message = target.copy_from(1, &source).unwrap_err().to_string();
+    assert!(message.contains("messages.rs") && message.contains("4 elements at 1"), "{message}");
+}

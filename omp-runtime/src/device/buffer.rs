@@ -67,16 +67,23 @@ impl<T: Pod> DeviceBuffer<T> {
         self.as_ptr().cast_mut()
     }
 
+    #[track_caller]
+    fn check_range(&self, offset: usize, count: usize) -> Result<(), Error> {
+        let (label, len, at) = (self.label, self.len, Site::caller());
+        if offset.checked_add(count).is_none_or(|end| end > len) {
+            return Err(invalid!("{at} copies {count} elements at {offset} of {label}, which has {len}"));
+        }
+        Ok(())
+    }
+
     /// Copies between the elements from `offset` on and `other`, which it writes if the direction is `From`.
     ///
     /// # Safety
     /// `other` is where the direction says, and is borrowed for that use.
     #[track_caller]
     unsafe fn copy(&self, direction: Direction, offset: usize, other: *const [T]) -> Result<(), Error> {
-        let (label, len, at, count) = (self.label, self.len, Site::caller(), other.len());
-        if offset.checked_add(count).is_none_or(|end| end > len) {
-            return Err(invalid!("{at} copies {count} elements at {offset} of {label}, which has {len}"));
-        }
+        let (label, at, count) = (self.label, Site::caller(), other.len());
+        self.check_range(offset, count)?;
         let (own, bytes) = (self.as_ptr().wrapping_add(offset).addr(), 0..count * size_of::<T>());
         let other = other.expose_provenance();
         let ends = if direction == Direction::From { (other, own) } else { (own, other) };
@@ -105,6 +112,7 @@ impl<T: Pod> DeviceBuffer<T> {
     /// Copies all of `source`, which may be on another device, to the elements from `offset` on.
     #[track_caller]
     pub fn copy_from(&mut self, offset: usize, source: &DeviceBuffer<T>) -> Result<(), Error> {
+        self.check_range(offset, source.len)?;
         let is_across = source.device != self.device;
         if is_across && !self.device.can_access_peer(source.device) {
             let mut passing = bytemuck::zeroed_vec(source.len);
