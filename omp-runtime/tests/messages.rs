@@ -1,6 +1,7 @@
 //! Errors that must name the true cause.
 
 use omp_abi::Site;
+use omp_device::primitives;
 use omp_runtime::{
     Device,
     construct::target_data::{Id, MapClause, Start, section},
@@ -8,6 +9,7 @@ use omp_runtime::{
         Clause, Item, Region, Timing,
         dispatch::{As, Slice},
     },
+    iter::traits::*,
     mapped::View,
     set_default_device,
 };
@@ -49,4 +51,17 @@ fn a_copy_through_the_host_checks_its_range_before_it_reads() {
     source.device().simulator().unwrap().lose();
     let message = target.copy_from(1, &source).unwrap_err().to_string();
     assert!(message.contains("messages.rs") && message.contains("4 elements at 1"), "{message}");
+}
+
+#[test]
+fn a_refused_library_call_on_the_host_names_its_method() {
+    set_default_device(Device::get("host").unwrap());
+    let take_too_much = |n: u32| {
+        if !primitives::is_gpu() {
+            primitives::team_memory(u64::MAX, 1 << 30, 1);
+        }
+        n
+    };
+    let message = panic_of(|| (0..4).into_target_iter().map(take_too_much).product::<u32>());
+    assert!(message.contains("product") && message.contains("team memory"), "{message}");
 }

@@ -121,7 +121,7 @@ impl Stream {
     }
 
     /// Queues the copy of what kernels have left in scratch memory. The host device counts no copies, so there it is
-    /// neither logged nor counted.
+    /// neither logged nor counted, and a fault can only be that of `kernel`.
     ///
     /// # Safety
     /// As for [`Queue::download`], but `to` may be empty.
@@ -130,13 +130,14 @@ impl Stream {
         to: *mut [u8],
         from: Address,
         cause: Cause,
+        kernel: impl Display,
     ) -> Result<(), Failure> {
         // SAFETY: the caller keeps both ranges valid, and the host's unused, until it has waited.
         unsafe {
             match to.len() {
                 0 => Ok(()),
                 bytes if self.device.is_host() => (self.queue().download(to.cast(), from, bytes))
-                    .map_err(|fault| self.device.failure(format_args!("the kernel at {}", cause.at), fault)),
+                    .map_err(|fault| self.device.failure(kernel, fault)),
                 bytes => self.copy(Direction::From, to.expose_provenance(), from, bytes, cause),
             }
         }

@@ -165,9 +165,9 @@ impl<'a> Pipeline<'a> {
     /// Both ranges are valid, and the host's unused, until the pipeline has waited or has had an error.
     unsafe fn download<T>(&mut self, to: *mut [T], from: *const T, is_own: bool) -> Result<(), Error> {
         let to = ptr::slice_from_raw_parts_mut(to.cast(), to.len() * size_of::<T>());
-        let cause = self.cause(if is_own { to.len() } else { 0 });
+        let (cause, name) = (self.cause(if is_own { to.len() } else { 0 }), self.name());
         // SAFETY: the caller keeps both ranges valid, and the host's unused, until a wait or an error.
-        self.queue(|stream| unsafe { stream.download_results(to, from as usize, cause) })
+        self.queue(|stream| unsafe { stream.download_results(to, from as usize, cause, name) })
     }
 
     /// Waits for the kernels so far.

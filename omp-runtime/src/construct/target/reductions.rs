@@ -161,7 +161,9 @@ impl Reduction<'_> {
         let host = ptr::slice_from_raw_parts_mut(self.partials.as_mut_ptr(), bytes);
         let cause = Cause { bookkeeping: bytes, ..Cause::new(self.item.label(), at, None) };
         // SAFETY: both have a slot for each element of each team, and last until the launch has waited.
-        unsafe { stream.download_results(host, slots.memory.address, cause) }
+        unsafe {
+            stream.download_results(host, slots.memory.address, cause, format_args!("the kernel at {at}"))
+        }
     }
 
     /// # Safety
