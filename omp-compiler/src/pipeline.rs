@@ -2,7 +2,7 @@
 
 use crate::{
     diagnostic::Diagnostic,
-    llvm::{Machine, Module, Value},
+    llvm::{Machine, Module},
     passes::{
         finish, generic, import,
         lower::{self, describe::Description, float_flags::Precision},
@@ -133,9 +133,7 @@ impl Compiler<'_> {
     fn lower<'c>(&self, module: Module<'c>, entry: &str, lowering: &Lowering) -> Result<Lowered<'c>, Errors> {
         let intrinsic_owners = import::x86::owners(&module);
         let prints = import::entry_points::prints(&module);
-        for call in module.calls_to(symbol!(may_print)) {
-            call.replace(call.ty().constant(prints.into()));
-        }
+        module.fold_calls(symbol!(may_print), prints.into());
         // A dev build is never jammed, as its overflow checks would be copied for every member of a block.
         if self.settings.profile == Profile::Dev {
             optimize::jam::choose_loop(&module, false);
@@ -278,7 +276,7 @@ impl Compiler<'_> {
         let description = &lowered.description;
         let module = &finished.module.clone();
         let mut team = target.translate(module, description, variant);
-        module.calls_to(optimize::bounds::PREFETCH).into_iter().for_each(Value::erase);
+        module.erase_calls(optimize::bounds::PREFETCH);
         module.verify().unwrap_or_else(|error| panic!("a pass left broken IR: {error}"));
         let ir = if self.settings.dump.is_some() { module.to_string() } else { String::new() };
         let code = target.emit(module, description, &mut team)?;

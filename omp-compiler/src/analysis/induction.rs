@@ -20,6 +20,11 @@ impl Check {
     pub fn condition(self) -> Value {
         self.from.condition().expect("it is a branch")
     }
+
+    /// Where the loop goes on if the check passes.
+    pub fn next(self) -> Block {
+        self.from.successors()[usize::from(!self.stays_if)]
+    }
 }
 
 /// A branch that stays in the loop while its test holds.
@@ -68,7 +73,7 @@ fn way_out(body: &Loop, from: Block) -> Option<(bool, bool)> {
     let mut outside = vec![if stays_if { otherwise } else { then }];
     for _ in 0..MAX_PANIC_BLOCKS {
         let Some(block) = outside.pop() else { return Some((stays_if, true)) };
-        if block.terminator().previous().and_then(Value::callee_name).is_some_and(|name| name == GIVE_UP) {
+        if block.terminator().previous().is_some_and(|it| it.is_call_to(GIVE_UP)) {
             continue;
         }
         if block.successors().is_empty() && !block.terminator().is(Opcode::Unreachable) {
@@ -321,7 +326,7 @@ impl<'a> Proof<'a> {
     /// The first address of a load that moves on by its own size in each iteration.
     pub fn first_of_consecutive(&mut self, load: Value) -> Option<Value> {
         let address = load.operand(0);
-        let [base, index] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
+        let [base, index] = address.base_and_index()?;
         let known = self.conditions.len();
         let index = self
             .affine(index)
@@ -344,16 +349,15 @@ impl<'a> Proof<'a> {
     /// How an address moves, if that needs no condition.
     pub fn walk(&mut self, address: Value) -> Option<Walk> {
         let (builder, word) = (self.builder, self.module.context.int(64));
-        let operands = if address.is(Opcode::Gep) { address.operands() } else { Vec::new() };
-        let ([base, index], Some(stride)) = (&operands[..], self.stride(address)) else {
+        let (Some([base, index]), Some(stride)) = (address.base_and_index(), self.stride(address)) else {
             return self.body.is_invariant(address).then(|| Walk {
                 array: address,
                 first: word.zero(),
                 stride: word.zero(),
             });
         };
-        let Walk { array, first, .. } = self.walk(*base)?;
-        let start = self.affine(*index).filter(|_| index.ty() == word)?.start;
+        let Walk { array, first, .. } = self.walk(base)?;
+        let start = self.affine(index).filter(|_| index.ty() == word)?.start;
         let bytes =
             builder.binary(Opcode::Mul, start, word.constant(self.module.size_of(address.indexed_type())));
         Some(Walk { array, first: builder.binary(Opcode::Add, first, bytes), stride })
@@ -365,7 +369,7 @@ impl<'a> Proof<'a> {
         if self.body.is_invariant(address) {
             return Some(word.zero());
         }
-        let [base, index] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
+        let [base, index] = address.base_and_index()?;
         let step = self.step(index).filter(|_| index.ty() == word)?;
         let size = word.constant(self.module.size_of(address.indexed_type()));
         Some(builder.binary(Opcode::Add, self.stride(base)?, builder.binary(Opcode::Mul, step, size)))
@@ -382,11 +386,7 @@ impl<'a> Proof<'a> {
         match if value.is_disjoint_or() { Opcode::Add } else { value.opcode()? } {
             Opcode::Phi if value.block() == body.header => {
                 let step = body.step_of(value)?;
-                let [(start, _)] =
-                    Vec::from_iter(value.incoming().into_iter().filter(|edge| edge.1 != self.latch))[..]
-                else {
-                    return None;
-                };
+                let (start, _) = body.entry_of(value)?;
                 match self.dense {
                     Some(counter) => (counter == value)
                         .then(|| Affine { start: value.ty().zero(), step: value.ty().constant(1) }),

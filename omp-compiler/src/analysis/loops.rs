@@ -21,14 +21,20 @@ impl Loop {
         value.kind() != Kind::Instruction || !self.contains(value.block())
     }
 
+    pub fn instructions(&self) -> impl Iterator<Item = Value> {
+        self.blocks.iter().flat_map(|block| block.instructions())
+    }
+
+    /// The first value of one of the header's phis and the block that gives it, if only one edge enters the loop.
+    pub fn entry_of(&self, phi: Value) -> Option<(Value, Block)> {
+        let mut edges = phi.incoming().into_iter().filter(|&(_, from)| !self.contains(from));
+        edges.next().filter(|_| edges.next().is_none())
+    }
+
     /// The one block outside that leads to the header, if it leads nowhere else.
     pub fn preheader(&self) -> Option<Block> {
-        let [only] =
-            Vec::from_iter(self.header.predecessors().into_iter().filter(|&from| !self.contains(from)))[..]
-        else {
-            return None;
-        };
-        (only.successors().len() == 1).then_some(only)
+        let mut outside = self.header.predecessors().into_iter().filter(|&from| !self.contains(from));
+        outside.next().filter(|only| outside.next().is_none() && only.successors().len() == 1)
     }
 
     /// If `value` is a phi of the header, and each iteration adds the same to it: that step.

@@ -6,8 +6,7 @@ use std::collections::HashSet;
 /// A pointer as another plus a constant number of bytes.
 pub fn split_offset(module: &Module<'_>, mut pointer: Value) -> (Value, u64) {
     let mut offset = 0_u64;
-    while pointer.is(Opcode::Gep) {
-        let [base, index] = pointer.operands()[..] else { break };
+    while let Some([base, index]) = pointer.base_and_index() {
         let Some(index) = index.as_u64() else { break };
         offset = offset.wrapping_add(index.wrapping_mul(module.size_of(pointer.indexed_type())));
         pointer = base;

@@ -1,7 +1,7 @@
 //! Source locations and other metadata.
 
 use super::{
-    Block, Context, Module, Type, Value, copy_text,
+    Block, Context, Module, Value, copy_text,
     numbers::NUMBERS,
     sys::{Ref, llvm},
 };
@@ -138,7 +138,7 @@ impl Module<'_> {
     pub fn set_loop_option(&self, latches: &[Block], name: &str, number: Option<u32>) {
         let context = self.context.0;
         let node = |items: &[Ref]| llvm!(MDNodeInContext2(context, items.as_ptr(), items.len()));
-        let int: Type = self.context.int(32);
+        let int = self.context.int(32);
         let mut option = vec![llvm!(MDStringInContext2(context, name.as_ptr().cast(), name.len()))];
         option.extend(number.map(|number| llvm!(ValueAsMetadata(int.constant(number.into()).0))));
         // A loop's node refers to itself.
@@ -149,6 +149,10 @@ impl Module<'_> {
             let end = latch.terminator();
             llvm!(SetMetadata(end.0, end.metadata_kind("llvm.loop"), llvm!(MetadataAsValue(context, id))));
         }
+    }
+
+    pub fn disable_unrolling(&self, latches: &[Block]) {
+        self.set_loop_option(latches, "llvm.loop.unroll.disable", None);
     }
 
     pub fn strip_debug_info(&self) {
@@ -202,11 +206,8 @@ impl Module<'_> {
                 {
                     Some(frame) => {
                         let file = file(builder, &frame.file, &frame.directory);
-                        (
-                            llvm!(DIBuilderCreateLexicalBlockFile(builder, program, file, 0)),
-                            frame.line,
-                            frame.column,
-                        )
+                        let scope = llvm!(DIBuilderCreateLexicalBlockFile(builder, program, file, 0));
+                        (scope, frame.line, frame.column)
                     }
                     // LLVM insists that calls have a location.
                     None if instruction.callee().is_some() => (program, 0, 0),

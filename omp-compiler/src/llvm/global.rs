@@ -189,6 +189,21 @@ impl Value {
         self.add_attribute(Position::Function, Attribute::Flag(name));
     }
 
+    pub fn add_flags(self, names: &[&str]) {
+        names.iter().for_each(|name| self.add_flag(name));
+    }
+
+    /// Gives a function an attribute that LLVM keeps as text.
+    pub fn add_text_attribute(self, key: &str, value: impl ToString) {
+        self.add_attribute(Position::Function, Attribute::Text(key, &value.to_string()));
+    }
+
+    /// Has a function inlined at every call, even if it was `#[inline(never)]`.
+    pub fn force_inline(self) {
+        self.remove_attribute("noinline");
+        self.add_flag("alwaysinline");
+    }
+
     /// Says all that a function or a call may read and write.
     pub fn limit_memory(self, memory: Memory) {
         self.add_attribute(Position::Function, Attribute::Number("memory", NUMBERS.memory[memory as usize]));

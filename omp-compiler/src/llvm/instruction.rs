@@ -54,6 +54,14 @@ impl Block {
         self.instructions().into_iter().take_while(|instruction| instruction.is(Opcode::Phi)).collect()
     }
 
+    pub fn first_non_phi(self) -> Value {
+        self.instructions()[self.phis().len()]
+    }
+
+    pub fn function(self) -> Value {
+        Value(llvm!(GetBasicBlockParent(self.0)))
+    }
+
     pub fn terminator(self) -> Value {
         Value(llvm!(GetBasicBlockTerminator(self.0)))
     }
@@ -92,7 +100,7 @@ impl Value {
 
     /// That an instruction is in.
     pub fn function(self) -> Value {
-        Value(llvm!(GetBasicBlockParent(self.block().0)))
+        self.block().function()
     }
 
     pub fn next(self) -> Option<Value> {
@@ -113,17 +121,25 @@ impl Value {
         self.callee().filter(|callee| callee.kind() == Kind::Function).map(Value::name)
     }
 
+    pub fn is_call_to(self, name: &str) -> bool {
+        self.callee_name().is_some_and(|callee| callee == name)
+    }
+
+    /// Whether this is a direct call to one of a family of functions, such as the forms of an intrinsic.
+    pub fn callee_starts_with(self, prefix: &str) -> bool {
+        self.callee_name().is_some_and(|callee| callee.starts_with(prefix))
+    }
+
     pub fn is_lifetime_marker(self) -> bool {
-        self.callee_name().is_some_and(|name| name.starts_with("llvm.lifetime."))
+        self.callee_starts_with("llvm.lifetime.")
     }
 
     /// Whether this is a call that gives a value or a hint to the optimiser, and does nothing else.
     pub fn is_pure_call(self) -> bool {
         const HINTS: [&str; 3] = ["llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias."];
-        let function = self.callee().filter(|callee| callee.kind() == Kind::Function);
-        let declared = function.unwrap_or(self);
+        let declared = self.callee().filter(|callee| callee.kind() == Kind::Function).unwrap_or(self);
         (declared.touches_no_memory() && !declared.has_flag("convergent"))
-            || function.is_some_and(|it| HINTS.iter().any(|hint| it.name().starts_with(hint)))
+            || HINTS.iter().any(|hint| self.callee_starts_with(hint))
     }
 
     pub fn is_indirect_call(self) -> bool {
@@ -185,6 +201,11 @@ impl Value {
         Type(llvm!(GetAllocatedType(self.0)))
     }
 
+    /// If this is a `getelementptr` with one index.
+    pub fn base_and_index(self) -> Option<[Value; 2]> {
+        self.is(Opcode::Gep).then(|| self.operands())?.try_into().ok()
+    }
+
     /// What a `getelementptr`'s first index counts.
     pub fn indexed_type(self) -> Type {
         Type(llvm!(GetGEPSourceElementType(self.0)))
@@ -209,6 +230,11 @@ impl Value {
     /// Of a load or a store.
     pub fn is_volatile(self) -> bool {
         llvm!(GetVolatile(self.0)) != 0
+    }
+
+    /// Whether a load or a store is neither atomic nor volatile.
+    pub fn is_simple(self) -> bool {
+        self.ordering().is_none() && !self.is_volatile()
     }
 
     pub fn is_single_thread(self) -> bool {

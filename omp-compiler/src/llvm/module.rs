@@ -98,6 +98,21 @@ impl<'c> Module<'c> {
         self.function(name).map(Value::calls).unwrap_or_default()
     }
 
+    /// Those of them that are in `caller`.
+    pub fn calls_from(&self, caller: Value, name: &str) -> Vec<Value> {
+        self.calls_to(name).into_iter().filter(|call| call.function() == caller).collect()
+    }
+
+    /// Erases the calls to a function whose result is not used.
+    pub fn erase_calls(&self, name: &str) {
+        self.calls_to(name).into_iter().for_each(Value::erase);
+    }
+
+    /// Replaces the calls to a function with an integer constant.
+    pub fn fold_calls(&self, name: &str, result: u64) {
+        self.calls_to(name).into_iter().for_each(|call| call.replace(call.ty().constant(result)));
+    }
+
     /// The function of this name, which is declared if it is new.
     pub fn declare(&self, name: &str, ty: Type) -> Value {
         self.function(name)
@@ -109,13 +124,19 @@ impl<'c> Module<'c> {
         Value(llvm!(AddGlobalInAddressSpace(self.raw, ty.0, c_string(name).as_ptr(), space as u32)))
     }
 
+    /// Defines a constant that only this module can see.
+    pub fn add_constant(&self, name: &str, value: Value, space: Space) -> Value {
+        let variable = self.add_variable(name, value.ty(), space);
+        variable.make_constant(value);
+        variable.set_linkage(Linkage::Internal);
+        variable
+    }
+
     /// Defines a constant that holds `bytes`.
     pub fn add_bytes(&self, bytes: &[u8]) -> Value {
         let value =
             Value(llvm!(ConstStringInContext2(self.context.0, bytes.as_ptr().cast(), bytes.len(), 1)));
-        let variable = self.add_variable("text", value.ty(), Space::Generic);
-        variable.make_constant(value);
-        variable.set_linkage(Linkage::Internal);
+        let variable = self.add_constant("text", value, Space::Generic);
         llvm!(SetUnnamedAddress(variable.0, NUMBERS.unnamed_address));
         variable
     }

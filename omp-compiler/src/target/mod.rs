@@ -83,12 +83,10 @@ fn outline_nvvm(module: &Module<'_>, register: &str) {
         let builder = Builder::before(module, call);
         call.replace(match template.split_whitespace().next() {
             Some(mnemonic) => builder.call(&format!("__omp_ptx.{mnemonic}"), call.ty(), &call.arguments()),
-            None => builder.asm(
-                "",
-                &constraints.replace("l,", &format!("{register},")),
-                call.ty(),
-                &call.arguments(),
-            ),
+            None => {
+                let constraints = constraints.replace("l,", &format!("{register},"));
+                builder.asm("", &constraints, call.ty(), &call.arguments())
+            }
         });
     }
     for function in module.functions() {

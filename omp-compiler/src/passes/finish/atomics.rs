@@ -6,7 +6,7 @@
 
 use crate::{
     analysis::memory::base_object,
-    llvm::{Builder, Machine, Module, Opcode, Ordering, TypeKind, Value},
+    llvm::{Builder, Kind, Machine, Module, Opcode, Ordering, Space, TypeKind, Value},
     passes::lower::primitives,
 };
 use std::collections::BTreeMap;
@@ -30,14 +30,11 @@ pub fn run(module: &Module<'_>, machine: &Machine) {
         if instruction.is(Opcode::Store) {
             operands.reverse();
         }
-        let may_be_local = has_stack && base_object(operands[0]).kind() != crate::llvm::Kind::Variable;
+        let may_be_local = has_stack && base_object(operands[0]).kind() != Kind::Variable;
         let (name, ir) = helper(instruction, &operands, ordering, may_be_local);
         let builder = Builder::before(module, instruction);
-        operands[0] = builder.cast(
-            Opcode::AddrSpaceCast,
-            operands[0],
-            module.context.pointer(crate::llvm::Space::Generic),
-        );
+        operands[0] =
+            builder.cast(Opcode::AddrSpaceCast, operands[0], module.context.pointer(Space::Generic));
         let call = builder.call(&name, instruction.ty(), &operands);
         instruction.replace(call);
         helpers.insert(name, ir);

@@ -16,18 +16,14 @@ use crate::{
 
 /// Merges the kernel's calls to `callee`.
 pub fn run(module: &Module<'_>, kernel: Value, callee: &str) {
-    let calls = || -> Vec<_> {
-        module.calls_to(callee).into_iter().filter(|call| call.function() == kernel).collect()
-    };
+    let calls = || module.calls_from(kernel, callee);
     if calls().len() < 2 {
         return;
     }
     // What stays in the first block need not be carried round the loop.
     let is_fixed = |it: Value| {
-        let is_query = |name: String| {
-            name.starts_with("llvm.nvvm.read.ptx.sreg.") || [SLOT, HEADER].contains(&name.as_str())
-        };
-        is_uniform(kernel, it) || it.callee_name().is_some_and(is_query)
+        let reads_register = it.callee_starts_with("llvm.nvvm.read.ptx.sreg.");
+        is_uniform(kernel, it) || reads_register || it.is_call_to(SLOT) || it.is_call_to(HEADER)
     };
     let first = kernel
         .instructions()
@@ -81,7 +77,7 @@ pub fn run(module: &Module<'_>, kernel: Value, callee: &str) {
     let arguments: Vec<_> = parameters.iter().map(|&(ty, local)| builder.load(ty, local)).collect();
     builder.store(builder.call(callee, ty, &arguments), result);
     builder.jump(resume);
-    module.set_loop_option(&[meet], "llvm.loop.unroll.disable", None);
+    module.disable_unrolling(&[meet]);
     let builder = Builder::at_end(module, resume);
     builder.choose(builder.load(index, site), &continuations);
     module.run_neutral("function(sroa)");

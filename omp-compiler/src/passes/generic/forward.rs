@@ -74,19 +74,17 @@ fn accesses(module: &Module<'_>, block: Value) -> Option<Vec<Access>> {
                 Opcode::Gep => {
                     let (base, total) = split_offset(module, user);
                     let more = total.wrapping_sub(split_offset(module, pointer).1);
-                    queue.push((
-                        user,
-                        offset.filter(|_| base != user).map(|offset: u64| offset.wrapping_add(more)),
-                    ));
+                    let moved = offset.filter(|_| base != user).map(|offset: u64| offset.wrapping_add(more));
+                    queue.push((user, moved));
                 }
-                Opcode::Load | Opcode::Store if user.ordering().is_some() || user.is_volatile() => {
+                Opcode::Load | Opcode::Store if !user.is_simple() => {
                     return None;
                 }
                 Opcode::Load => add(Some(module.size_of(user.ty())), Use::Load, Use::Read),
                 Opcode::Store if user.operand(0) != pointer => {
                     add(Some(module.size_of(user.operand(0).ty())), Use::Store(user.operand(0)), Use::Write);
                 }
-                Opcode::Call if user.callee_name()?.starts_with("llvm.mem") => {
+                Opcode::Call if user.callee_starts_with("llvm.mem") => {
                     for (index, kind) in [(0, Use::Write), (1, Use::Read)] {
                         if user.operand(index) == pointer {
                             add(user.operand(2).as_u64(), kind, kind);
@@ -120,7 +118,7 @@ fn sources(load: &Access, all: &[Access]) -> Option<Vec<Value>> {
 }
 
 fn is_zero_fill(write: &Access) -> bool {
-    let is_fill = write.instruction.callee_name().is_some_and(|name| name.starts_with("llvm.memset"));
+    let is_fill = write.instruction.callee_starts_with("llvm.memset");
     is_fill && write.bytes.end != u64::MAX && write.instruction.operand(1).as_u64() == Some(0)
 }
 

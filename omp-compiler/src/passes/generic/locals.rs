@@ -42,11 +42,8 @@ pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 
     let builder = Builder::before(module, kernel.after_locals());
     let (pointer, word) = (context.pointer(Space::Generic), context.int(64));
     let field = builder.offset(builder.call(HEADER, pointer, &[]), offset_of!(Header, scratch) as u64);
-    let team = builder.cast(
-        Opcode::ZExt,
-        builder.call("llvm.nvvm.read.ptx.sreg.ctaid.x", context.int(32), &[]),
-        word,
-    );
+    let team = builder.call("llvm.nvvm.read.ptx.sreg.ctaid.x", context.int(32), &[]);
+    let team = builder.cast(Opcode::ZExt, team, word);
     let start =
         builder.index(builder.load(pointer, field), builder.binary(Opcode::Mul, team, word.constant(stride)));
     let start = builder.align_up(start, scratch_align);

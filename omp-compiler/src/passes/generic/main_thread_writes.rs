@@ -54,7 +54,7 @@ impl Pending {
 /// Whether it matters how many threads run an instruction.
 pub fn has_effect(instruction: Value) -> bool {
     match instruction.opcode() {
-        Some(Opcode::Load) => instruction.ordering().is_some() || instruction.is_volatile(),
+        Some(Opcode::Load) => !instruction.is_simple(),
         Some(Opcode::Store) => !is_level(instruction.operand(1)),
         Some(Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Fence | Opcode::CallBr) => true,
         // A function with a body may take long.
@@ -71,17 +71,13 @@ pub fn target(effect: Value) -> Option<Value> {
     match effect.opcode()? {
         Opcode::Store => Some(effect.operand(1)),
         Opcode::AtomicRmw if effect.users().is_empty() => Some(effect.operand(0)),
-        Opcode::Call if effect.callee_name()?.starts_with("llvm.mem") => Some(effect.operand(0)),
+        Opcode::Call if effect.callee_starts_with("llvm.mem") => Some(effect.operand(0)),
         _ => None,
     }
 }
 
 fn is_level(address: Value) -> bool {
-    origins(address).into_iter().all(|origin| is_call(origin, level::SLOT))
-}
-
-fn is_call(instruction: Value, name: &str) -> bool {
-    instruction.callee_name().is_some_and(|callee| callee == name)
+    origins(address).into_iter().all(|origin| origin.is_call_to(level::SLOT))
 }
 
 pub fn run(module: &Module<'_>, kernel: Value) {
@@ -107,8 +103,8 @@ pub fn run(module: &Module<'_>, kernel: Value) {
     }
     let mut worker_exits = Vec::new();
     for &block in main.iter().filter(|block| is_alone(block) && busy.contains(block)) {
-        let first = block.instructions()[block.phis().len()];
-        if is_call(first, LEAVE) {
+        let first = block.first_non_phi();
+        if first.is_call_to(LEAVE) {
             worker_exits.push(first.next().expect("a terminator"));
         } else if block == main[0] {
             // Every region has turned out to be dead code.
@@ -124,7 +120,7 @@ pub fn run(module: &Module<'_>, kernel: Value) {
     for (instruction, access) in accesses.into_iter().flat_map(|(_, list)| list) {
         match access {
             Access::Write if instruction.next().is_some() => guard(module, instruction),
-            Access::Spread if !is_call(instruction, ENTER) => spread(module, instruction),
+            Access::Spread if !instruction.is_call_to(ENTER) => spread(module, instruction),
             _ => {}
         }
     }
@@ -139,9 +135,9 @@ fn main_code(kernel: Value) -> Vec<Block> {
     let (mut found, mut seen, mut queue) = (Vec::new(), HashSet::from([entry]), vec![entry]);
     while let Some((block, was_inside)) = queue.pop() {
         let first = block.instructions()[0];
-        let is_outside = !was_inside || is_call(first, LEAVE);
+        let is_outside = !was_inside || first.is_call_to(LEAVE);
         found.extend(is_outside.then_some(block));
-        let is_inside = !is_outside || is_call(first, ENTER);
+        let is_inside = !is_outside || first.is_call_to(ENTER);
         queue.extend(
             block.successors().into_iter().map(|next| (next, is_inside)).filter(|&it| seen.insert(it)),
         );
@@ -153,7 +149,8 @@ fn main_code(kernel: Value) -> Vec<Block> {
 fn is_idle(kernel: Value, block: Block) -> bool {
     let is_plain = |it: &Value| it.ty().kind() != TypeKind::Pointer || is_fixed(kernel, *it);
     let is_harmless = |it: Value| {
-        access(kernel, it).is_none() || (is_call(it, primitives::FAIL) && it.arguments().iter().all(is_plain))
+        access(kernel, it).is_none()
+            || (it.is_call_to(primitives::FAIL) && it.arguments().iter().all(is_plain))
     };
     block.instructions().into_iter().all(is_harmless)
 }
@@ -166,11 +163,11 @@ fn is_fixed(kernel: Value, address: Value) -> bool {
 }
 
 fn access(kernel: Value, instruction: Value) -> Option<Access> {
-    if is_call(instruction.block().instructions()[0], ENTER) {
-        is_call(instruction, ENTER).then_some(Access::Spread)
+    if instruction.block().instructions()[0].is_call_to(ENTER) {
+        instruction.is_call_to(ENTER).then_some(Access::Spread)
     } else if fill_width(instruction).is_some() {
         Some(Access::Spread)
-    } else if has_effect(instruction) && !is_call(instruction, LEAVE) {
+    } else if has_effect(instruction) && !instruction.is_call_to(LEAVE) {
         Some(Access::Write)
     } else {
         let reads = instruction.is(Opcode::Load) && !is_fixed(kernel, instruction.operand(0));
@@ -190,7 +187,8 @@ fn barriers(accesses: &[(Block, Vec<(Value, Access)>)]) -> Vec<Value> {
                 if !pending.allows(access) && !found.contains(&instruction) {
                     found.push(instruction);
                 }
-                pending = if is_call(instruction, ENTER) { Pending::Nothing } else { Pending::Only(access) };
+                pending =
+                    if instruction.is_call_to(ENTER) { Pending::Nothing } else { Pending::Only(access) };
             }
             changed |= at_end.insert(*block, pending) != Some(pending);
         }
@@ -210,7 +208,7 @@ fn guard(module: &Module<'_>, write: Value) {
 
 /// If the instruction is a `memset` that is worth sharing, the bytes that a thread can store at once.
 fn fill_width(instruction: Value) -> Option<u64> {
-    let is_fill = instruction.callee_name()?.starts_with("llvm.memset.p0.i64");
+    let is_fill = instruction.callee_starts_with("llvm.memset.p0.i64");
     (is_fill && instruction.operand(3).as_u64() == Some(0)).then_some(())?;
     let Some(len) = instruction.operand(2).as_u64() else { return Some(1) };
     let align = instruction.attribute(Position::Parameter(0), "align").unwrap_or(1);

@@ -14,7 +14,7 @@ use crate::{
         memory::origins,
     },
     llvm::{Builder, Kind, Memory, Module, Opcode, Value},
-    passes::lower::{inline::TIDY, pointers},
+    passes::lower::{inline::TIDY, pointers, primitives::THREAD_ID},
 };
 use std::collections::HashSet;
 
@@ -43,14 +43,13 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Option<u64> {
         return None;
     }
     // Every thread is now the main thread, and none a worker.
-    let reads = module.calls_to("llvm.nvvm.read.ptx.sreg.tid.x").into_iter();
-    reads.filter(|read| read.function() == kernel).for_each(|read| read.replace(read.ty().zero()));
+    module.calls_from(kernel, THREAD_ID).into_iter().for_each(|read| read.replace(read.ty().zero()));
     kernel.instructions().iter().filter(|it| it.is(Opcode::Alloca)).for_each(|it| it.set_name(MAIN_LOCAL));
     inline_regions(module, run_region);
     fold(module, kernel);
 
     // A local that is still in memory may be written by a region. The rest are in every thread's registers.
-    module.calls_to(WRITTEN).into_iter().for_each(Value::erase);
+    module.erase_calls(WRITTEN);
     let mut shared = kernel.instructions();
     shared.retain(|it| it.is(Opcode::Alloca) && it.name().starts_with(MAIN_LOCAL));
     let scratch_bytes = locals::share(module, kernel, shared);
@@ -59,7 +58,7 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Option<u64> {
     for body in
         Flow::of(kernel).loops.iter().filter(|it| enters.iter().any(|enter| it.contains(enter.block())))
     {
-        module.set_loop_option(&body.latches, "llvm.loop.unroll.disable", None);
+        module.disable_unrolling(&body.latches);
     }
     main_thread_writes::run(module, kernel);
     Some(scratch_bytes)
@@ -94,11 +93,8 @@ fn is_cheap(module: &Module<'_>, kernel: Value) -> bool {
     let is_serial =
         |body: &Loop| before.contains(&body.header) && !forks.iter().any(|fork| body.contains(fork.block()));
     let code = before.iter().flat_map(|block| block.instructions());
-    let effects: Vec<_> = code
-        .filter(|&it| {
-            it.callee_name().is_none_or(|name| name != RUN_REGION) && main_thread_writes::has_effect(it)
-        })
-        .collect();
+    let effects: Vec<_> =
+        code.filter(|&it| !it.is_call_to(RUN_REGION) && main_thread_writes::has_effect(it)).collect();
     let is_local = |address: Value| origins(address).iter().all(|origin| origin.is(Opcode::Alloca));
     let targets: Option<Vec<_>> = effects.into_iter().map(main_thread_writes::target).collect();
     !forks.is_empty()
@@ -119,15 +115,12 @@ fn inline_regions(module: &Module<'_>, run_region: Value) {
     }
     run_region.calls().into_iter().for_each(|call| call.replace(call.ty().zero()));
     for marker in [ENTER, LEAVE].into_iter().filter_map(|name| module.function(name)) {
-        ["noduplicate", "nomerge", "convergent", "nounwind"]
-            .into_iter()
-            .for_each(|flag| marker.add_flag(flag));
+        marker.add_flags(&["noduplicate", "nomerge", "convergent", "nounwind"]);
     }
     for region in regions {
         mark_writes(module, region);
         pin_thread_id(module, region);
-        region.remove_attribute("noinline");
-        region.add_flag("alwaysinline");
+        region.force_inline();
     }
     module.run_neutral("always-inline,globaldce");
 }
@@ -151,7 +144,7 @@ fn mark_writes(module: &Module<'_>, region: Value) {
     }
     if let Some(marker) = module.function(WRITTEN) {
         marker.limit_memory(Memory::Inaccessible);
-        ["nounwind", "willreturn"].into_iter().for_each(|flag| marker.add_flag(flag));
+        marker.add_flags(&["nounwind", "willreturn"]);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{converge, locals};
 use crate::{
     llvm::{Builder, Kind, Linkage, Machine, Memory, Module, Opcode, Predicate, Space, Value},
-    passes::lower::{inline, level},
+    passes::lower::{inline, level, primitives::THREAD_ID},
 };
 use omp_abi::{MAX_THREADS, Mode, symbol};
 use std::collections::HashSet;
@@ -51,8 +51,7 @@ pub fn run(module: &Module<'_>, kernel: Value, machine: &Machine) -> u64 {
     dispatch(module, &forks);
     converge::run(module, kernel, RUN_REGION);
     run_region.set_linkage(Linkage::Internal);
-    run_region.remove_attribute("noinline");
-    run_region.add_flag("alwaysinline");
+    run_region.force_inline();
     module.run(machine, "always-inline,globaldce");
     scratch_bytes
 }
@@ -65,8 +64,7 @@ pub fn pin_thread_id(module: &Module<'_>, region: Value) {
     let id = builder.asm(PINNED_THREAD_ID, "=r", ty, &[]);
     id.limit_memory(Memory::Inaccessible);
     let id = builder.binary(Opcode::And, id, ty.constant((MAX_THREADS - 1).into()));
-    let reads = module.calls_to("llvm.nvvm.read.ptx.sreg.tid.x").into_iter();
-    reads.filter(|read| read.function() == region).for_each(|read| read.replace(id));
+    module.calls_from(region, THREAD_ID).into_iter().for_each(|read| read.replace(id));
 }
 
 /// Numbers the regions, and defines `run_work` as a choice among them.
@@ -95,8 +93,7 @@ fn dispatch(module: &Module<'_>, forks: &[Value]) {
     for (index, region) in regions.iter().enumerate() {
         region.replace_uses(number(index));
         pin_thread_id(module, *region);
-        region.remove_attribute("noinline");
-        region.add_flag("alwaysinline");
+        region.force_inline();
     }
     let mut test = run_work.append_block();
     for (index, &region) in regions.iter().enumerate() {
@@ -104,17 +101,14 @@ fn dispatch(module: &Module<'_>, forks: &[Value]) {
         let builder = Builder::at_end(module, test);
         builder.branch(builder.compare(Predicate::Eq, run_work.parameter(0), number(index)), body, next);
         let builder = Builder::at_end(module, body);
-        builder.call_value(
-            region,
-            module.context.void(),
-            &[contexts[index].unwrap_or(run_work.parameter(1))],
-        );
+        let context = contexts[index].unwrap_or(run_work.parameter(1));
+        builder.call_value(region, module.context.void(), &[context]);
         builder.leave();
         test = next;
     }
     Builder::at_end(module, test).unreachable();
     run_work.set_linkage(Linkage::Internal);
-    ["alwaysinline", "convergent"].into_iter().for_each(|flag| run_work.add_flag(flag));
+    run_work.add_flags(&["alwaysinline", "convergent"]);
 }
 
 #[cfg(test)]

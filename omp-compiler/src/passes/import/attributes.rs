@@ -35,7 +35,7 @@ pub fn run(module: &Module<'_>) {
         // The function's own path comes first, and its generic arguments later.
         let head = &name[..name.floor_char_boundary(48)];
         if head.contains("4core") && FORMATTING.iter().any(|module| head.contains(module)) {
-            ["optsize", "minsize"].into_iter().for_each(|flag| function.add_flag(flag));
+            function.add_flags(&["optsize", "minsize"]);
         }
         // Any function may hold a barrier. LLVM takes this off those that turn out not to.
         function.add_flag("convergent");

@@ -8,7 +8,7 @@ use crate::{
     llvm::{Builder, Linkage, Module, Opcode, Space, Value},
     symbol,
 };
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 /// Stands where the processor was asked, and gave zeros.
 pub const PROBE: &str = "__omp_cpu_probe";
@@ -44,8 +44,7 @@ pub fn answer_no(module: &Module<'_>) {
     }
     // The answer must fold, or the code that it guards would stay.
     for (function, _) in askers.iter().filter(|(function, _)| !function.is_external()) {
-        function.remove_attribute("noinline");
-        function.add_flag("alwaysinline");
+        function.force_inline();
     }
     for variable in
         module.variables().into_iter().filter(|it| !it.is_constant_variable() && !it.is_declaration())
@@ -67,8 +66,7 @@ fn crate_of(global: Value) -> String {
 /// The functions that lead to a probe within one crate, and that crate. std's own functions do not count.
 fn askers(probes: &[Value]) -> HashSet<(Value, Option<String>)> {
     let mut found = HashSet::new();
-    let mut queue: std::collections::VecDeque<_> =
-        probes.iter().map(|probe| (probe.function(), None, 0)).collect();
+    let mut queue: VecDeque<_> = probes.iter().map(|probe| (probe.function(), None, 0)).collect();
     while let Some((function, mut owner, mut distance)) = queue.pop_front() {
         let name = crate_of(function);
         if !symbol::is_standard(&name) {
@@ -93,9 +91,8 @@ pub fn forget_caches(module: &Module<'_>) {
             |user: &Value| user.is(Opcode::Store) && user.ordering().is_some() && user.operand(0) != variable;
         if users.iter().any(is_store) && users.iter().all(|user| is_load(user) || is_store(user)) {
             users.into_iter().filter(is_store).for_each(Value::erase);
-            let empty = module.add_variable("empty_cache", variable.value_type(), Space::Generic);
-            empty.make_constant(variable.initializer().expect("candidates are defined"));
-            empty.set_linkage(Linkage::Internal);
+            let initial = variable.initializer().expect("candidates are defined");
+            let empty = module.add_constant("empty_cache", initial, Space::Generic);
             empty.set_alignment(variable.alignment());
             variable.replace(empty);
         }

@@ -21,10 +21,7 @@ pub fn run(module: &Module<'_>) {
                 instruction.replace(instruction.ty().zero())
             }
             Some(Opcode::Store) if counts(1) => instruction.erase(),
-            _ if instruction
-                .callee_name()
-                .is_some_and(|name| name.starts_with("__llvm_profile_instrument_")) =>
-            {
+            _ if instruction.callee_starts_with("__llvm_profile_instrument_") => {
                 instruction.erase();
             }
             _ => {}

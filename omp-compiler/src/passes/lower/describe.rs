@@ -63,21 +63,17 @@ pub fn run(module: &Module<'_>, entry: &str) -> Result<Description, Diagnostic> 
     let at = |error: Diagnostic, call| error.at(user_span(call)).at(Some(description.site.clone()));
     marker.erase();
 
-    let text =
-        |key, value: u64| kernel.add_attribute(Position::Function, Attribute::Text(key, &value.to_string()));
     for call in module.calls_to(LAUNCH_BOUNDS) {
         let (Some(threads), Some(teams)) = (call.operand(0).as_u64(), call.operand(1).as_u64()) else {
             return Err(at(Diagnostic::error("launch bounds must be constants"), call));
         };
         if !(1..=MAX_THREADS.into()).contains(&threads) {
-            return Err(at(
-                Diagnostic::error(format!("a team has 1 to {MAX_THREADS} threads, not {threads}")),
-                call,
-            ));
+            let message = format!("a team has 1 to {MAX_THREADS} threads, not {threads}");
+            return Err(at(Diagnostic::error(message), call));
         }
         description.max_threads = Some(threads);
         if teams != 0 {
-            text("nvvm.minctasm", teams);
+            require_resident_teams(kernel, teams);
         }
         call.erase();
     }
@@ -88,10 +84,8 @@ pub fn run(module: &Module<'_>, entry: &str) -> Result<Description, Diagnostic> 
             name.ok_or_else(|| at(Diagnostic::error("the name in `arch` must be a constant"), call))?;
         let arch = parse_arch(&name, "`arch`").map_err(|error| at(error, call))?;
         if let Some(other) = description.arch.replace(arch).filter(|&other| other != arch) {
-            return Err(at(
-                Diagnostic::error(format!("this kernel is for both {} and {}", other.name, arch.name)),
-                call,
-            ));
+            let message = format!("this kernel is for both {} and {}", other.name, arch.name);
+            return Err(at(Diagnostic::error(message), call));
         }
         call.erase();
     }
@@ -102,7 +96,7 @@ pub fn run(module: &Module<'_>, entry: &str) -> Result<Description, Diagnostic> 
         if !description.arch.is_some_and(Arch::has_clusters) {
             return Err(at(Diagnostic::error("clusters need `arch(sm_90)` or later"), call));
         }
-        text("nvvm.cluster_dim", teams);
+        kernel.add_text_attribute("nvvm.cluster_dim", teams);
         call.erase();
     }
 
@@ -123,7 +117,12 @@ pub fn run(module: &Module<'_>, entry: &str) -> Result<Description, Diagnostic> 
 
 /// Has ptxas leave registers for a team of this size.
 pub fn limit_threads(kernel: Value, threads: u64) {
-    kernel.add_attribute(Position::Function, Attribute::Text("nvvm.maxntid", &threads.to_string()));
+    kernel.add_text_attribute("nvvm.maxntid", threads);
+}
+
+/// Has ptxas use few enough registers that a multiprocessor can hold so many thread blocks at once.
+pub fn require_resident_teams(kernel: Value, teams: u64) {
+    kernel.add_text_attribute("nvvm.minctasm", teams);
 }
 
 /// The kernel's mode, which is a constant even before inlining.

@@ -39,8 +39,7 @@ pub fn run(module: &Module<'_>, machine: &Machine) {
         function.has_flag("noreturn") && function.instructions().len() <= MAX_PANIC_INSTRUCTIONS
     }));
     for function in forced.into_iter().filter(|function| function.is_local()) {
-        function.remove_attribute("noinline");
-        function.add_flag("alwaysinline");
+        function.force_inline();
     }
     module.run_neutral(&format!("{TIDY},cgscc(devirt<4>(inline,{TIDY},function-attrs)),globaldce"));
     // For a GPU, LLVM inlines far longer functions.

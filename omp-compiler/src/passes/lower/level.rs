@@ -1,6 +1,6 @@
 //! Gives each thread the byte that holds its nesting level.
 
-use super::team_memory;
+use super::{primitives::THREAD_ID, team_memory};
 use crate::llvm::{Builder, Module, Opcode, Value};
 use omp_abi::symbol;
 
@@ -8,7 +8,7 @@ pub const SLOT: &str = symbol!(level_slot);
 
 /// Has the kernel read a private copy of its level, which folds. Whatever it calls puts the level back as it was.
 pub fn shadow(module: &Module<'_>, kernel: Value) {
-    let slots = module.calls_to(SLOT).into_iter().filter(|call| call.function() == kernel);
+    let slots = module.calls_from(kernel, SLOT).into_iter();
     let accesses: Vec<_> = slots.flat_map(Value::users).collect();
     if !accesses.iter().all(|access| access.is(Opcode::Load) || access.is(Opcode::Store)) {
         return;
@@ -34,9 +34,7 @@ pub fn run(module: &Module<'_>, kernel: Value) {
     let slots = team_memory::allocate(module, "levels", omp_abi::MAX_THREADS.into(), 1);
     for call in calls {
         let builder = Builder::before(module, call);
-        call.replace(
-            builder.index(slots, builder.call("llvm.nvvm.read.ptx.sreg.tid.x", module.context.int(32), &[])),
-        );
+        call.replace(builder.index(slots, builder.call(THREAD_ID, module.context.int(32), &[])));
     }
 }
 

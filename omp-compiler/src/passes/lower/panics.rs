@@ -7,7 +7,7 @@
 use super::primitives::FAIL;
 use crate::{
     analysis::memory,
-    llvm::{Builder, Kind, Module, Opcode, Space, Value},
+    llvm::{Builder, Kind, Module, Opcode, Space, Type, Value},
     settings::Profile,
     symbol,
 };
@@ -123,7 +123,7 @@ impl Message<'_> {
     }
 
     /// The word at `offset` in `value`, as a constant if it is known to be one.
-    fn word(&self, value: Value, offset: u64, ty: crate::llvm::Type) -> Value {
+    fn word(&self, value: Value, offset: u64, ty: Type) -> Value {
         let known = memory::stored_word(self.module, value, offset, self.call).filter(|word| word.ty() == ty);
         known.unwrap_or_else(|| self.builder.load(ty, self.builder.offset(value, offset)))
     }
@@ -148,11 +148,8 @@ impl Message<'_> {
                 let Ok(bits @ ..=64) = bits.replace("size", "64").parse() else { return self.add_unknown() };
                 self.is_exact &= style == "Display" || !ty.starts_with('f');
                 self.template += &format!("{{{}{suffix}}}", self.values.len());
-                self.values.push(self.builder.cast(
-                    extend,
-                    self.builder.load(context.int(bits), value),
-                    word,
-                ));
+                let number = self.builder.load(context.int(bits), value);
+                self.values.push(self.builder.cast(extend, number, word));
             }
             _ => self.add_unknown(),
         }

@@ -10,11 +10,7 @@ use crate::{
 pub fn run(module: &Module<'_>, kernel: Value) {
     for cast in kernel.instructions().into_iter().filter(|instruction| instruction.is(Opcode::IntToPtr)) {
         let load = cast.operand(0);
-        if !load.is(Opcode::Load)
-            || load.ordering().is_some()
-            || load.is_volatile()
-            || load.ty() != module.context.int(64)
-        {
+        if !load.is(Opcode::Load) || !load.is_simple() || load.ty() != module.context.int(64) {
             continue;
         }
         let source = base_object(load.operand(0));

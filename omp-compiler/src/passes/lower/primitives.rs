@@ -12,6 +12,8 @@ use std::mem::offset_of;
 pub const HEADER: &str = symbol!(header);
 /// Panics with a template and its values. It takes the place last.
 pub const FAIL: &str = symbol!(fail);
+/// The intrinsic that reads `threadIdx.x`.
+pub const THREAD_ID: &str = "llvm.nvvm.read.ptx.sreg.tid.x";
 
 /// Calls that only name a piece of memory, or ask for a constant.
 const PURE: &[&str] = &[
@@ -39,8 +41,7 @@ pub fn run(module: &Module<'_>, overrides: &str) {
         if !name.starts_with(PRIMITIVE_PREFIX) || name.starts_with(LIBRARY_PREFIX) {
             continue;
         }
-        function.add_flag("nomerge");
-        function.add_flag("nounwind");
+        function.add_flags(&["nomerge", "nounwind"]);
         if PURE.contains(&name.as_str()) {
             function.remove_attribute("convergent");
             function.limit_memory(Memory::None);
@@ -51,8 +52,7 @@ pub fn run(module: &Module<'_>, overrides: &str) {
             function.add_flag("willreturn");
         } else if name == FAIL || name.starts_with("__omp_panic") {
             function.remove_attribute("convergent");
-            function.add_flag("noreturn");
-            function.add_flag("cold");
+            function.add_flags(&["noreturn", "cold"]);
         }
     }
 }
@@ -68,7 +68,7 @@ pub fn link_inlined(module: &Module<'_>, ir: &str) {
     let mut names = Vec::new();
     for function in helpers.definitions() {
         function.set_linkage(Linkage::OnDemand);
-        ["alwaysinline", "convergent", "nounwind"].into_iter().for_each(|flag| function.add_flag(flag));
+        function.add_flags(&["alwaysinline", "convergent", "nounwind"]);
         names.push(function.name());
     }
     module.link(helpers);

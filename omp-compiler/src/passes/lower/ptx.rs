@@ -142,7 +142,7 @@ fn build(module: &Module<'_>, end: Value, statement: &Statement) -> Result<(), D
     let constraints: Vec<_> = constraints.chain(statement.touches_memory.then_some("~{memory}")).collect();
     let arguments: Vec<_> = inputs.iter().map(|input| input.1).collect();
     let call = builder.asm(&template, &constraints.join(","), result, &arguments);
-    ["convergent", "nounwind", "nomerge"].into_iter().for_each(|flag| call.add_flag(flag));
+    call.add_flags(&["convergent", "nounwind", "nomerge"]);
     if !statement.touches_memory {
         // Reading and writing only memory that the program cannot name keeps the statements in order.
         call.limit_memory(Memory::Inaccessible);

@@ -59,7 +59,7 @@ pub fn mark_loads(root: Value) {
                     .operands()
                     .into_iter()
                     .all(|from| derived.contains(&from) || base_object(from) == user),
-                Some(Opcode::Load) if user.ordering().is_none() && !user.is_volatile() => {
+                Some(Opcode::Load) if user.is_simple() => {
                     user.mark("invariant.load");
                     false
                 }

@@ -2,7 +2,7 @@
 
 use crate::{
     analysis::loops::Flow,
-    llvm::{Builder, Module, Value},
+    llvm::{Builder, Module},
     symbol,
 };
 use std::collections::HashMap;
@@ -28,7 +28,7 @@ pub fn attach(module: &Module<'_>) {
         let Some(around) = flow.innermost_around(call.block()) else { continue };
         match call.operand(0).as_u64().expect("the count is a constant") as u32 {
             0 => module.set_loop_option(&around.latches, "llvm.loop.unroll.full", None),
-            1 => module.set_loop_option(&around.latches, "llvm.loop.unroll.disable", None),
+            1 => module.disable_unrolling(&around.latches),
             count => module.set_loop_option(&around.latches, "llvm.loop.unroll.count", Some(count)),
         }
         call.erase();
@@ -36,7 +36,7 @@ pub fn attach(module: &Module<'_>) {
 }
 
 pub fn discard(module: &Module<'_>) {
-    module.calls_to(MARKER).into_iter().for_each(Value::erase);
+    module.erase_calls(MARKER);
 }
 
 #[cfg(test)]

@@ -6,8 +6,8 @@
 use super::bounds::RUN_BYTES;
 use crate::{
     analysis::loops::Flow,
-    llvm::{Attribute, Builder, Module, Opcode, Position, Value},
-    passes::lower::describe::limit_threads,
+    llvm::{Builder, Module, Opcode, Value},
+    passes::lower::describe::{limit_threads, require_resident_teams},
 };
 use omp_abi::{MAX_THREADS, Mode};
 use std::collections::HashSet;
@@ -54,7 +54,7 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
         }
         let builder = Builder::before(module, block.terminator());
         inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.take(instruction));
-        module.set_loop_option(&body.latches, "llvm.loop.unroll.disable", None);
+        module.disable_unrolling(&body.latches);
         // A longer kernel may need more registers than a full team can have. A generic one's regions take turns with them.
         let longest_kernel = match mode {
             Mode::Generic if bytes > MAX_BYTES || loads.len() >= MIN_LONG_LOADS => 1500,
@@ -73,14 +73,14 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
 fn free_registers(kernel: Value, threads: u32) {
     if !kernel.has_text_attribute("nvvm.maxntid") {
         limit_threads(kernel, threads.into());
-        kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", "1"));
+        require_resident_teams(kernel, 1);
     }
 }
 
 /// Whether it is arithmetic, or a load or store that no other thread is meant to see in any order.
 fn is_plain(instruction: Value) -> bool {
     match instruction.opcode() {
-        Some(Opcode::Load | Opcode::Store) => instruction.ordering().is_none() && !instruction.is_volatile(),
+        Some(Opcode::Load | Opcode::Store) => instruction.is_simple(),
         Some(Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Fence) => false,
         Some(Opcode::Call) => instruction.is_pure_call() && !instruction.is_lifetime_marker(),
         _ => true,

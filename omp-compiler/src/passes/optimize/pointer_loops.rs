@@ -14,7 +14,7 @@ pub fn run(module: &Module<'_>) {
     let is_jammed = !module.calls_to(symbol!(block_member)).is_empty();
     for function in module.definitions() {
         for body in Flow::of(function).innermost() {
-            let stores = body.blocks.iter().flat_map(|it| it.instructions()).any(|it| it.is(Opcode::Store));
+            let stores = body.instructions().any(|it| it.is(Opcode::Store));
             if !is_jammed && stores && body.blocks.iter().all(|&block| check(body, block).is_none()) {
                 continue;
             }
@@ -26,13 +26,9 @@ pub fn run(module: &Module<'_>) {
 /// If `pointer` moves by a constant, makes it its first value plus a count of bytes, and has the loop test that count.
 fn count_bytes(module: &Module<'_>, body: &Loop, pointer: Value) -> Option<()> {
     let ([latch], TypeKind::Pointer) = (&body.latches[..], pointer.ty().kind()) else { return None };
-    let [(start, preheader)] =
-        Vec::from_iter(pointer.incoming().into_iter().filter(|edge| edge.1 != *latch))[..]
-    else {
-        return None;
-    };
+    let (start, preheader) = body.entry_of(pointer)?;
     let next = pointer.incoming_from(*latch);
-    let [base, index] = next.is(Opcode::Gep).then(|| next.operands())?[..] else { return None };
+    let [base, index] = next.base_and_index()?;
     let step =
         index.as_i64().filter(|_| base == pointer)?.checked_mul(module.size_of(next.indexed_type()) as i64)?;
     let word = module.context.int(64);
@@ -59,7 +55,7 @@ fn count_bytes(module: &Module<'_>, body: &Loop, pointer: Value) -> Option<()> {
     let moved = stepping.index(start, more);
     drop(stepping);
     next.replace(moved);
-    let first = body.header.instructions()[body.header.phis().len()];
+    let first = body.header.first_non_phi();
     pointer.replace(Builder::before(module, first).index(start, bytes));
     Some(())
 }

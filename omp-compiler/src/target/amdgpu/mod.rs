@@ -87,9 +87,8 @@ fn move_constants(module: &Module<'_>) {
     for variable in
         module.variables().into_iter().filter(|it| it.ty() == module.context.pointer(Space::Generic))
     {
-        let moved = module.add_variable(&variable.name(), variable.value_type(), Space::Global);
-        moved.make_constant(variable.initializer().expect("validation leaves only constants"));
-        moved.set_linkage(Linkage::Internal);
+        let value = variable.initializer().expect("validation leaves only constants");
+        let moved = module.add_constant(&variable.name(), value, Space::Global);
         moved.set_alignment(variable.alignment());
         variable.replace(moved.to_generic());
     }
@@ -115,8 +114,7 @@ fn wrap(module: &Module<'_>, description: &Description, main_wave: u32) {
     body.set_linkage(Linkage::Internal);
     body.set_convention(Convention::C);
     body.remove_parameter_attribute(0, "byval");
-    body.remove_attribute("noinline");
-    body.add_flag("alwaysinline");
+    body.force_inline();
 
     let kernel =
         module.declare(&description.symbol, context.void().function(&[context.pointer(Space::Constant)]));
@@ -128,10 +126,7 @@ fn wrap(module: &Module<'_>, description: &Description, main_wave: u32) {
     kernel.add_attribute(Position::Parameter(0), Attribute::Number("align", description.argument_align));
     let threads =
         description.max_threads.map_or(MAX_THREADS, |threads| (threads as u32 + main_wave).min(MAX_THREADS));
-    kernel.add_attribute(
-        Position::Function,
-        Attribute::Text("amdgpu-flat-work-group-size", &format!("1,{threads}")),
-    );
+    kernel.add_text_attribute("amdgpu-flat-work-group-size", format!("1,{threads}"));
     kernel.add_flag("convergent");
     let builder = Builder::at_end(module, kernel.append_block());
     let argument = builder.cast(Opcode::AddrSpaceCast, kernel.parameter(0), context.pointer(Space::Generic));

@@ -84,10 +84,8 @@ fn keep_selects(module: &Module<'_>) {
             {
                 // ptxas does it only against a constant, and goes wrong only with a NaN.
                 let fools_ptxas = picks_nan && !is_variable(select.operand(3 - arm));
-                select.set_operand(
-                    arm,
-                    opaque_copy(module, &Builder::before(module, select), value, fools_ptxas),
-                );
+                let builder = Builder::before(module, select);
+                select.set_operand(arm, opaque_copy(module, &builder, value, fools_ptxas));
             }
         }
     }

@@ -5,8 +5,9 @@
 //! size is a power of two, so its threads are neighbouring lanes of one warp, and its barriers are the warp's.
 
 use crate::{
-    llvm::{Attribute, Builder, Kind, Linkage, Module, Opcode, Position, Space, Value},
+    llvm::{Builder, Kind, Linkage, Module, Opcode, Space, Value},
     passes::lower::{
+        describe::{limit_threads, require_resident_teams},
         primitives,
         team_memory::{self, Footprint},
     },
@@ -71,25 +72,18 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
             Some("llvm.nvvm.vote.ballot.sync") => "ballot",
             _ => continue,
         };
-        call.replace(Builder::before(module, call).call(
-            &format!("__omp_packed_{packed}"),
-            call.ty(),
-            &call.arguments(),
-        ));
+        let callee = format!("__omp_packed_{packed}");
+        call.replace(Builder::before(module, call).call(&callee, call.ty(), &call.arguments()));
     }
     primitives::link_inlined(module, include_str!("packing.ll"));
     kernel.remove_attribute("nvvm.minctasm");
-    kernel.add_attribute(
-        Position::Function,
-        Attribute::Text("nvvm.maxntid", &Variant::PACKED_THREADS.to_string()),
-    );
+    limit_threads(kernel, Variant::PACKED_THREADS.into());
     module.run(
         &nvptx_machine(Arch::DEFAULT),
         "always-inline,function(lower-expect,early-cse,loop-mssa(licm),dce),globaldce",
     );
     if module.instructions().len() <= MAX_LIGHT_INSTRUCTIONS {
-        let blocks = THREADS_PER_PROCESSOR / Variant::PACKED_THREADS;
-        kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", &blocks.to_string()));
+        require_resident_teams(kernel, (THREADS_PER_PROCESSOR / Variant::PACKED_THREADS).into());
     }
     Footprint { total, dynamic: 0 }
 }

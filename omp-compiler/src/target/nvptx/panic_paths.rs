@@ -5,8 +5,11 @@
 //! So here such values are loaded at an offset that is zero, but that ptxas takes to differ from lane to lane.
 
 use crate::{
-    analysis::memory::{base_object, is_from_argument, is_uniform},
-    llvm::{Block, Builder, Kind, Linkage, Memory, Module, Opcode, Space, Value},
+    analysis::{
+        loops::leading_to,
+        memory::{base_object, is_from_argument, is_uniform},
+    },
+    llvm::{Block, Builder, Kind, Memory, Module, Opcode, Space, Value},
 };
 use std::collections::{HashMap, HashSet};
 
@@ -53,15 +56,9 @@ pub fn run(module: &Module<'_>, kernel: Value) {
 
 /// The blocks from which the function may still return.
 fn returning_blocks(function: Value) -> HashSet<Block> {
-    let mut queue = function.blocks();
-    queue.retain(|block| block.successors().is_empty() && !block.terminator().is(Opcode::Unreachable));
-    let mut returning = HashSet::new();
-    while let Some(block) = queue.pop() {
-        if returning.insert(block) {
-            queue.extend(block.predecessors());
-        }
-    }
-    returning
+    let returns =
+        |block: &Block| block.successors().is_empty() && !block.terminator().is(Opcode::Unreachable);
+    leading_to(function.blocks().into_iter().filter(returns))
 }
 
 /// No lane is both the caller's and below it.
@@ -74,9 +71,7 @@ fn lanes_zero(module: &Module<'_>, builder: &Builder<'_>) -> Value {
 
 /// A word of constant memory that holds `address`.
 fn cell(module: &Module<'_>, address: Value) -> Value {
-    let cell = module.add_variable("address", address.ty(), Space::Constant);
-    cell.make_constant(address);
-    cell.set_linkage(Linkage::Internal);
+    let cell = module.add_constant("address", address, Space::Constant);
     cell.set_name(&format!("address_{}", module.variables().len()));
     cell
 }

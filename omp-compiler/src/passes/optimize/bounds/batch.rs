@@ -68,16 +68,11 @@ impl Candidate<'_> {
             let limit = before.select(is_safe, before.freeze(limit), ty.zero());
             self.step_addresses(&before, chain);
             let builder = Builder::at_end(module, chain.choice);
-            chain.start_if(
-                self,
-                &builder,
-                builder.compare(Predicate::Ult, chain.state[&counter], limit),
-                &unproved,
-                next,
-            );
-            module.set_loop_option(&[chain.last], "llvm.loop.unroll.disable", None);
+            let fits = builder.compare(Predicate::Ult, chain.state[&counter], limit);
+            chain.start_if(self, &builder, fits, &unproved, next);
+            module.disable_unrolling(&[chain.last]);
         }
-        module.set_loop_option(&[rest.block(self.latch)], "llvm.loop.unroll.disable", None);
+        module.disable_unrolling(&[rest.block(self.latch)]);
         self.enter(module.context.int(1).constant(1), chains[0].choice);
         if mode == Mode::Spmd {
             self.bypass(self.preheader.instructions()[earlier.len() - 1], counter, end.test.right);
@@ -96,7 +91,7 @@ impl Candidate<'_> {
         let has_batch = builder.compare(Predicate::Ult, span, limit);
         builder.branch(builder.freeze(has_batch), self.preheader, self.body.header);
         entry.into_iter().for_each(|(phi, first)| phi.add_incoming(first, head));
-        self.module.set_loop_option(&[self.latch], "llvm.loop.unroll.disable", None);
+        self.module.disable_unrolling(&[self.latch]);
     }
 
     /// Has each iteration of a chain add to the addresses of the one before, and not multiply its own out.

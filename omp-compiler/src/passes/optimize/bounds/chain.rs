@@ -27,7 +27,7 @@ impl Chain {
     pub fn new(of: &Candidate<'_>, count: u32, end: &Exit, after: Option<&Chain>) -> Chain {
         let &Candidate { module, body, latch, preheader, .. } = of;
         let header = body.header;
-        let choice = header.terminator().function().append_block();
+        let choice = header.function().append_block();
         let builder = Builder::at_end(module, choice);
         let entry: HashMap<_, _> =
             header.phis().into_iter().map(|phi| (phi, builder.phi(phi.ty()))).collect();
@@ -54,7 +54,7 @@ impl Chain {
         }
         Chain {
             choice,
-            skip: header.terminator().function().append_block(),
+            skip: header.function().append_block(),
             state: entry,
             first: copies[0].block(header),
             copies,
@@ -83,8 +83,7 @@ impl Chain {
     pub fn hide_counters(&self, of: &Candidate<'_>) {
         for phi in of.body.header.phis().into_iter().filter(|&phi| of.body.step_of(phi).is_some()) {
             if phi.ty() == of.module.context.int(64) {
-                let (counter, first) =
-                    (self.state[&phi], self.choice.instructions()[self.choice.phis().len()]);
+                let (counter, first) = (self.state[&phi], self.choice.first_non_phi());
                 let builder = Builder::before(of.module, first);
                 let stand_in = builder.freeze(counter.ty().zero());
                 counter.replace_uses(stand_in);
@@ -108,7 +107,7 @@ impl Chain {
         unproved: &[Check],
         otherwise: Block,
     ) {
-        let ahead = self.first.terminator().function().append_block();
+        let ahead = self.first.function().append_block();
         builder.branch(condition, ahead, self.skip);
         of.look_ahead(Builder::at_end(of.module, ahead), self, unproved).jump(self.first);
         Builder::at_end(of.module, self.skip).jump(otherwise);

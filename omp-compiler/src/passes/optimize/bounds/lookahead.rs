@@ -46,7 +46,7 @@ impl Candidate<'_> {
             Some(Opcode::Load) => {
                 let is_unchanging =
                     value.is_marked("invariant.load") || !self.instructions.iter().any(writes);
-                is_unchanging && value.ordering().is_none() && !value.is_volatile()
+                is_unchanging && value.is_simple()
             }
             // A copy of a `freeze` may choose another value.
             Some(Opcode::Freeze) => false,
@@ -69,7 +69,7 @@ impl Candidate<'_> {
         checks: &[Check],
     ) -> Builder<'m> {
         let decide = |builder: &Builder<'_>, condition| {
-            let passed = self.latch.terminator().function().append_block();
+            let passed = self.latch.function().append_block();
             builder.branch(condition, passed, chain.skip);
             Builder::at_end(self.module, passed)
         };

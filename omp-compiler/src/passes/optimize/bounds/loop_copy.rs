@@ -25,7 +25,7 @@ impl LoopCopy {
     }
 
     fn new(module: &Module<'_>, body: &Loop, values: HashMap<Value, Value>) -> LoopCopy {
-        let function = body.header.terminator().function();
+        let function = body.header.function();
         let mut copy = LoopCopy {
             blocks: body.blocks.iter().map(|&it| (it, function.append_block())).collect(),
             values,
@@ -46,11 +46,9 @@ impl LoopCopy {
                 let inner = original.incoming().into_iter().filter(|&(_, from)| body.contains(from));
                 inner.for_each(|(value, from)| twin.add_incoming(copy.value(value), copy.block(from)));
             } else {
-                original
-                    .operands()
-                    .into_iter()
-                    .enumerate()
-                    .for_each(|(index, it)| twin.set_operand(index, copy.value(it)));
+                for (index, operand) in original.operands().into_iter().enumerate() {
+                    twin.set_operand(index, copy.value(operand));
+                }
             }
         }
         for &original in &body.blocks {

@@ -73,13 +73,13 @@ pub fn run_jammed(module: &Module<'_>, kernel: Value) {
     let flow = Flow::of(kernel);
     let is_fused = |body: &&Loop| body.header.terminator().is_marked(FUSED);
     for body in flow.loops.iter().filter(|body| !is_fused(body)) {
-        module.set_loop_option(&body.latches, "llvm.loop.unroll.disable", None);
+        module.disable_unrolling(&body.latches);
     }
     for body in flow.innermost().filter(is_fused) {
         Candidate::new(module, &flow, body).and_then(|candidate| candidate.version(Unrolling::Fused));
     }
-    module.calls_to(GIVE_UP).into_iter().for_each(Value::erase);
-    module.calls_to(symbol!(longest_run)).into_iter().for_each(|call| call.replace(call.ty().constant(1)));
+    module.erase_calls(GIVE_UP);
+    module.fold_calls(symbol!(longest_run), 1);
 }
 
 /// A loop that can be copied. What a failed attempt builds before it is dead code, which soon goes.
@@ -99,7 +99,7 @@ impl<'a> Candidate<'a> {
     fn new(module: &'a Module<'a>, flow: &'a Flow, body: &'a Loop) -> Option<Self> {
         let [latch] = body.latches[..] else { return None };
         let preheader = body.preheader()?;
-        let instructions: Vec<_> = body.blocks.iter().flat_map(|block| block.instructions()).collect();
+        let instructions: Vec<_> = body.instructions().collect();
         // Threads that choose different copies would no longer meet at a barrier or a shuffle.
         let is_convergent = |call: &Value| {
             call.callee().is_some_and(|callee| {
@@ -145,15 +145,10 @@ impl<'a> Candidate<'a> {
             it.is_indirect_call() || it.callee_name().is_some_and(|name| !name.starts_with("llvm."))
         };
         let is_plain_load = |it: &Value| it.is(Opcode::Load) && it.ordering().is_none();
-        let exits = self
-            .body
-            .blocks
-            .iter()
-            .flat_map(|block| block.successors())
-            .filter(|&it| !self.body.contains(it));
+        let successors = self.body.blocks.iter().flat_map(|block| block.successors());
         self.instructions.len() <= longest
             && self.instructions.iter().any(is_plain_load)
             && !self.instructions.iter().any(is_call)
-            && exits.count() == self.checks.len() + 1
+            && successors.filter(|&it| !self.body.contains(it)).count() == self.checks.len() + 1
     }
 }

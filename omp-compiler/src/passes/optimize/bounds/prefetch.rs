@@ -6,6 +6,7 @@
 use crate::{
     analysis::induction::Walk,
     llvm::{Builder, Memory, Module, Opcode, Predicate, Space, Value},
+    passes::lower::primitives::THREAD_ID,
 };
 
 /// Takes an address, a 32-bit offset from it, and whether to ask at all. A target may drop it.
@@ -39,7 +40,7 @@ pub(super) fn insert(
     }
     let (word, int) = (stride.ty(), module.context.int(32));
     let by = |opcode, value, constant| before.binary(opcode, value, word.constant(constant));
-    let thread = before.cast(Opcode::ZExt, before.call("llvm.nvvm.read.ptx.sreg.tid.x", int, &[]), word);
+    let thread = before.cast(Opcode::ZExt, before.call(THREAD_ID, int, &[]), word);
     let load = by(Opcode::URem, by(Opcode::UDiv, thread, 32), walks.len() as u64);
     let chosen = (0..).zip(walks).fold(first, |other, (number, walk)| {
         before.select(before.compare(Predicate::Eq, load, word.constant(number)), walk.first, other)
@@ -74,7 +75,7 @@ mod tests {
         let walks =
             [0, 128].map(|at| Walk { array, first: word.constant(at), stride: word.constant(stride) });
         insert(&module, [&builder; 2], array, &walks, Runs { length: 4, left: word.constant(left) });
-        for id in module.calls_to("llvm.nvvm.read.ptx.sreg.tid.x") {
+        for id in module.calls_to(THREAD_ID) {
             id.replace(id.ty().constant(thread));
         }
         testing::folded(&module);

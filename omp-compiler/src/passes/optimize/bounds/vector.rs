@@ -45,12 +45,8 @@ impl Candidate<'_> {
     ) -> Vec<Stream> {
         let reads_local =
             |it: &Value| it.is(Opcode::Load) && origins(it.operand(0)).iter().any(|it| it.is(Opcode::Alloca));
-        if run_length == 0
-            || self
-                .instructions
-                .iter()
-                .any(|it| it.is(Opcode::Store) || it.ordering().is_some() || reads_local(it))
-        {
+        let prevents = |it: &Value| it.is(Opcode::Store) || it.ordering().is_some() || reads_local(it);
+        if run_length == 0 || self.instructions.iter().any(prevents) {
             return Vec::new();
         }
         let loads = self.instructions.iter().filter(|it| it.is(Opcode::Load) && !it.is_volatile());
@@ -74,7 +70,7 @@ impl Candidate<'_> {
     /// vector's are all as well aligned as their slice, whatever their type promises.
     fn fields(&self, load: Value) -> Option<Stream> {
         let address = load.operand(0);
-        let [first, index] = address.is(Opcode::Gep).then(|| address.operands())?[..] else { return None };
+        let [first, index] = address.base_and_index()?;
         // An iterator's loop counts bytes.
         let step =
             self.body.step_of(index).filter(|_| index.incoming_from(self.preheader).as_u64() == Some(0));
@@ -105,11 +101,8 @@ impl Candidate<'_> {
         let word = leaves_at.ty();
         let misalignment = streams.iter().fold(word.zero(), |all, stream| {
             let address = before.cast(Opcode::PtrToInt, stream.first, word);
-            before.binary(
-                Opcode::Or,
-                all,
-                before.binary(Opcode::And, address, word.constant(stream.vector_bytes - 1)),
-            )
+            let excess = before.binary(Opcode::And, address, word.constant(stream.vector_bytes - 1));
+            before.binary(Opcode::Or, all, excess)
         });
         let is_aligned = before.freeze(before.compare(Predicate::Eq, misalignment, word.zero()));
         // The last iteration is left over, so that the chain needs no exit of its own.
@@ -131,13 +124,8 @@ impl Candidate<'_> {
         self.never_leave(chain.last, end.stays_if);
         left.add_incoming(runs, self.preheader);
         left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(1)), chain.last);
-        chain.start_if(
-            self,
-            &builder,
-            builder.compare(Predicate::Ne, left, word.zero()),
-            &[],
-            rest.block(self.body.header),
-        );
+        let has_more = builder.compare(Predicate::Ne, left, word.zero());
+        chain.start_if(self, &builder, has_more, &[], rest.block(self.body.header));
         self.module.set_loop_option(&[chain.last], "llvm.loop.unroll.runtime.disable", None);
         (rest, chain.choice)
     }

@@ -65,12 +65,8 @@ impl Candidate<'_> {
             }
             _ => {
                 proved.first()?;
-                let copy = LoopCopy::of_loop(
-                    self.module,
-                    self.body,
-                    self.preheader,
-                    &self.state_from(self.preheader),
-                );
+                let state = self.state_from(self.preheader);
+                let copy = LoopCopy::of_loop(self.module, self.body, self.preheader, &state);
                 let header = copy.block(self.body.header);
                 (copy, header)
             }
@@ -121,10 +117,10 @@ impl Candidate<'_> {
             if !chain.steps.is_empty() || self.gathers(unproved) {
                 chain.hide_counters(self);
             }
-            self.module.set_loop_option(&[chain.last], "llvm.loop.unroll.disable", None);
+            self.module.disable_unrolling(&[chain.last]);
             (following, from) = (left, chain.skip);
         }
-        self.module.set_loop_option(&[rest.block(self.latch)], "llvm.loop.unroll.disable", None);
+        self.module.disable_unrolling(&[rest.block(self.latch)]);
         (rest, chains[0].choice)
     }
 }

@@ -1,9 +1,9 @@
 //! Builds the copy of a nest that runs all of a block's members together.
 
-use super::{Axes, Nest, Shape, axis};
+use super::{Axes, BOTH_AXES, Nest, Shape, axis};
 use crate::{
     analysis::induction::{GIVE_UP, check},
-    llvm::{Block, Builder, Memory, Module, Opcode, Value},
+    llvm::{Block, Builder, Memory, Module, Opcode, Type, Value},
     passes::optimize::bounds::FUSED,
 };
 use std::collections::HashMap;
@@ -23,7 +23,7 @@ struct Lockstep<'a> {
 }
 
 pub(super) fn build(module: &Module<'_>, nest: &Nest<'_>, shape: Shape) {
-    let kernel = nest.exit.terminator().function();
+    let kernel = nest.exit.function();
     let (void, flag) = (module.context.void(), module.context.int(1));
     let resume = nest.members.preheader().expect("the nest has been checked");
     let before = module.split_before(resume.terminator());
@@ -45,9 +45,14 @@ pub(super) fn build(module: &Module<'_>, nest: &Nest<'_>, shape: Shape) {
     copy.skip_inner_loop(is_saved, &saved);
 }
 
+/// `result` is one of the exit's phis, or the store to the accumulator.
+fn saved_type(result: Value) -> Type {
+    if result.is(Opcode::Store) { result.operand(0).ty() } else { result.ty() }
+}
+
 impl Lockstep<'_> {
     fn kernel(&self) -> Value {
-        self.nest.exit.terminator().function()
+        self.nest.exit.function()
     }
 
     /// One member for each different value of something that varies along these axes.
@@ -73,14 +78,14 @@ impl Lockstep<'_> {
         let nest = self.nest;
         let mut code = block.instructions();
         code.retain(|it| nest.axes.contains_key(it) && !it.is(Opcode::Phi) && *it != block.terminator());
-        let count = self.members(3).len();
+        let count = self.members(BOTH_AXES).len();
         let (own, shared): (Vec<Value>, Vec<Value>) =
             code.iter().partition(|&&it| self.members(nest.axes_of(it)).len() == count);
         let shared = shared
             .into_iter()
             .flat_map(|it| self.members(nest.axes_of(it)).into_iter().map(move |member| (it, member)));
         // Column by column: what a row loads is often part of a vector, whose registers stay in use anyway.
-        let mut members = self.members(3);
+        let mut members = self.members(BOTH_AXES);
         members.sort_by_key(|member| member[1]);
         let own = members.into_iter().flat_map(|member| own.iter().map(move |&it| (it, member)));
         for (original, member) in Vec::from_iter(shared.chain(own)) {
@@ -167,7 +172,7 @@ impl Lockstep<'_> {
         blocks.insert(self.nest.head[self.nest.head.len() - 1], preheader);
         let builder = Builder::at_end(self.module, preheader);
         if let Some(store) = accumulator {
-            for member in self.members(3) {
+            for member in self.members(BOTH_AXES) {
                 let ty = store.operand(0).ty();
                 let cell = Builder::before(self.module, self.kernel().first_instruction()).alloca(ty);
                 let first = builder.load(ty, self.value(store.operand(1), member));
@@ -192,12 +197,7 @@ impl Lockstep<'_> {
             }
             self.straight_code(&builder, block);
             if let Some(check) = check(inner, block) {
-                self.require(
-                    &builder,
-                    check.condition(),
-                    check.stays_if,
-                    blocks[&block.successors()[usize::from(!check.stays_if)]],
-                );
+                self.require(&builder, check.condition(), check.stays_if, blocks[&check.next()]);
             } else {
                 builder.copy_with(block.terminator(), |operand| self.get(operand, [0, 0]));
                 for (index, successor) in block.successors().into_iter().enumerate() {
@@ -216,10 +216,10 @@ impl Lockstep<'_> {
 
     /// An array for each of the exit's phis, and then for the accumulator, with every member's value.
     fn save(&self, done: Block) -> Vec<(Value, Value)> {
-        let (builder, members) = (Builder::at_end(self.module, done), self.members(3));
+        let (builder, members) = (Builder::at_end(self.module, done), self.members(BOTH_AXES));
         let results = self.nest.exit.phis().into_iter().chain(self.nest.accumulator);
         let save = |result: Value| {
-            let ty = if result.is(Opcode::Store) { result.operand(0).ty() } else { result.ty() };
+            let ty = saved_type(result);
             let array = Builder::before(self.module, self.kernel().first_instruction())
                 .alloca(ty.array(members.len() as u64));
             array.set_alignment(array.alignment().max(16));
@@ -250,14 +250,9 @@ impl Lockstep<'_> {
             builder.binary(Opcode::Add, number, builder.binary(Opcode::Mul, marker, pitch))
         });
         for &(result, array) in saved {
-            let ty = if result.is(Opcode::Store) { result.operand(0).ty() } else { result.ty() };
-            let value = builder.load(
-                ty,
-                builder.index(
-                    array,
-                    builder.binary(Opcode::Mul, number, word.constant(self.module.size_of(ty))),
-                ),
-            );
+            let ty = saved_type(result);
+            let offset = builder.binary(Opcode::Mul, number, word.constant(self.module.size_of(ty)));
+            let value = builder.load(ty, builder.index(array, offset));
             if result.is(Opcode::Store) {
                 builder.copy(result).set_operand(0, value);
             } else {

@@ -22,24 +22,22 @@ use crate::{
         loops::{Flow, Loop},
         memory::{base_object, is_from_argument, origins, split_offset},
     },
-    llvm::{Attribute, Block, Kind, Module, Opcode, Position, Value},
-    passes::lower::describe::limit_threads,
+    llvm::{Block, Kind, Module, Opcode, Value},
+    passes::lower::describe::{limit_threads, require_resident_teams},
 };
 use omp_abi::{image::Variant, symbol};
 use std::collections::{HashMap, HashSet};
 
 /// A bit for each axis of the block that a value varies along: 1 for rows, 2 for columns.
 type Axes = u8;
+const BOTH_AXES: Axes = 1 | 2;
 
 /// Chooses omp-device's loop: over blocks, or the plain one. It comes before `simplify`.
 pub fn choose_loop(module: &Module<'_>, is_jammed: bool) {
     if module.function(symbol!(is_jammed)).is_none() {
         return;
     }
-    module
-        .calls_to(symbol!(is_jammed))
-        .into_iter()
-        .for_each(|call| call.replace(call.ty().constant(is_jammed.into())));
+    module.fold_calls(symbol!(is_jammed), is_jammed.into());
     module.run_neutral("function(sccp,simplifycfg<no-speculate-blocks>),globaldce");
 }
 
@@ -67,7 +65,7 @@ pub fn run(module: &Module<'_>, kernel: Value, shape: Shape) {
     }
     // ptxas then takes all the registers that this leaves it, and has more loads in flight.
     limit_threads(kernel, Variant::JAMMED_THREADS.into());
-    kernel.add_attribute(Position::Function, Attribute::Text("nvvm.minctasm", &teams.to_string()));
+    require_resident_teams(kernel, teams.into());
     module.run_neutral(
         "function(sroa,early-cse,instcombine<no-verify-fixpoint>,adce,loop-mssa(licm),loop-simplify,lcssa)",
     );
@@ -99,7 +97,7 @@ impl<'a> Nest<'a> {
         let start = markers.first()?.block();
         let axes = HashSet::<usize>::from_iter(markers.iter().map(|&marker| axis(marker)));
         (axes.len() == markers.len() && markers.iter().all(|marker| marker.block() == start)).then_some(())?;
-        (start.terminator().function() == kernel).then_some(())?;
+        (start.function() == kernel).then_some(())?;
         let members = flow.innermost_around(start)?;
         let inner =
             flow.loops.iter().find(|it| it.header != members.header && members.contains(it.header))?;
@@ -143,7 +141,7 @@ impl<'a> Nest<'a> {
 
     fn only_reads(&self, instruction: Value) -> bool {
         match instruction.opcode() {
-            Some(Opcode::Load) => instruction.ordering().is_none() && !instruction.is_volatile(),
+            Some(Opcode::Load) => instruction.is_simple(),
             Some(Opcode::Store) => Some(instruction) == self.accumulator,
             Some(Opcode::Call) => instruction.is_pure_call() || self.markers.contains(&instruction),
             Some(Opcode::AtomicRmw | Opcode::CmpXchg | Opcode::Fence | Opcode::CallBr | Opcode::Alloca) => {
@@ -156,14 +154,14 @@ impl<'a> Nest<'a> {
     /// The store, if the inner loop writes one place in every iteration, and reads nothing else that may change.
     /// The copy keeps that place in a register.
     fn find_accumulator(&self, flow: &Flow) -> Option<Value> {
-        let code = Vec::from_iter(self.inner.blocks.iter().flat_map(|block| block.instructions()));
+        let code = Vec::from_iter(self.inner.instructions());
         let [store] = Vec::from_iter(code.iter().copied().filter(|it| it.is(Opcode::Store)))[..] else {
             return None;
         };
         let is_own = |load: &Value| load.operand(0) == store.operand(1) && load.ty() == store.operand(0).ty();
         let mut loads = code.iter().filter(|it| it.is(Opcode::Load) && !it.is_marked("invariant.load"));
         let always_runs = self.exit.predecessors().iter().all(|&from| flow.dominates(store.block(), from));
-        let is_plain = store.ordering().is_none() && !store.is_volatile();
+        let is_plain = store.is_simple();
         (is_plain && always_runs && self.inner.is_invariant(store.operand(1)) && loads.all(is_own))
             .then_some(())?;
         self.checks_before(store).map(|_| store)
@@ -182,7 +180,7 @@ impl<'a> Nest<'a> {
         let (mut checks, mut block) = (Vec::new(), self.inner.header);
         while block != store.block() {
             let check = check(self.inner, block).filter(|check| is_known(self.inner, check.condition()))?;
-            block = block.successors()[usize::from(!check.stays_if)];
+            block = check.next();
             checks.push(check);
         }
         Some(checks)

@@ -1,6 +1,6 @@
 //! Chooses the size of a block from what its loop shares, and from the registers that it needs.
 
-use super::{Axes, Nest, axis};
+use super::{Axes, BOTH_AXES, Nest, axis};
 use crate::{
     analysis::induction::check,
     llvm::{Module, Opcode, Value},
@@ -34,7 +34,7 @@ pub(super) fn resident_teams(module: &Module<'_>, nest: &Nest<'_>, shape: Shape)
 }
 
 pub(super) fn choose(module: &Module<'_>, nest: &Nest<'_>) -> Vec<Shape> {
-    let code = nest.inner.blocks.iter().flat_map(|block| block.instructions());
+    let code = nest.inner.instructions();
     let code = Vec::from_iter(code.filter(|it| nest.axes.contains_key(it)));
     let loads =
         || code.iter().copied().filter(|it| it.is(Opcode::Load) && !nest.inner.is_invariant(it.operand(0)));
@@ -58,7 +58,7 @@ pub(super) fn choose(module: &Module<'_>, nest: &Nest<'_>) -> Vec<Shape> {
         most = most.min(MAX_LOADING_MEMBERS);
     }
     // Along one axis the threads are few and the work is mostly arithmetic, so a long block gains little.
-    let side = if axes == 3 { MAX_SIDE } else { MAX_SIDE / 2 };
+    let side = if axes == BOTH_AXES { MAX_SIDE } else { MAX_SIDE / 2 };
     let fitting = |most: u32| {
         let mut shape: Shape = [1, 1];
         for axis in [0, 1].repeat(side.ilog2() as usize).into_iter().filter(|axis| axes >> axis & 1 != 0) {
@@ -70,6 +70,6 @@ pub(super) fn choose(module: &Module<'_>, nest: &Nest<'_>) -> Vec<Shape> {
     };
     // A smaller block is for launches that the first would not fill the GPU with.
     let first = fitting(most);
-    let second = fitting(u32::from(first[0] * first[1]) / if axes == 3 { 4 } else { 2 });
+    let second = fitting(u32::from(first[0] * first[1]) / if axes == BOTH_AXES { 4 } else { 2 });
     [first, second].into_iter().filter(|&shape| shape != [1, 1]).collect()
 }
