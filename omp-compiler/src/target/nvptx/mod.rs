@@ -4,11 +4,12 @@ mod packing;
 mod panic_paths;
 mod ptxas;
 mod refinement;
+mod selects;
 
 use super::{Target, nvptx_machine};
 use crate::{
     diagnostic::{Context, Diagnostic},
-    llvm::{Builder, FastMath, IfNan, Kind, Memory, Module, Opcode, Output, TypeKind, Value},
+    llvm::{Builder, Memory, Module, Output},
     passes::{
         lower::{
             describe::Description,
@@ -41,7 +42,7 @@ impl Target for Nvptx {
         };
         refinement::run(module, description.kernel(module));
         panic_paths::run(module, description.kernel(module));
-        keep_selects(module);
+        selects::run(module);
         lower_prefetches(module);
         team
     }
@@ -58,81 +59,5 @@ fn lower_prefetches(module: &Module<'_>) {
         Builder::before(module, call)
             .asm(template, "l,r,b", call.ty(), &call.arguments())
             .limit_memory(Memory::Inaccessible);
-    }
-}
-
-/// Both LLVM and ptxas make `min` or `max` of a float comparison that picks one of its own operands. Those order `-0.0`
-/// below `0.0` and return a NaN of their own, where the program picked certain bits. So the choice is given a copy.
-fn keep_selects(module: &Module<'_>) {
-    let sloppy = FastMath::new("nsz");
-    let source = |mut value: Value| {
-        while [Opcode::Freeze, Opcode::BitCast, Opcode::Trunc].into_iter().any(|opcode| value.is(opcode)) {
-            value = value.operand(0);
-        }
-        value
-    };
-    for select in
-        module.instructions().into_iter().filter(|it| it.is(Opcode::Select) && !it.is_relaxed(sloppy))
-    {
-        let comparison = source(select.operand(0));
-        let Some(if_nan) = comparison.if_nan() else { continue };
-        let is_variable = |value: Value| matches!(value.kind(), Kind::Instruction | Kind::Argument);
-        for (arm, picks_nan) in [(1, if_nan == IfNan::True), (2, if_nan == IfNan::False)] {
-            let value = select.operand(arm);
-            if is_variable(value)
-                && comparison.operands().into_iter().any(|operand| source(operand) == source(value))
-            {
-                // ptxas does it only against a constant, and goes wrong only with a NaN.
-                let fools_ptxas = picks_nan && !is_variable(select.operand(3 - arm));
-                let builder = Builder::before(module, select);
-                select.set_operand(arm, opaque_copy(module, &builder, value, fools_ptxas));
-            }
-        }
-    }
-}
-
-/// LLVM cannot see through any assembly. For ptxas it takes a permutation that leaves every byte in its place, which
-/// costs an instruction.
-fn opaque_copy(module: &Module<'_>, builder: &Builder<'_>, value: Value, fools_ptxas: bool) -> Value {
-    let ty = value.ty();
-    if value.is(Opcode::Trunc) {
-        return builder.cast(Opcode::Trunc, opaque_copy(module, builder, value.operand(0), fools_ptxas), ty);
-    }
-    if let TypeKind::Vector(_, lanes) = ty.kind() {
-        let copy = |lane| opaque_copy(module, builder, builder.lane(value, lane), fools_ptxas);
-        return (0..lanes).fold(value, |vector, lane| builder.with_lane(vector, lane, copy(lane)));
-    }
-    let (template, constraints) = match module.size_of(ty) {
-        4 if fools_ptxas => ("prmt.b32 $0, $1, 0, 0x3210;", "=r,r"),
-        4 => ("mov.b32 $0, $1;", "=r,r"),
-        8 => ("mov.b64 $0, $1;", "=l,l"),
-        _ => return value,
-    };
-    let bits = builder.cast(Opcode::BitCast, value, module.context.int(8 * module.size_of(ty) as u32));
-    let copy = builder.asm(template, constraints, bits.ty(), &[bits]);
-    copy.limit_memory(Memory::None);
-    builder.cast(Opcode::BitCast, copy, ty)
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::testing::{self, assert_holds};
-
-    #[test]
-    fn a_comparison_becomes_a_minimum_only_if_the_sign_of_zero_may_change() {
-        let ptx = |ty: &str, test: &str, flags: &str| {
-            let module = testing::parse(&format!(
-                "define {ty} @f({ty} noundef %x) {{
-                   %c = fcmp {flags} {test} {ty} %x, 0.0  %r = select {flags} i1 %c, {ty} %x, {ty} 0.0  ret {ty} %r
-                 }}"
-            ));
-            super::keep_selects(&module);
-            testing::ptx(&module)
-        };
-        for (ty, test) in [("float", "olt"), ("float", "ole"), ("double", "ogt"), ("double", "uge")] {
-            assert_holds!(ptx(ty, test, ""), "selp", not "min.", not "max.");
-        }
-        assert_holds!(ptx("float", "ult", ""), "prmt");
-        assert_holds!(ptx("float", "olt", "nsz nnan"), "min.f32");
     }
 }
