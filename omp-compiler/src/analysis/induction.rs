@@ -31,27 +31,27 @@ impl Check {
 pub struct Exit {
     pub from: Block,
     pub stays_if: bool,
-    pub test: Test,
+    pub test: Comparison,
 }
 
 /// `left predicate right`, on integers. If either side is invariant, `right` is.
 #[derive(Clone, Copy)]
-pub struct Test {
+pub struct Comparison {
     predicate: Predicate,
     left: Value,
     pub right: Value,
 }
 
-impl Test {
+impl Comparison {
     /// That `comparison` is `truth`.
-    fn new(body: &Loop, comparison: Value, truth: bool) -> Option<Test> {
+    fn new(body: &Loop, comparison: Value, truth: bool) -> Option<Comparison> {
         let predicate = if truth { comparison.predicate()? } else { comparison.predicate()?.inverse() };
         let (left, right) = (comparison.operand(0), comparison.operand(1));
         matches!(left.ty().kind(), TypeKind::Int(..=64)).then_some(())?;
         Some(if body.is_invariant(right) {
-            Test { predicate, left, right }
+            Comparison { predicate, left, right }
         } else {
-            Test { predicate: predicate.swapped(), left: right, right: left }
+            Comparison { predicate: predicate.swapped(), left: right, right: left }
         })
     }
 }
@@ -92,13 +92,14 @@ pub fn check(body: &Loop, from: Block) -> Option<Check> {
 /// The way out of the loop from this block, if it is no panic, and compares something with an invariant.
 pub fn exit(body: &Loop, from: Block) -> Option<Exit> {
     let (stays_if, false) = way_out(body, from)? else { return None };
-    let test = Test::new(body, from.condition()?, stays_if).filter(|test| body.is_invariant(test.right))?;
+    let test =
+        Comparison::new(body, from.condition()?, stays_if).filter(|test| body.is_invariant(test.right))?;
     Some(Exit { from, stays_if, test })
 }
 
 /// An address that is `first + iteration * stride` bytes into an array.
 #[derive(Clone, Copy)]
-pub struct Walk {
+pub struct AffineAddress {
     pub array: Value,
     pub first: Value,
     pub stride: Value,
@@ -162,7 +163,7 @@ impl<'a> Proof<'a> {
     /// If `end` tests the next value of a counter whose step is known only at run time, as a worksharing loop's
     /// does: the counter and its step. From here on the proof takes the counter to visit every number below the
     /// limit. That needs no division, and is the same for all threads.
-    pub fn over_whole_range(&mut self, end: Test) -> Option<(Value, Value)> {
+    pub fn over_whole_range(&mut self, end: Comparison) -> Option<(Value, Value)> {
         let builder = self.builder;
         let mut counters = self.body.header.phis().into_iter();
         let counter = counters.find(|phi| phi.incoming().contains(&(end.left, self.latch)))?;
@@ -203,7 +204,7 @@ impl<'a> Proof<'a> {
     }
 
     /// The iteration in which `end` leaves the loop, as a 64-bit number.
-    pub fn leaves_at(&mut self, end: Test) -> Option<Value> {
+    pub fn leaves_at(&mut self, end: Comparison) -> Option<Value> {
         let builder = self.builder;
         let Affine { start, step } = self.affine(end.left)?;
         let (ty, limit) = (start.ty(), end.right);
@@ -256,7 +257,7 @@ impl<'a> Proof<'a> {
         let is = |index, wanted: bool| condition.operand(index).as_u64() == Some(wanted.into());
         // For `&&` to hold both sides must, and for `||` one will do. LLVM writes either as a `select` too.
         let (sides, needs_both) = match condition.opcode()? {
-            Opcode::ICmp => return self.always_holds(Test::new(self.body, condition, truth)?),
+            Opcode::ICmp => return self.always_holds(Comparison::new(self.body, condition, truth)?),
             Opcode::Xor if is(1, true) => return self.always(condition.operand(0), !truth),
             Opcode::And => ([0, 1], truth),
             Opcode::Or => ([0, 1], !truth),
@@ -279,7 +280,7 @@ impl<'a> Proof<'a> {
         Some(())
     }
 
-    fn always_holds(&mut self, test: Test) -> Option<()> {
+    fn always_holds(&mut self, test: Comparison) -> Option<()> {
         use Predicate::*;
         let is_fixed = self.body.is_invariant(test.right);
         // LLVM turns the check of an index that counts up from 0 into `index != len`.
@@ -347,20 +348,20 @@ impl<'a> Proof<'a> {
     }
 
     /// How an address moves, if that needs no condition.
-    pub fn walk(&mut self, address: Value) -> Option<Walk> {
+    pub fn affine_address(&mut self, address: Value) -> Option<AffineAddress> {
         let (builder, word) = (self.builder, self.module.context.int(64));
         let (Some([base, index]), Some(stride)) = (address.base_and_index(), self.stride(address)) else {
-            return self.body.is_invariant(address).then(|| Walk {
+            return self.body.is_invariant(address).then(|| AffineAddress {
                 array: address,
                 first: word.zero(),
                 stride: word.zero(),
             });
         };
-        let Walk { array, first, .. } = self.walk(base)?;
+        let AffineAddress { array, first, .. } = self.affine_address(base)?;
         let start = self.affine(index).filter(|_| index.ty() == word)?.start;
         let bytes =
             builder.binary(Opcode::Mul, start, word.constant(self.module.size_of(address.indexed_type())));
-        Some(Walk { array, first: builder.binary(Opcode::Add, first, bytes), stride })
+        Some(AffineAddress { array, first: builder.binary(Opcode::Add, first, bytes), stride })
     }
 
     /// The bytes by which an address moves in each iteration, if that needs no condition.

@@ -128,7 +128,7 @@ impl<'m> Builder<'m> {
     }
 
     /// Goes to the target that `index` counts to. The first is also the default.
-    pub fn choose(&self, index: Value, targets: &[Block]) {
+    pub fn switch(&self, index: Value, targets: &[Block]) {
         let switch = llvm!(BuildSwitch(self.raw, index.0, targets[0].0, targets.len() as u32));
         for (number, target) in (0..).zip(targets).skip(1) {
             llvm!(AddCase(switch, index.ty().constant(number).0, target.0));
@@ -136,7 +136,7 @@ impl<'m> Builder<'m> {
     }
 
     /// Moves `instruction` here.
-    pub fn take(&self, instruction: Value) {
+    pub fn move_here(&self, instruction: Value) {
         let location = llvm!(InstructionGetDebugLoc(instruction.0));
         llvm!(InstructionRemoveFromParent(instruction.0));
         llvm!(InsertIntoBuilder(self.raw, instruction.0));

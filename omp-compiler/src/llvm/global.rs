@@ -215,7 +215,7 @@ impl Value {
     }
 
     /// Whether a function is known to keep no copy of the pointer in this parameter.
-    pub fn only_borrows(self, parameter: u32) -> bool {
+    pub fn does_not_capture(self, parameter: u32) -> bool {
         self.attribute(Position::Parameter(parameter), "captures") == Some(NUMBERS.captures_none)
     }
 

@@ -256,12 +256,12 @@ impl Value {
     }
 
     /// Whether an instruction has all of these fast-math flags.
-    pub fn is_relaxed(self, flags: FastMath) -> bool {
+    pub fn has_fast_math(self, flags: FastMath) -> bool {
         llvm!(CanValueUseFastMathFlags(self.0)) != 0 && llvm!(GetFastMathFlags(self.0)) & flags.0 == flags.0
     }
 
     /// Adds to the fast-math flags of an instruction that can have them.
-    pub fn relax(self, flags: FastMath) {
+    pub fn add_fast_math(self, flags: FastMath) {
         if llvm!(CanValueUseFastMathFlags(self.0)) != 0 {
             llvm!(SetFastMathFlags(self.0, llvm!(GetFastMathFlags(self.0)) | flags.0));
         }

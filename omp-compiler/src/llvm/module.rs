@@ -203,7 +203,10 @@ impl<'c> Module<'c> {
             edges.for_each(|(index, _)| from.set_successor(index, head));
         }
         let builder = Builder::at_end(self, head);
-        rest.instructions().into_iter().take_while(|&it| it != instruction).for_each(|it| builder.take(it));
+        rest.instructions()
+            .into_iter()
+            .take_while(|&it| it != instruction)
+            .for_each(|it| builder.move_here(it));
         builder.jump(rest);
         head
     }

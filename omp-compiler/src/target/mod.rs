@@ -13,7 +13,7 @@ pub use linker::Linker;
 use crate::{
     diagnostic::Diagnostic,
     llvm::{Builder, Machine, Module, Value},
-    passes::lower::{describe::Description, team_memory::Footprint},
+    passes::lower::{describe::Description, team_memory::TeamBytes},
 };
 use omp_abi::{Arch, Isa, Mode, image::Variant};
 
@@ -40,14 +40,14 @@ pub trait Target {
     }
 
     /// Lays out team memory, and makes the finished module one for this target.
-    fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> Footprint;
+    fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> TeamBytes;
 
     /// The code of a translated module, as the runtime loads it. It corrects `team` if the code says otherwise.
     fn emit(
         &self,
         module: &Module<'_>,
         description: &Description,
-        team: &mut Footprint,
+        team: &mut TeamBytes,
     ) -> Result<Vec<u8>, Diagnostic>;
 }
 

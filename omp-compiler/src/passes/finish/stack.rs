@@ -18,20 +18,20 @@ pub fn run(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> Result<u
     module.definitions().into_iter().try_for_each(|function| refuse_huge_frame(module, function))?;
     let address_taken =
         module.definitions().into_iter().filter(|f| f.users().len() > f.calls().len()).collect();
-    let mut walk = Walk {
+    let mut search = CallGraphSearch {
         module,
         address_taken,
-        open: HashSet::new(),
+        on_path: HashSet::new(),
         depth: HashMap::new(),
-        recurring: Vec::new(),
+        recursive: Vec::new(),
         has_indirect_calls: false,
     };
-    let deepest = walk.visit(kernel);
-    if walk.recurring.is_empty() {
-        return Ok(if walk.has_indirect_calls { deepest } else { 0 });
+    let deepest = search.visit(kernel);
+    if search.recursive.is_empty() {
+        return Ok(if search.has_indirect_calls { deepest } else { 0 });
     }
     // Every cycle holds one of these functions. Between two checks the stack grows by no more than `deepest`.
-    for function in walk.recurring {
+    for function in search.recursive {
         let start = function.after_locals();
         let limit = module.context.int(64).constant(recursion_bytes.max(deepest));
         Builder::before(module, start).call(CHECK_STACK, module.context.void(), &[limit]);
@@ -66,25 +66,25 @@ fn refuse_huge_frame(module: &Module<'_>, function: Value) -> Result<(), Diagnos
         .help("allocate a buffer on the host, and give each iteration a part of it with `chunks_mut`"))
 }
 
-struct Walk<'a> {
+struct CallGraphSearch<'a> {
     module: &'a Module<'a>,
     address_taken: Vec<Value>,
     /// The functions on the path from the kernel.
-    open: HashSet<Value>,
+    on_path: HashSet<Value>,
     /// The stack that each finished function needs, with its callees but without recursion.
     depth: HashMap<Value, u64>,
-    recurring: Vec<Value>,
+    recursive: Vec<Value>,
     has_indirect_calls: bool,
 }
 
-impl Walk<'_> {
+impl CallGraphSearch<'_> {
     fn visit(&mut self, function: Value) -> u64 {
         if let Some(&depth) = self.depth.get(&function) {
             return depth;
         }
-        if !self.open.insert(function) {
-            if !self.recurring.contains(&function) {
-                self.recurring.push(function);
+        if !self.on_path.insert(function) {
+            if !self.recursive.contains(&function) {
+                self.recursive.push(function);
             }
             return 0;
         }
@@ -103,7 +103,7 @@ impl Walk<'_> {
             }
             below = callees.into_iter().map(|callee| self.visit(callee)).fold(below, u64::max);
         }
-        self.open.remove(&function);
+        self.on_path.remove(&function);
         self.depth.insert(function, frame + below);
         frame + below
     }

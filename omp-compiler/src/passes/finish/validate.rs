@@ -21,7 +21,7 @@ const CHAIN_ENDS: usize = 5;
 
 /// Why something cannot be in a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Fault {
+enum Unsupported {
     Allocation,
     Io,
     Threads,
@@ -37,30 +37,30 @@ enum Fault {
     VariableOperand,
 }
 
-impl Fault {
+impl Unsupported {
     /// The message and the advice.
     fn explain(&self) -> (String, String) {
         let (message, help): (String, &str) = match self {
-            Fault::Allocation => (
+            Unsupported::Allocation => (
                 "a kernel cannot allocate or free memory".into(),
                 "use an array, or allocate on the host and map the buffer",
             ),
-            Fault::Io => (
+            Unsupported::Io => (
                 "a kernel cannot do I/O or call the operating system".into(),
                 "do it before or after the target region; `println!` and `eprintln!` do work in a kernel",
             ),
-            Fault::Threads => (
+            Unsupported::Threads => (
                 "a kernel cannot use the host's threads or locks".into(),
                 "use `parallel_for` for threads, and `atomic` or `critical` for shared data",
             ),
-            Fault::ThreadLocal => {
+            Unsupported::ThreadLocal => {
                 ("a kernel cannot use a thread-local".into(), "use a local variable, and pass it down")
             }
-            Fault::Assembly => (
+            Unsupported::Assembly => (
                 "a kernel cannot run the host's assembly".into(),
                 "choose the crate's portable code, often by turning off a feature; for PTX there is `ptx!`",
             ),
-            Fault::Intrinsic(owner) => {
+            Unsupported::Intrinsic(owner) => {
                 let owner = owner.as_ref().map_or("this code".into(), |owner| format!("crate `{owner}`"));
                 (
                     format!("{owner} uses CPU instructions that a kernel cannot run"),
@@ -68,23 +68,23 @@ impl Fault {
                      or choose the crate's portable code",
                 )
             }
-            Fault::C(name) => (
+            Unsupported::C(name) => (
                 format!("a kernel cannot use `{name}`, which is not written in Rust"),
                 "use it before or after the target region, or use a Rust version",
             ),
-            Fault::Static(name) => (
+            Unsupported::Static(name) => (
                 format!("a kernel cannot use the static `{name}`, which can change"),
                 "the device would have a copy of its own: make it a `const`, or pass the value in",
             ),
-            Fault::Cyclic(name) => (
+            Unsupported::Cyclic(name) => (
                 format!("a kernel cannot use the static `{name}`, which points back to itself"),
                 "link the items by their indices in an array",
             ),
-            Fault::Opaque(name) => (
+            Unsupported::Opaque(name) => (
                 format!("a kernel cannot call `{name}`, which exists only as host code"),
                 "call it before or after the target region",
             ),
-            Fault::VariableOperand => (
+            Unsupported::VariableOperand => (
                 "a `const` operand of this `ptx!` is not a constant".into(),
                 "pass it with `in`, or put `#[unroll]` on the loop that it depends on",
             ),
@@ -93,13 +93,13 @@ impl Fault {
     }
 
     /// What a part of std stands for, whatever it is built from.
-    fn of_std(path: &str) -> Option<Fault> {
+    fn of_std(path: &str) -> Option<Unsupported> {
         let path = path.trim_start_matches(['<', '&']).trim_start_matches("mut ");
         let is_in = |modules: &[&str]| modules.iter().any(|module| path.starts_with(module));
         if is_in(&["std::thread::local", "std::sys::thread_local"]) {
-            Some(Fault::ThreadLocal)
+            Some(Unsupported::ThreadLocal)
         } else if is_in(&["std::thread", "std::sync", "std::sys::sync", "std::sys::thread"]) {
-            Some(Fault::Threads)
+            Some(Unsupported::Threads)
         } else if is_in(&[
             "std::io",
             "std::fs",
@@ -110,7 +110,7 @@ impl Fault {
             "std::os",
             "std::sys",
         ]) {
-            Some(Fault::Io)
+            Some(Unsupported::Io)
         } else if is_in(&[
             "__rustc::__rust_",
             "__rust_",
@@ -119,7 +119,7 @@ impl Fault {
             "std::collections",
             "std::hash",
         ]) {
-            Some(Fault::Allocation)
+            Some(Unsupported::Allocation)
         } else {
             None
         }
@@ -134,21 +134,21 @@ pub fn run(
 ) -> Result<(), Vec<Diagnostic>> {
     let mut found = Vec::new();
     for global in module.globals() {
-        if let Some(fault) = fault(module, global, intrinsic_owners) {
-            found.extend(mentions(global).into_iter().map(|mention| (fault.clone(), mention, Some(global))));
+        if let Some(reason) = classify(module, global, intrinsic_owners) {
+            found.extend(mentions(global).into_iter().map(|mention| (reason.clone(), mention, Some(global))));
         }
     }
     let variable_operands = module.instructions().into_iter().filter(|&call| ptx::lacks_constant(call));
-    found.extend(variable_operands.map(|call| (Fault::VariableOperand, call, None)));
+    found.extend(variable_operands.map(|call| (Unsupported::VariableOperand, call, None)));
     if found.is_empty() {
         return Ok(());
     }
 
     let reached_from = shortest_paths(module, kernel);
     let mut errors: Vec<_> = (found.into_iter())
-        .filter_map(|(fault, mention, global)| {
+        .filter_map(|(reason, mention, global)| {
             let chain = chain(mention, kernel, &reached_from)?;
-            Some(report(fault, &chain, global, description))
+            Some(report(reason, &chain, global, description))
         })
         .collect();
     // One line often reaches many things of one kind. The first says most, by its shortest chain.
@@ -167,33 +167,38 @@ pub fn run(
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
-fn fault(module: &Module<'_>, global: Value, intrinsic_owners: &HashMap<String, String>) -> Option<Fault> {
+fn classify(
+    module: &Module<'_>,
+    global: Value,
+    intrinsic_owners: &HashMap<String, String>,
+) -> Option<Unsupported> {
     let name = global.name();
     let path = || symbol::demangle(name.trim_end_matches(cpu_features::CANDIDATE));
     if global.kind() == Kind::Variable {
         return if team_memory::holds(module, global) {
             None
         } else if global.is_thread_local() {
-            Some(Fault::ThreadLocal)
+            Some(Unsupported::ThreadLocal)
         } else if global.is_declaration() && path() == name {
-            Some(Fault::C(name.clone()))
+            Some(Unsupported::C(name.clone()))
         } else if global.is_declaration() || !global.is_constant_variable() {
-            Some(Fault::of_std(&path()).unwrap_or_else(|| Fault::Static(path())))
+            Some(Unsupported::of_std(&path()).unwrap_or_else(|| Unsupported::Static(path())))
         } else {
-            is_cyclic(global).then(|| Fault::Cyclic(path()))
+            is_cyclic(global).then(|| Unsupported::Cyclic(path()))
         };
     }
     if !global.is_declaration() || [primitives::FAIL, primitives::HEADER, PREFETCH].contains(&name.as_str()) {
         None
     } else if name.starts_with(x86::PREFIX) || name.starts_with("llvm.aarch64.") {
-        Some(Fault::Intrinsic(intrinsic_owners.get(&name).cloned()))
+        Some(Unsupported::Intrinsic(intrinsic_owners.get(&name).cloned()))
     } else if name.starts_with("llvm.") {
         None
     } else if name == host_asm::REFUSED {
-        Some(Fault::Assembly)
+        Some(Unsupported::Assembly)
     } else {
-        Fault::of_std(&path())
-            .or_else(|| Some(if path() == name { Fault::C(path()) } else { Fault::Opaque(path()) }))
+        Unsupported::of_std(&path()).or_else(|| {
+            Some(if path() == name { Unsupported::C(path()) } else { Unsupported::Opaque(path()) })
+        })
     }
 }
 
@@ -252,19 +257,25 @@ fn chain(mut instruction: Value, kernel: Value, reached_from: &HashMap<Value, Va
     }
 }
 
-fn report(mut fault: Fault, chain: &[Frame], global: Option<Value>, description: &Description) -> Diagnostic {
+fn report(
+    mut reason: Unsupported,
+    chain: &[Frame],
+    global: Option<Value>,
+    description: &Description,
+) -> Diagnostic {
     let is_users = |frame: &Frame| frame.line != 0 && Origin::of(frame) == Origin::User;
     let last_of_user = chain.iter().rposition(is_users);
     let path = |frame: &Frame| symbol::shorten(&symbol::demangle(&frame.function));
     // The part of std that was called says more than what it happens to need, and ends the chain.
     let start = last_of_user.unwrap_or(0);
-    let entry = (start..chain.len()).find_map(|index| Some((index, Fault::of_std(&path(&chain[index]))?)));
+    let entry =
+        (start..chain.len()).find_map(|index| Some((index, Unsupported::of_std(&path(&chain[index]))?)));
     let mut end = chain.len();
     let mut reached = global.map(|global| {
         symbol::shorten(&symbol::demangle(global.name().trim_end_matches(cpu_features::CANDIDATE)))
     });
     if let Some((index, kind)) = entry {
-        (fault, end, reached) = (kind, index, Some(path(&chain[index])));
+        (reason, end, reached) = (kind, index, Some(path(&chain[index])));
     }
 
     let first = chain.iter().position(is_users).unwrap_or(0).min(end);
@@ -285,7 +296,7 @@ fn report(mut fault: Fault, chain: &[Frame], global: Option<Value>, description:
         let hidden = lines.len() - 2 * CHAIN_ENDS;
         lines.splice(CHAIN_ENDS..CHAIN_ENDS + hidden, [format!("... {hidden} more calls ...")]);
     }
-    let (message, help) = fault.explain();
+    let (message, help) = reason.explain();
     let Span { file, line, column } = &description.site;
     Diagnostic::error(message)
         .at(last_of_user.map(|index| Span::from(&chain[index])))

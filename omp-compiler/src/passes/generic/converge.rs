@@ -45,7 +45,7 @@ pub fn run(module: &Module<'_>, kernel: Value, callee: &str) {
     module.run_neutral("function(reg2mem)");
 
     let calls = calls();
-    let (resume, meet) = (kernel.append_block(), kernel.append_block());
+    let (resume, shared_call) = (kernel.append_block(), kernel.append_block());
     let locals = Builder::before(module, kernel.first_instruction());
     let (index, ty) = (module.context.int(32), calls[0].ty());
     let (site, result) = (locals.alloca(index), locals.alloca(ty));
@@ -63,23 +63,23 @@ pub fn run(module: &Module<'_>, kernel: Value, callee: &str) {
             .for_each(|(argument, &(_, local))| _ = builder.store(argument, local));
         builder.store(index.constant(number), site);
         let continuation = block.successors()[0];
-        // reg2mem has put a store of the result after the call, which now belongs after the meeting.
+        // reg2mem has put a store of the result after the call, which now belongs after the shared call.
         let later = Builder::before(module, continuation.instructions()[0]);
         let value = later.load(ty, result);
         while let Some(next) = call.next().filter(|&next| next != block.terminator()) {
-            later.take(next);
+            later.move_here(next);
         }
         call.replace(value);
         continuations.push(continuation);
-        block.set_successor(0, meet);
+        block.set_successor(0, shared_call);
     }
-    let builder = Builder::at_end(module, meet);
+    let builder = Builder::at_end(module, shared_call);
     let arguments: Vec<_> = parameters.iter().map(|&(ty, local)| builder.load(ty, local)).collect();
     builder.store(builder.call(callee, ty, &arguments), result);
     builder.jump(resume);
-    module.disable_unrolling(&[meet]);
+    module.disable_unrolling(&[shared_call]);
     let builder = Builder::at_end(module, resume);
-    builder.choose(builder.load(index, site), &continuations);
+    builder.switch(builder.load(index, site), &continuations);
     module.run_neutral("function(sroa)");
 }
 
@@ -87,7 +87,7 @@ pub fn run(module: &Module<'_>, kernel: Value, callee: &str) {
 fn hoist(builder: &Builder<'_>, instruction: Value, hoisted: &mut Vec<Value>) {
     if instruction.kind() == Kind::Instruction && !hoisted.contains(&instruction) {
         instruction.operands().into_iter().for_each(|operand| hoist(builder, operand, hoisted));
-        builder.take(instruction);
+        builder.move_here(instruction);
         hoisted.push(instruction);
     }
 }
@@ -97,7 +97,7 @@ fn split_after(module: &Module<'_>, instruction: Value) {
     let rest = instruction.function().append_block();
     let builder = Builder::at_end(module, rest);
     while let Some(next) = instruction.next() {
-        builder.take(next);
+        builder.move_here(next);
     }
     Builder::at_end(module, instruction.block()).jump(rest);
 }

@@ -65,7 +65,7 @@ pub fn escapes(local: Value) -> bool {
                 Some(Opcode::Gep | Opcode::Phi | Opcode::Select | Opcode::Freeze) => {
                     queue.extend(seen.insert(user).then_some(user));
                 }
-                Some(Opcode::Call) if only_borrows(user, pointer) => {}
+                Some(Opcode::Call) if does_not_capture(user, pointer) => {}
                 _ => return true,
             }
         }
@@ -73,10 +73,10 @@ pub fn escapes(local: Value) -> bool {
     false
 }
 
-fn only_borrows(call: Value, pointer: Value) -> bool {
+fn does_not_capture(call: Value, pointer: Value) -> bool {
     let Some(callee) = call.callee().filter(|callee| callee.kind() == Kind::Function) else { return false };
     call.arguments()
         .into_iter()
         .zip(0..)
-        .all(|(argument, index)| argument != pointer || callee.only_borrows(index))
+        .all(|(argument, index)| argument != pointer || callee.does_not_capture(index))
 }

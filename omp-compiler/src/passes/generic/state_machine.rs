@@ -18,11 +18,11 @@ const RUN_WORK: &str = symbol!(run_work);
 /// Answers each question whether the caller may fork.
 pub fn resolve_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
     let context = module.context;
-    let questions = module.calls_to(CAN_FORK);
-    if questions.is_empty() && mode == Mode::Spmd {
+    let queries = module.calls_to(CAN_FORK);
+    if queries.is_empty() && mode == Mode::Spmd {
         return;
     }
-    for call in questions {
+    for call in queries {
         let builder = Builder::before(module, call);
         call.replace(if mode == Mode::Generic && call.function() == kernel {
             let slot = builder.call(level::SLOT, context.pointer(Space::Generic), &[]);

@@ -37,20 +37,20 @@ pub fn answer_no(module: &Module<'_>) {
         }
     }
     let probes = module.calls_to(PROBE);
-    let askers = askers(&probes);
+    let detectors = detectors(&probes);
     probes.into_iter().for_each(Value::erase);
-    if askers.is_empty() {
+    if detectors.is_empty() {
         return;
     }
     // The answer must fold, or the code that it guards would stay.
-    for (function, _) in askers.iter().filter(|(function, _)| !function.is_external()) {
+    for (function, _) in detectors.iter().filter(|(function, _)| !function.is_external()) {
         function.force_inline();
     }
     for variable in
         module.variables().into_iter().filter(|it| !it.is_constant_variable() && !it.is_declaration())
     {
         let owner = crate_of(variable);
-        let is_near = |mention: &Value| askers.contains(&(mention.function(), Some(owner.clone())));
+        let is_near = |mention: &Value| detectors.contains(&(mention.function(), Some(owner.clone())));
         if module.size_of(variable.value_type()) <= MAX_CACHE_BYTES
             && calls::mentions(variable).iter().any(is_near)
         {
@@ -64,7 +64,7 @@ fn crate_of(global: Value) -> String {
 }
 
 /// The functions that lead to a probe within one crate, and that crate. std's own functions do not count.
-fn askers(probes: &[Value]) -> HashSet<(Value, Option<String>)> {
+fn detectors(probes: &[Value]) -> HashSet<(Value, Option<String>)> {
     let mut found = HashSet::new();
     let mut queue: VecDeque<_> = probes.iter().map(|probe| (probe.function(), None, 0)).collect();
     while let Some((function, mut owner, mut distance)) = queue.pop_front() {

@@ -60,15 +60,15 @@ pub fn run(module: &Module<'_>) {
 
 /// A vector type.
 #[derive(Clone, Copy)]
-struct Lanes<'a> {
+struct VectorType<'a> {
     count: usize,
     element: &'a str,
 }
 
-impl<'a> Lanes<'a> {
-    fn parse(ty: &'a str) -> Option<Lanes<'a>> {
+impl<'a> VectorType<'a> {
+    fn parse(ty: &'a str) -> Option<VectorType<'a>> {
         let (count, element) = ty.strip_prefix('<')?.strip_suffix('>')?.split_once(" x ")?;
-        Some(Lanes { count: count.parse().ok()?, element })
+        Some(VectorType { count: count.parse().ok()?, element })
     }
 
     fn of(self, element: &str) -> String {
@@ -102,7 +102,7 @@ fn body(name: &str, result: &str, parameters: &[&str]) -> Option<String> {
         ["sse" | "sse2", ..] => {}
         _ => return None,
     }
-    let lanes = Lanes::parse(parameters.first()?)?;
+    let lanes = VectorType::parse(parameters.first()?)?;
     let ty = parameters[0];
     match words[1..] {
         [operation, width @ ("ps" | "pd" | "ss" | "sd")] => float_body(operation, width, ty, lanes),
@@ -114,7 +114,7 @@ fn body(name: &str, result: &str, parameters: &[&str]) -> Option<String> {
     }
 }
 
-fn float_body(operation: &str, width: &str, ty: &str, lanes: Lanes<'_>) -> Option<String> {
+fn float_body(operation: &str, width: &str, ty: &str, lanes: VectorType<'_>) -> Option<String> {
     let (flags, integers) = (lanes.of("i1"), lanes.of(&format!("i{}", lanes.bits())));
     if let Some(test) = operation.trim_start_matches('u').strip_prefix("comi") {
         let predicate = if test == "neq" { "une".into() } else { format!("o{test}") };
@@ -149,7 +149,7 @@ fn float_body(operation: &str, width: &str, ty: &str, lanes: Lanes<'_>) -> Optio
     Some(format!("{all}\n%r = shufflevector {ty} %all, {ty} %a, {}", mask(kept)))
 }
 
-fn conversion_body(name: &str, result: &str, parameters: &[&str], lanes: Lanes<'_>) -> Option<String> {
+fn conversion_body(name: &str, result: &str, parameters: &[&str], lanes: VectorType<'_>) -> Option<String> {
     let ty = parameters[0];
     let insert =
         |value: String| format!("{value}\n%r = insertelement {ty} %a, {} %new, i32 0", lanes.element);
@@ -183,7 +183,7 @@ fn conversion_body(name: &str, result: &str, parameters: &[&str], lanes: Lanes<'
     ))
 }
 
-fn integer_body(operation: &str, result: &str, parameters: &[&str], lanes: Lanes<'_>) -> Option<String> {
+fn integer_body(operation: &str, result: &str, parameters: &[&str], lanes: VectorType<'_>) -> Option<String> {
     let (ty, element, bits, count) = (parameters[0], lanes.element, lanes.bits(), lanes.count);
     let double = format!("i{}", 2 * bits);
     let wide = lanes.of(&double);

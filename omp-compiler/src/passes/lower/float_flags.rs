@@ -22,7 +22,7 @@ pub fn run(module: &Module<'_>) -> Precision {
         (true, false) => (FastMath::new("contract"), Precision::Exact),
         (false, false) => return Precision::Exact,
     };
-    module.instructions().into_iter().for_each(|instruction| instruction.relax(flags));
+    module.instructions().into_iter().for_each(|instruction| instruction.add_fast_math(flags));
     precision
 }
 

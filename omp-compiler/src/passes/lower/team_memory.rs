@@ -17,9 +17,9 @@ pub const MAX_ALIGN: u64 = 1024;
 /// The one variable that holds all the blocks, if they are dynamic.
 pub const ARENA: &str = "team_arena";
 
-/// In bytes.
+/// How much team memory a kernel needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Footprint {
+pub struct TeamBytes {
     pub total: u64,
     /// The part that the launch must ask for.
     pub dynamic: u64,
@@ -59,7 +59,7 @@ pub fn declare(module: &Module<'_>) -> Result<(), Diagnostic> {
 
 /// Merges the blocks into the arena if they take more than `max_static_bytes`. Whether the device has that much is for
 /// the launch to say.
-pub fn place(module: &Module<'_>, max_static_bytes: u64) -> Footprint {
+pub fn place(module: &Module<'_>, max_static_bytes: u64) -> TeamBytes {
     let mut blocks: Vec<_> =
         module.variables().into_iter().filter(|&variable| holds(module, variable)).collect();
     // ptxas lays static blocks out in an order of its own, so each counts with the most padding it can need.
@@ -73,12 +73,12 @@ pub fn place(module: &Module<'_>, max_static_bytes: u64) -> Footprint {
         total += module.size_of(block.value_type());
     }
     if padded <= max_static_bytes {
-        return Footprint { total, dynamic: 0 };
+        return TeamBytes { total, dynamic: 0 };
     }
     let arena = module.add_variable(ARENA, module.context.int(8).array(0), Space::Shared);
     arena.set_alignment(blocks[0].alignment().max(16));
     blocks.into_iter().zip(offsets).for_each(|(block, offset)| block.replace(arena.offset_by(offset)));
-    Footprint { total, dynamic: total }
+    TeamBytes { total, dynamic: total }
 }
 
 #[cfg(test)]
@@ -86,7 +86,7 @@ mod tests {
     use super::*;
     use crate::testing::{self, assert_holds};
 
-    fn placed(bytes: u64) -> (Footprint, String) {
+    fn placed(bytes: u64) -> (TeamBytes, String) {
         let module = testing::parse(&format!(
             "declare ptr @__omp_team_memory(i64, i64, i64)
              define void @f() {{
@@ -103,14 +103,14 @@ mod tests {
     #[test]
     fn equal_requests_share_a_block() {
         let (footprint, ptx) = placed(256);
-        assert_eq!(footprint, Footprint { total: 260, dynamic: 0 });
+        assert_eq!(footprint, TeamBytes { total: 260, dynamic: 0 });
         assert_holds!(ptx, "st.shared", not ".extern .shared");
     }
 
     #[test]
     fn large_blocks_are_dynamic() {
         let (footprint, ptx) = placed(65536);
-        assert_eq!(footprint, Footprint { total: 65540, dynamic: 65540 });
+        assert_eq!(footprint, TeamBytes { total: 65540, dynamic: 65540 });
         assert_holds!(ptx, ".extern .shared .align 128", "team_arena+65536");
     }
 

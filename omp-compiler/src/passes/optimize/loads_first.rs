@@ -3,7 +3,7 @@
 //! Unrolling leaves each load next to its use. ptxas, which saves registers, then keeps only two or three in
 //! flight, and the loop waits on memory. It follows the order that it is given, unless it unrolls the loop again.
 
-use super::bounds::RUN_BYTES;
+use super::bounds::MAX_UNROLLED_BYTES;
 use crate::{
     analysis::loops::Flow,
     llvm::{Builder, Module, Opcode, Value},
@@ -31,14 +31,15 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
         let bytes: u64 = loads.iter().map(|load| module.size_of(load.ty())).sum();
         let may_change = inner.iter().any(|it| it.is(Opcode::Store))
             && !loads.iter().all(|load| load.is_marked("invariant.load"));
-        // The iterations that `bounds` has chained for vector loads, which alone are more aligned than their size.
-        let is_chain = !may_change && loads.iter().any(|load| load.alignment() > module.size_of(load.ty()));
+        // Only the loads that `bounds` has prepared for merging into vectors are more aligned than their size.
+        let has_vector_loads =
+            !may_change && loads.iter().any(|load| load.alignment() > module.size_of(load.ty()));
         // Several iterations of a parallel loop, which would each wait for memory in turn.
         let is_batch = inner.iter().filter(|it| it.is(Opcode::Store)).count() >= MIN_LOADS;
         let room = if is_batch {
             MAX_BATCH_BYTES
-        } else if is_chain {
-            RUN_BYTES
+        } else if has_vector_loads {
+            MAX_UNROLLED_BYTES
         } else {
             MAX_BYTES
         };
@@ -53,7 +54,7 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
             }
         }
         let builder = Builder::before(module, block.terminator());
-        inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.take(instruction));
+        inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.move_here(instruction));
         module.disable_unrolling(&body.latches);
         // A longer kernel may need more registers than a full team can have. A generic one's regions take turns with them.
         let longest_kernel = match mode {
@@ -64,7 +65,10 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
         };
         if kernel.instructions().len() <= longest_kernel {
             // A full team leaves each thread 64 registers, and three quarters of one leave it 80.
-            free_registers(kernel, if bytes > RUN_BYTES { MAX_THREADS / 4 * 3 } else { MAX_THREADS });
+            free_registers(
+                kernel,
+                if bytes > MAX_UNROLLED_BYTES { MAX_THREADS / 4 * 3 } else { MAX_THREADS },
+            );
         }
     }
 }
@@ -128,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_chain_for_vector_loads_or_a_long_batch_may_take_more_registers() {
+    fn only_vector_loads_or_a_long_batch_may_take_more_registers() {
         let is_freed = |(count, align, mode)| {
             let load = |n| {
                 format!(

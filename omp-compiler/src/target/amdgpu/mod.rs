@@ -11,7 +11,7 @@ use crate::{
     passes::lower::{
         describe::Description,
         primitives,
-        team_memory::{self, Footprint},
+        team_memory::{self, TeamBytes},
     },
 };
 use descriptor::Descriptor;
@@ -47,7 +47,7 @@ impl Target for Amdgpu<'_> {
         }
     }
 
-    fn translate(&self, module: &Module<'_>, description: &Description, _: Variant) -> Footprint {
+    fn translate(&self, module: &Module<'_>, description: &Description, _: Variant) -> TeamBytes {
         let team = team_memory::place(module, team_memory::MAX_STATIC_BYTES);
         let machine = self.machine();
         module.retarget(&machine);
@@ -66,7 +66,7 @@ impl Target for Amdgpu<'_> {
         &self,
         module: &Module<'_>,
         description: &Description,
-        team: &mut Footprint,
+        team: &mut TeamBytes,
     ) -> Result<Vec<u8>, Diagnostic> {
         let object = self
             .machine()

@@ -12,7 +12,7 @@ use crate::{
         lower::{
             describe::Description,
             primitives,
-            team_memory::{self, Footprint},
+            team_memory::{self, TeamBytes},
         },
     },
 };
@@ -34,7 +34,7 @@ impl Cpu<'_> {
 }
 
 impl Target for Cpu<'_> {
-    fn translate(&self, module: &Module<'_>, description: &Description, _: Variant) -> Footprint {
+    fn translate(&self, module: &Module<'_>, description: &Description, _: Variant) -> TeamBytes {
         // The simulator runs one team at a time, so team memory can be an ordinary variable.
         let team = team_memory::place(module, 0);
         if let Some(arena) = module.variable(team_memory::ARENA) {
@@ -60,7 +60,7 @@ impl Target for Cpu<'_> {
         team
     }
 
-    fn emit(&self, module: &Module<'_>, _: &Description, _: &mut Footprint) -> Result<Vec<u8>, Diagnostic> {
+    fn emit(&self, module: &Module<'_>, _: &Description, _: &mut TeamBytes) -> Result<Vec<u8>, Diagnostic> {
         let object = self.machine().emit(module, Output::Object).context("cannot generate code for `sim`")?;
         self.linker.link(&object, &["-Bsymbolic", "--strip-all"])
     }

@@ -13,7 +13,7 @@ use crate::{
     passes::{
         lower::{
             describe::Description,
-            team_memory::{self, Footprint},
+            team_memory::{self, TeamBytes},
         },
         optimize::bounds::PREFETCH,
     },
@@ -35,7 +35,7 @@ impl Target for Nvptx {
         packing::fits(module)
     }
 
-    fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> Footprint {
+    fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> TeamBytes {
         let team = match variant {
             Variant::Packed => packing::run(module, description.kernel(module)),
             _ => team_memory::place(module, team_memory::MAX_STATIC_BYTES),
@@ -47,7 +47,7 @@ impl Target for Nvptx {
         team
     }
 
-    fn emit(&self, module: &Module<'_>, _: &Description, _: &mut Footprint) -> Result<Vec<u8>, Diagnostic> {
+    fn emit(&self, module: &Module<'_>, _: &Description, _: &mut TeamBytes) -> Result<Vec<u8>, Diagnostic> {
         let ptx = nvptx_machine(self.0).emit(module, Output::Assembly).context("cannot generate PTX")?;
         Ok((ptxas::avoid_faults(&String::from_utf8_lossy(&ptx)) + "\0").into_bytes())
     }

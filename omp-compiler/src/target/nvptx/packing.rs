@@ -9,7 +9,7 @@ use crate::{
     passes::lower::{
         describe::{limit_threads, require_resident_teams},
         primitives,
-        team_memory::{self, Footprint},
+        team_memory::{self, TeamBytes},
     },
     target::nvptx_machine,
 };
@@ -34,7 +34,7 @@ fn can_rebase(address: Value) -> bool {
     address.users().into_iter().all(|user| user.kind() == Kind::Instruction || can_follow(user))
 }
 
-pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
+pub fn run(module: &Module<'_>, kernel: Value) -> TeamBytes {
     let teams = u64::from(Variant::PACKED_THREADS / Variant::FEWEST_PACKED_THREADS);
     forget_other_warps(module);
     let team = team_memory::place(module, 0);
@@ -85,7 +85,7 @@ pub fn run(module: &Module<'_>, kernel: Value) -> Footprint {
     if module.instructions().len() <= MAX_LIGHT_INSTRUCTIONS {
         require_resident_teams(kernel, (THREADS_PER_PROCESSOR / Variant::PACKED_THREADS).into());
     }
-    Footprint { total, dynamic: 0 }
+    TeamBytes { total, dynamic: 0 }
 }
 
 /// Drops the code and the memory by which a team's warps work together. Team memory is taken from the cache's.

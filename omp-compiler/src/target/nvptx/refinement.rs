@@ -28,7 +28,7 @@ pub fn run(module: &Module<'_>, kernel: Value) {
 
 /// The function that refines an instruction's result, and its arguments.
 fn refined(it: Value) -> Option<(&'static str, Vec<Value>)> {
-    (it.ty().kind() == TypeKind::Float && !it.is_relaxed(FastMath::new("afn"))).then_some(())?;
+    (it.ty().kind() == TypeKind::Float && !it.has_fast_math(FastMath::new("afn"))).then_some(())?;
     match it.callee_name() {
         Some(name) => (name == "llvm.sqrt.f32").then(|| ("__omp_refined_root", it.arguments())),
         None => it.is(Opcode::FDiv).then(|| ("__omp_refined_quotient", it.operands())),
@@ -75,7 +75,7 @@ fn refine(module: &Module<'_>, group: &[Value], end: Value) {
             None => builder.copy_with(it, copy_of),
         };
         copies.insert(it, copy);
-        again.take(it);
+        again.move_here(it);
     }
     let is_right = builder.freeze(builder.compare(Predicate::Ult, farthest, word.constant(SPAN)));
     builder.branch(builder.call("llvm.expect.i1", truth, &[is_right, truth.constant(1)]), rest, exact);

@@ -16,7 +16,7 @@ pub fn run(module: &Module<'_>) {
     for select in module
         .instructions()
         .into_iter()
-        .filter(|it| it.is(Opcode::Select) && !it.is_relaxed(no_signed_zeros))
+        .filter(|it| it.is(Opcode::Select) && !it.has_fast_math(no_signed_zeros))
     {
         let comparison = source(select.operand(0));
         let Some(if_nan) = comparison.if_nan() else { continue };

@@ -1,8 +1,8 @@
 //! A short worksharing loop runs in batches without checks, so that a thread has several loads in flight.
 //!
-//! The loop as it was takes the iterations that are left over, and all of them if a check may fail.
+//! The original loop takes the iterations that are left over, and all of them if a check may fail.
 
-use super::{Candidate, MAX_LIGHT_INSTRUCTIONS, chain::Chain};
+use super::{Candidate, MAX_LIGHT_INSTRUCTIONS, unrolled::UnrolledLoop};
 use crate::{
     analysis::induction::Proof,
     llvm::{Builder, Opcode, Predicate, TypeKind, Value},
@@ -19,8 +19,11 @@ const MAX_LONG_INSTRUCTIONS: u64 = 640;
 const SATURATING_BYTES: u64 = 64;
 
 impl Candidate<'_> {
-    /// Longest first. A thread has many iterations in a generic kernel, whose teams are small, and in a reduction,
-    /// which shows as a loop that stores nothing. A reduction fills the GPU, so it needs few bytes in flight a thread.
+    /// The batch sizes to build, longest first.
+    ///
+    /// A long batch pays only if a thread has many iterations. It does in a generic kernel, whose teams are small, and
+    /// in a reduction, which shows as a loop that stores nothing. But a reduction fills the GPU, so it gains only if a
+    /// short batch would leave too few bytes in flight.
     fn batch_sizes(&self, mode: Mode) -> Vec<u32> {
         let fitting = MAX_LONG_INSTRUCTIONS / self.instructions.len() as u64;
         let long =
@@ -31,7 +34,8 @@ impl Candidate<'_> {
         if gains && long > SHORT { vec![long, SHORT] } else { vec![SHORT] }
     }
 
-    /// Whether it updates memory in place, and reads nothing that is known not to change. No load could then start early.
+    /// Whether the loop updates memory in place, and reads nothing that is known not to change. No load could then
+    /// start early.
     fn loads_wait_for_stores(&self) -> bool {
         let all = |opcode| self.instructions.iter().filter(move |it| it.is(opcode));
         let is_stored_to = |load: &Value| all(Opcode::Store).any(|store| store.operand(1) == load.operand(0));
@@ -55,33 +59,34 @@ impl Candidate<'_> {
         proof.require(Predicate::Ule, step, longest_step);
         let is_safe = proof.holds();
 
-        let mut chains = Vec::new();
+        let mut loops = Vec::new();
         for &size in &sizes {
-            chains.push(Chain::new(self, size, end, chains.last()));
+            loops.push(UnrolledLoop::new(self, size, end, loops.last()));
         }
-        let rest = chains[chains.len() - 1].rest(self);
-        let next = chains[1..].iter().map(|chain| chain.choice).chain([rest.block(self.body.header)]);
-        for ((chain, size), next) in chains.iter().zip(sizes).zip(next) {
+        let remainder = loops[loops.len() - 1].remainder(self);
+        let next =
+            loops[1..].iter().map(|unrolled| unrolled.guard).chain([remainder.block(self.body.header)]);
+        for ((unrolled, size), next) in loops.iter().zip(sizes).zip(next) {
             let span = before.freeze(before.binary(Opcode::Mul, step, ty.constant((size - 1).into())));
             let limit = before.call(&format!("llvm.usub.sat.{ty}"), ty, &[end.test.right, span]);
             // A batch may start below this.
             let limit = before.select(is_safe, before.freeze(limit), ty.zero());
-            self.step_addresses(&before, chain);
-            let builder = Builder::at_end(module, chain.choice);
-            let fits = builder.compare(Predicate::Ult, chain.state[&counter], limit);
-            chain.start_if(self, &builder, fits, &unproved, next);
-            module.disable_unrolling(&[chain.last]);
+            self.step_addresses(&before, unrolled);
+            let builder = Builder::at_end(module, unrolled.guard);
+            let fits = builder.compare(Predicate::Ult, unrolled.state[&counter], limit);
+            unrolled.start_if(self, &builder, fits, &unproved, next);
+            module.disable_unrolling(&[unrolled.last]);
         }
-        module.disable_unrolling(&[rest.block(self.latch)]);
-        self.enter(module.context.int(1).constant(1), chains[0].choice);
+        module.disable_unrolling(&[remainder.block(self.latch)]);
+        self.enter(module.context.int(1).constant(1), loops[0].guard);
         if mode == Mode::Spmd {
             self.bypass(self.preheader.instructions()[earlier.len() - 1], counter, end.test.right);
         }
         Some(())
     }
 
-    /// If no thread has enough iterations for a batch, all go straight to the loop as it was. They skip the preheader's code
-    /// from `set_up` on, which in a small launch would take longer than the work.
+    /// If no thread has enough iterations for a batch, all go straight to the original loop. They skip the preheader's
+    /// code from `set_up` on, which in a small launch would take longer than the work.
     fn bypass(&self, set_up: Value, counter: Value, limit: Value) {
         let (entry, head) = (self.state_from(self.preheader), self.module.split_before(set_up));
         head.terminator().erase();
@@ -94,8 +99,8 @@ impl Candidate<'_> {
         self.module.disable_unrolling(&[self.latch]);
     }
 
-    /// Has each iteration of a chain add to the addresses of the one before, and not multiply its own out.
-    pub(super) fn step_addresses(&self, before: &Builder<'_>, chain: &Chain) {
+    /// Strength reduction: each iteration of a trip adds a stride to the addresses of the one before.
+    pub(super) fn step_addresses(&self, before: &Builder<'_>, unrolled: &UnrolledLoop) {
         let mut proof = Proof::new(self.module, before, self.body);
         for &access in self.instructions.iter().filter(|it| it.is(Opcode::Load) || it.is(Opcode::Store)) {
             let place = usize::from(access.is(Opcode::Store));
@@ -108,10 +113,10 @@ impl Candidate<'_> {
             let Some(stride) = proof.stride(address).filter(|stride| stride.as_u64().is_none()) else {
                 continue;
             };
-            let mut last = chain.copies[0].value(address);
-            for twin in chain.copies[1..].iter().map(|copy| copy.value(access)) {
-                last = Builder::before(self.module, twin).index(last, stride);
-                twin.set_operand(place, last);
+            let mut last = unrolled.copies[0].value(address);
+            for copied in unrolled.copies[1..].iter().map(|copy| copy.value(access)) {
+                last = Builder::before(self.module, copied).index(last, stride);
+                copied.set_operand(place, last);
             }
         }
     }

@@ -1,10 +1,11 @@
 //! Tests the checks of several iterations before any of them runs, where nothing can be proved of an index: one that is
 //! loaded, as in a gather, or that takes a remainder.
 //!
-//! A branch after each load of an index would leave one load in flight at a time. This way a chain's indices are all
-//! loaded and tested together, and the chain itself needs no branch. If a test fails, the checked loop takes over.
+//! A branch after each load of an index would leave one load in flight at a time. This way the indices of a whole trip
+//! of the unrolled loop are loaded and tested together, and the trip itself needs no branch. If a test fails, the
+//! checked loop takes over.
 
-use super::{Candidate, chain::Chain};
+use super::{Candidate, unrolled::UnrolledLoop};
 use crate::{
     analysis::induction::Check,
     llvm::{Builder, Opcode, Predicate, Value},
@@ -12,7 +13,7 @@ use crate::{
 use std::collections::{HashMap, HashSet};
 
 /// What a check's condition is computed from, within the loop.
-type Slice = Vec<Value>;
+type BackwardSlice = Vec<Value>;
 
 impl Candidate<'_> {
     /// Whether each of these checks is made in every iteration, and depends on no earlier iteration's work.
@@ -20,7 +21,8 @@ impl Candidate<'_> {
         checks.iter().all(|check| self.flow.dominates(check.from, self.latch) && self.slice(check).is_some())
     }
 
-    /// Whether these checks can be made ahead, wait for a load, and do not divide: copies of that would cost too much.
+    /// Whether these are the checks of a gather: they can be made ahead, and depend on a load. Checks that divide do
+    /// not count, as copies of a division would cost too much.
     pub(super) fn gathers(&self, checks: &[Check]) -> bool {
         let code = || checks.iter().filter_map(|check| self.slice(check)).flatten();
         let is_cheap = |it: Value| it.is(Opcode::Load) || it.is(Opcode::Phi) || it.is_speculatable();
@@ -28,13 +30,13 @@ impl Candidate<'_> {
     }
 
     /// The instructions come after their operands. The header's phis are among them, and must be counters.
-    fn slice(&self, check: &Check) -> Option<Slice> {
+    fn slice(&self, check: &Check) -> Option<BackwardSlice> {
         let mut slice = Vec::new();
-        self.gather(check.condition(), &mut slice, &mut HashSet::new())?;
+        self.add_to_slice(check.condition(), &mut slice, &mut HashSet::new())?;
         Some(slice)
     }
 
-    fn gather(&self, value: Value, slice: &mut Slice, seen: &mut HashSet<Value>) -> Option<()> {
+    fn add_to_slice(&self, value: Value, slice: &mut BackwardSlice, seen: &mut HashSet<Value>) -> Option<()> {
         if self.body.is_invariant(value) || !seen.insert(value) {
             return Some(());
         }
@@ -53,27 +55,27 @@ impl Candidate<'_> {
             _ => !writes(&value),
         };
         is_movable.then_some(())?;
-        value.operands().into_iter().try_for_each(|operand| self.gather(operand, slice, seen))?;
+        value.operands().into_iter().try_for_each(|operand| self.add_to_slice(operand, slice, seen))?;
         slice.push(value);
         Some(())
     }
 
-    /// Builds the tests of `checks` for all of a chain's iterations, at `builder`, and returns where they have passed.
+    /// Builds the tests of `checks` for all the iterations of a trip, at `builder`, and returns where they have passed.
     ///
-    /// The checks are taken in the loop's order. One may be what makes the next one's load safe, so they are branched on
-    /// before anything more is loaded or divided.
+    /// The checks are taken in the loop's order. One may be what makes the next one's load safe, so they are branched
+    /// on before anything more is loaded or divided.
     pub(super) fn look_ahead<'m>(
         &'m self,
         mut builder: Builder<'m>,
-        chain: &Chain,
+        unrolled: &UnrolledLoop,
         checks: &[Check],
     ) -> Builder<'m> {
         let decide = |builder: &Builder<'_>, condition| {
             let passed = self.latch.function().append_block();
-            builder.branch(condition, passed, chain.skip);
+            builder.branch(condition, passed, unrolled.skip);
             Builder::at_end(self.module, passed)
         };
-        let mut copies = vec![HashMap::new(); chain.copies.len()];
+        let mut copies = vec![HashMap::new(); unrolled.copies.len()];
         let mut pending = None;
         for check in checks {
             let mut slice = self.slice(check).expect("`can_look_ahead` has said so");
@@ -83,9 +85,9 @@ impl Candidate<'_> {
             }
             for iteration in 0..copies.len() {
                 for &original in &slice {
-                    let step = self.body.step_of(original).or(chain.steps.get(&original).copied());
+                    let step = self.body.step_of(original).or(unrolled.steps.get(&original).copied());
                     let copy = match (step, iteration) {
-                        (_, 0) if original.is(Opcode::Phi) => chain.state[&original],
+                        (_, 0) if original.is(Opcode::Phi) => unrolled.state[&original],
                         (Some(step), 1..) => {
                             builder.binary(Opcode::Add, copies[iteration - 1][&original], step)
                         }
@@ -95,9 +97,14 @@ impl Candidate<'_> {
                 }
                 let condition =
                     copies[iteration].get(&check.condition()).copied().unwrap_or(check.condition());
-                let passes = self.narrowly(&builder, condition, check.stays_if).unwrap_or_else(|| {
-                    builder.compare(Predicate::Eq, condition, condition.ty().constant(check.stays_if.into()))
-                });
+                let passes =
+                    self.compare_in_32_bits(&builder, condition, check.stays_if).unwrap_or_else(|| {
+                        builder.compare(
+                            Predicate::Eq,
+                            condition,
+                            condition.ty().constant(check.stays_if.into()),
+                        )
+                    });
                 // It may be poison in an iteration that an earlier check would have stopped.
                 let passes = builder.freeze(passes);
                 pending = Some(pending.map_or(passes, |all| builder.binary(Opcode::And, all, passes)));
@@ -109,9 +116,9 @@ impl Candidate<'_> {
         }
     }
 
-    /// If `condition` being `truth` says that an `i32` index is below a length: the same test in 32 bits, where it takes a
-    /// quarter of the instructions. A negative index fails it whatever the length.
-    fn narrowly(&self, builder: &Builder<'_>, condition: Value, truth: bool) -> Option<Value> {
+    /// If `condition` being `truth` says that an `i32` index is below a length: the same test in 32 bits, where it
+    /// takes a quarter of the instructions. A negative index fails it whatever the length.
+    fn compare_in_32_bits(&self, builder: &Builder<'_>, condition: Value, truth: bool) -> Option<Value> {
         let predicate = if truth { condition.predicate()? } else { condition.predicate()?.inverse() };
         let (index, len) = match (predicate, &condition.operands()[..]) {
             (Predicate::Ult, &[index, len]) | (Predicate::Ugt, &[len, index]) => (index, len),

@@ -41,13 +41,13 @@ impl LoopCopy {
             }
         }
         for original in originals {
-            let twin = copy.value(original);
+            let copied = copy.value(original);
             if original.is(Opcode::Phi) {
                 let inner = original.incoming().into_iter().filter(|&(_, from)| body.contains(from));
-                inner.for_each(|(value, from)| twin.add_incoming(copy.value(value), copy.block(from)));
+                inner.for_each(|(value, from)| copied.add_incoming(copy.value(value), copy.block(from)));
             } else {
                 for (index, operand) in original.operands().into_iter().enumerate() {
-                    twin.set_operand(index, copy.value(operand));
+                    copied.set_operand(index, copy.value(operand));
                 }
             }
         }

@@ -5,18 +5,18 @@
 //! and so panics at the same iteration, with the same message, after the same writes.
 
 mod batch;
-mod chain;
 mod lookahead;
 mod loop_copy;
 mod pointers;
 mod prefetch;
 #[cfg(test)]
 mod tests;
+mod unrolled;
 mod vector;
 mod version;
 
 pub use prefetch::PREFETCH;
-pub use vector::RUN_BYTES;
+pub use vector::MAX_UNROLLED_BYTES;
 
 use crate::{
     analysis::{
@@ -43,13 +43,13 @@ const RUN_LENGTH: u32 = 16;
 /// Loops must be in LLVM's simplified and LCSSA forms. Returns how many iterations of the kernel's outermost loop
 /// run together.
 pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) -> u32 {
-    let questions = module.calls_to(symbol!(longest_run));
+    let queries = module.calls_to(symbol!(longest_run));
     let mut together = 1;
     for function in module.definitions() {
         let flow = Flow::of(function);
         // A loop over runs, round a loop along one, round a body with no loop.
         let is_along_run =
-            function == kernel && !questions.is_empty() && flow.loops.iter().all(|it| flow.depth(it) <= 2);
+            function == kernel && !queries.is_empty() && flow.loops.iter().all(|it| flow.depth(it) <= 2);
         for body in flow.innermost() {
             let Some(candidate) = Candidate::new(module, &flow, body) else { continue };
             if is_along_run && flow.depth(body) == 2 && candidate.instructions.len() <= MAX_RUN_INSTRUCTIONS {
@@ -64,7 +64,7 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) -> u32 {
             }
         }
     }
-    questions.into_iter().for_each(|call| call.replace(call.ty().constant(together.into())));
+    queries.into_iter().for_each(|call| call.replace(call.ty().constant(together.into())));
     together
 }
 

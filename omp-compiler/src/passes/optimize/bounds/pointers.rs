@@ -1,40 +1,42 @@
 //! Gives a fused loop one pointer for each array, from which all its loads' addresses follow by additions.
 //!
-//! Its sums leave few registers for addresses. LLVM's strength reduction finds this form in some releases, and not in others.
+//! The loop's accumulators leave few registers for addresses. LLVM's strength reduction finds this form in some
+//! releases, and not in others.
 
-use super::{Candidate, chain::Chain, prefetch};
+use super::{Candidate, prefetch, unrolled::UnrolledLoop};
 use crate::{
-    analysis::induction::{Proof, Walk},
+    analysis::induction::{AffineAddress, Proof},
     llvm::{Builder, Opcode, Predicate, Value},
 };
 
 impl Candidate<'_> {
-    /// Returns `condition`, and that the loads from each array move alike. The chain may run only if that holds.
-    /// `left` counts the chain's runs down, the current one included.
+    /// Returns a test that `condition` holds and that the loads from each array have the same stride. The unrolled loop
+    /// may run only if it passes. `left` counts that loop's trips down, the current one included.
     pub(super) fn share_pointers(
         &self,
         before: &Builder<'_>,
-        chain: &Chain,
+        unrolled: &UnrolledLoop,
         left: Value,
         mut condition: Value,
     ) -> Value {
         let mut proof = Proof::new(self.module, before, self.body);
-        let runs = prefetch::Runs { length: chain.copies.len() as u64, left };
-        let mut arrays: Vec<Vec<(Value, Walk)>> = Vec::new();
+        let progress = prefetch::Progress { length: unrolled.copies.len() as u64, left };
+        let mut arrays: Vec<Vec<(Value, AffineAddress)>> = Vec::new();
         for &load in self.instructions.iter().filter(|it| it.is(Opcode::Load)) {
             let always_moves =
                 self.flow.dominates(load.block(), self.latch) && !self.body.is_invariant(load.operand(0));
-            let Some(walk) = proof.walk(load.operand(0)).filter(|_| always_moves) else { continue };
-            match arrays
-                .iter_mut()
-                .find(|it| it[0].1.array == walk.array && it[0].1.stride.as_i64() == walk.stride.as_i64())
-            {
-                Some(loads) => loads.push((load, walk)),
-                None => arrays.push(vec![(load, walk)]),
+            let Some(address) = proof.affine_address(load.operand(0)).filter(|_| always_moves) else {
+                continue;
+            };
+            match arrays.iter_mut().find(|it| {
+                it[0].1.array == address.array && it[0].1.stride.as_i64() == address.stride.as_i64()
+            }) {
+                Some(loads) => loads.push((load, address)),
+                None => arrays.push(vec![(load, address)]),
             }
         }
         for loads in arrays {
-            let Walk { array, first, stride } = loads[0].1;
+            let AffineAddress { array, first, stride } = loads[0].1;
             for (_, other) in &loads {
                 let is_alike = before.freeze(before.compare(Predicate::Eq, other.stride, stride));
                 condition = before.binary(Opcode::And, condition, is_alike);
@@ -42,12 +44,12 @@ impl Candidate<'_> {
             let gaps = Vec::from_iter(
                 loads.windows(2).map(|it| before.binary(Opcode::Sub, it[1].1.first, it[0].1.first)),
             );
-            let pointer = Builder::at_end(self.module, chain.choice).phi(array.ty());
+            let pointer = Builder::at_end(self.module, unrolled.guard).phi(array.ty());
             pointer.add_incoming(before.index(array, first), self.preheader);
 
-            let builder = Builder::before(self.module, chain.first.instructions()[0]);
-            let walks = Vec::from_iter(loads.iter().map(|&(_, walk)| walk));
-            prefetch::insert(self.module, [before, &builder], pointer, &walks, runs);
+            let builder = Builder::before(self.module, unrolled.first.instructions()[0]);
+            let addresses = Vec::from_iter(loads.iter().map(|&(_, address)| address));
+            prefetch::insert(self.module, [before, &builder], pointer, &addresses, progress);
             let along = |from, steps: &[Value]| {
                 let mut addresses = vec![from];
                 steps
@@ -55,9 +57,9 @@ impl Candidate<'_> {
                     .for_each(|&step| addresses.push(builder.index(addresses[addresses.len() - 1], step)));
                 addresses
             };
-            let strides = vec![stride; chain.copies.len()];
+            let strides = vec![stride; unrolled.copies.len()];
             let set = |iteration: usize, load: usize, address| {
-                chain.copies[iteration].value(loads[load].0).set_operand(0, address)
+                unrolled.copies[iteration].value(loads[load].0).set_operand(0, address)
             };
             // Constants come last, as they are then offsets in the instructions.
             if stride.as_i64().is_some() {
@@ -71,7 +73,7 @@ impl Candidate<'_> {
                     (0..).zip(along(start, &gaps)).for_each(|(load, at)| set(iteration, load, at));
                 }
             }
-            pointer.add_incoming(along(pointer, &strides)[strides.len()], chain.last);
+            pointer.add_incoming(along(pointer, &strides)[strides.len()], unrolled.last);
         }
         condition
     }

@@ -1,10 +1,11 @@
-//! A fused loop asks the cache for what a later run of its chain will load.
+//! Software prefetching: a fused loop asks the cache for what a later trip of its unrolled copy will load.
 //!
-//! Its sums leave room for too few warps to cover a miss. A team's warps load much the same, so they share the work. For
-//! each array a thread asks for one address: its warp decides which of the loads, and its lane in which iteration.
+//! The loop's accumulators take so many registers that too few warps are resident to hide a cache miss. A team's warps
+//! load much the same, so they share the work. For each array a thread prefetches one address: its warp decides which
+//! of the loads, and its lane in which iteration.
 
 use crate::{
-    analysis::induction::Walk,
+    analysis::induction::AffineAddress,
     llvm::{Builder, Memory, Module, Opcode, Predicate, Space, Value},
     passes::lower::primitives::THREAD_ID,
 };
@@ -12,28 +13,29 @@ use crate::{
 /// Takes an address, a 32-bit offset from it, and whether to ask at all. A target may drop it.
 pub const PREFETCH: &str = "__omp_prefetch";
 
-/// How many runs ahead it asks.
+/// How many trips ahead it prefetches.
 const DISTANCE: u64 = 2;
 /// With a stride shorter than a cache line, most loads hit anyway.
 const LINE_BYTES: u64 = 128;
 
-/// A chain's runs of `length` iterations. So many are `left`, the current one included.
+/// How far an unrolled loop has got. Each trip has `length` iterations, and `left` trips remain, the current one
+/// included.
 #[derive(Clone, Copy)]
-pub(super) struct Runs {
+pub(super) struct Progress {
     pub length: u64,
     pub left: Value,
 }
 
-/// `walks` are those of an array's loads, which move alike, and `pointer` is the first one's address as a run starts.
-/// The builders stand before the loop, and at the start of a run.
+/// `addresses` are those of an array's loads, which have the same stride, and `pointer` is the first of them as a trip
+/// starts. The builders stand before the loop, and at the start of a trip.
 pub(super) fn insert(
     module: &Module<'_>,
     [before, inside]: [&Builder<'_>; 2],
     pointer: Value,
-    walks: &[Walk],
-    runs: Runs,
+    addresses: &[AffineAddress],
+    progress: Progress,
 ) {
-    let Walk { first, stride, .. } = walks[0];
+    let AffineAddress { first, stride, .. } = addresses[0];
     let is_dense = stride.as_i64().is_some_and(|bytes| bytes.unsigned_abs() < LINE_BYTES);
     if is_dense || pointer.ty() != module.context.pointer(Space::Generic) {
         return;
@@ -41,11 +43,11 @@ pub(super) fn insert(
     let (word, int) = (stride.ty(), module.context.int(32));
     let by = |opcode, value, constant| before.binary(opcode, value, word.constant(constant));
     let thread = before.cast(Opcode::ZExt, before.call(THREAD_ID, int, &[]), word);
-    let load = by(Opcode::URem, by(Opcode::UDiv, thread, 32), walks.len() as u64);
-    let chosen = (0..).zip(walks).fold(first, |other, (number, walk)| {
-        before.select(before.compare(Predicate::Eq, load, word.constant(number)), walk.first, other)
+    let load = by(Opcode::URem, by(Opcode::UDiv, thread, 32), addresses.len() as u64);
+    let chosen = (0..).zip(addresses).fold(first, |other, (number, address)| {
+        before.select(before.compare(Predicate::Eq, load, word.constant(number)), address.first, other)
     });
-    let iteration = by(Opcode::Add, by(Opcode::URem, thread, runs.length), DISTANCE * runs.length);
+    let iteration = by(Opcode::Add, by(Opcode::URem, thread, progress.length), DISTANCE * progress.length);
     let gap = before.binary(Opcode::Sub, chosen, first);
     let ahead = before.binary(Opcode::Add, gap, before.binary(Opcode::Mul, iteration, stride));
 
@@ -55,7 +57,7 @@ pub(super) fn insert(
     let offset = before.select(fits, offset, int.zero());
 
     // It asks only for what the loop does load, so never for memory that is not there.
-    let will_come = inside.compare(Predicate::Ugt, runs.left, runs.left.ty().constant(DISTANCE));
+    let will_come = inside.compare(Predicate::Ugt, progress.left, progress.left.ty().constant(DISTANCE));
     inside
         .call(PREFETCH, module.context.void(), &[pointer, offset, will_come])
         .limit_memory(Memory::Inaccessible);
@@ -66,15 +68,18 @@ mod tests {
     use super::*;
     use crate::testing;
 
-    /// The offset that a thread asks for, if any, in a loop with loads at 0 and 128 and runs of four.
+    /// The offset that a thread asks for, if any, in a loop with loads at 0 and 128 and trips of four iterations.
     fn asked(thread: u64, stride: u64, left: u64) -> Option<i64> {
         let module = testing::parse("define void @run(ptr %array) { ret void }");
         let (function, word) = (module.function("run").unwrap(), module.context.int(64));
         let (array, builder) =
             (function.parameter(0), Builder::before(&module, function.first_instruction()));
-        let walks =
-            [0, 128].map(|at| Walk { array, first: word.constant(at), stride: word.constant(stride) });
-        insert(&module, [&builder; 2], array, &walks, Runs { length: 4, left: word.constant(left) });
+        let addresses = [0, 128].map(|at| AffineAddress {
+            array,
+            first: word.constant(at),
+            stride: word.constant(stride),
+        });
+        insert(&module, [&builder; 2], array, &addresses, Progress { length: 4, left: word.constant(left) });
         for id in module.calls_to(THREAD_ID) {
             id.replace(id.ty().constant(thread));
         }
@@ -84,7 +89,7 @@ mod tests {
     }
 
     #[test]
-    fn a_team_asks_for_every_load_of_a_run_that_will_come() {
+    fn a_team_asks_for_every_load_of_a_trip_that_will_come() {
         let offsets = [0, 1, 3, 4, 32, 35, 64].map(|thread| asked(thread, 1000, 3).unwrap());
         assert_eq!(offsets, [8000, 9000, 11_000, 8000, 8128, 11_128, 8000]);
         assert_eq!(asked(1, 1000_u64.wrapping_neg(), 3), Some(-9000));

@@ -282,7 +282,7 @@ fn neighbouring_indices_are_tested_by_the_lowest_and_the_highest() {
 }
 
 #[test]
-fn a_gather_stops_at_a_bad_index_wherever_it_is_in_a_chain() {
+fn a_gather_stops_at_a_bad_index_wherever_it_is_in_an_unrolled_loop() {
     let indices = Vec::from_iter((0..14).map(|n| format!("i64 {}", 10 + n))).join(", ");
     let module = testing::parse(&format!(
         "@indices = constant [14 x i64] [{indices}]  declare void @fail(i64) noreturn

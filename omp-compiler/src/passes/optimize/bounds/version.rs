@@ -1,14 +1,15 @@
-//! A loop with a constant step gets a copy without the checks that can be made before it.
+//! Loop versioning: a loop with a constant step gets a copy without the checks that can be made before it.
 
-use super::{Candidate, MAX_LIGHT_INSTRUCTIONS, chain::Chain, loop_copy::LoopCopy};
+use super::{Candidate, MAX_LIGHT_INSTRUCTIONS, loop_copy::LoopCopy, unrolled::UnrolledLoop};
 use crate::{
     analysis::induction::{Check, Exit, Proof},
     llvm::{Block, Builder, Opcode, Predicate, Value},
 };
 
-/// The longest body of which a chain has four copies, and the most bytes that one of sixteen may load.
-const MAX_CHAINED_INSTRUCTIONS: usize = 200;
-const MAX_LONG_CHAIN_BYTES: u64 = 320;
+/// The longest body that is unrolled four times, and the most bytes that a gather may load in sixteen iterations if it
+/// is to be unrolled that far.
+const MAX_UNROLLED_INSTRUCTIONS: usize = 200;
+const MAX_GATHER_BYTES: u64 = 320;
 /// The most instructions that all the iterations of a fused loop may have, if it is to be unrolled fully.
 const MAX_STRAIGHT_INSTRUCTIONS: u64 = 8000;
 
@@ -25,7 +26,7 @@ pub(super) enum Unrolling {
 impl Candidate<'_> {
     pub(super) fn version(&self, unrolling: Unrolling) -> Option<()> {
         let flow = self.flow;
-        // With no checks to lose, a copy is only for vector loads. `#[unroll]` has the last word on those.
+        // With no checks to remove, a copy is only for vector loads. A loop with `#[unroll]` is not unrolled for those.
         let may_vectorise = match unrolling {
             Unrolling::Always => false,
             Unrolling::IfItSavesLoads => !self.latch.terminator().is_marked("llvm.loop"),
@@ -44,24 +45,24 @@ impl Candidate<'_> {
         });
         let is_safe = proof.holds();
         let first_check = self.checks.first().filter(|_| unrolling == Unrolling::Fused);
-        let can_chain =
+        let can_unroll =
             |longest| end.from == self.latch && self.is_light(longest) && self.can_look_ahead(&unproved);
-        let run_length = match unrolling {
+        let factor = match unrolling {
             _ if !unproved.is_empty() => 0,
-            Unrolling::IfItSavesLoads if can_chain(MAX_LIGHT_INSTRUCTIONS) => self.run_length(),
-            Unrolling::Fused if can_chain(usize::MAX) => self.fused_run_length(),
+            Unrolling::IfItSavesLoads if can_unroll(MAX_LIGHT_INSTRUCTIONS) => self.unroll_factor(),
+            Unrolling::Fused if can_unroll(usize::MAX) => self.fused_unroll_factor(),
             _ => 0,
         };
-        let streams = self.streams(&mut proof, run_length, unrolling);
-        let (rest, entry) = match unrolling {
-            _ if !streams.is_empty() => self.vectorise(&builder, end, leaves_at, run_length, &streams),
-            Unrolling::Always if can_chain(MAX_CHAINED_INSTRUCTIONS) => {
-                self.chain(&builder, end, leaves_at, &[4], &unproved)
+        let vector_loads = self.vector_loads(&mut proof, factor, unrolling);
+        let (remainder, entry) = match unrolling {
+            _ if !vector_loads.is_empty() => self.vectorise(&builder, end, leaves_at, factor, &vector_loads),
+            Unrolling::Always if can_unroll(MAX_UNROLLED_INSTRUCTIONS) => {
+                self.unroll(&builder, end, leaves_at, &[4], &unproved)
             }
-            Unrolling::IfItSavesLoads if self.gathers(&unproved) && can_chain(MAX_LIGHT_INSTRUCTIONS) => {
+            Unrolling::IfItSavesLoads if self.gathers(&unproved) && can_unroll(MAX_LIGHT_INSTRUCTIONS) => {
                 let sizes: &[_] =
-                    if 16 * self.loaded_bytes() <= MAX_LONG_CHAIN_BYTES { &[16, 8, 4] } else { &[4] };
-                self.chain(&builder, end, leaves_at, sizes, &unproved)
+                    if 16 * self.loaded_bytes() <= MAX_GATHER_BYTES { &[16, 8, 4] } else { &[4] };
+                self.unroll(&builder, end, leaves_at, sizes, &unproved)
             }
             _ => {
                 proved.first()?;
@@ -74,22 +75,22 @@ impl Candidate<'_> {
         if unrolling == Unrolling::Fused {
             // Once it is straight code, members also share what they load in different iterations, as in a convolution.
             let is_short = |last| last < MAX_STRAIGHT_INSTRUCTIONS / self.instructions.len() as u64;
-            let latch = [rest.block(self.latch)];
+            let latch = [remainder.block(self.latch)];
             if leaves_at.as_u64().is_some_and(is_short) {
                 self.module.set_loop_option(&latch, "llvm.loop.unroll.full", None);
-            } else if run_length != 0 {
-                self.module.set_loop_option(&latch, "llvm.loop.unroll.count", Some(run_length));
+            } else if factor != 0 {
+                self.module.set_loop_option(&latch, "llvm.loop.unroll.count", Some(factor));
             }
         }
         first_check.inspect(|check| self.never_leave(check.from, !check.stays_if));
-        proved.into_iter().for_each(|check| self.never_leave(rest.block(check.from), check.stays_if));
+        proved.into_iter().for_each(|check| self.never_leave(remainder.block(check.from), check.stays_if));
         self.module.set_loop_option(&[self.latch], "llvm.loop.unroll.runtime.disable", None);
         self.enter(is_safe, entry);
         Some(())
     }
 
-    /// Chains of these sizes, longest first. Returns the loop for the iterations that they leave, and the way in.
-    fn chain(
+    /// Unrolled loops with these factors, largest first. Returns the remainder loop, and the block to enter by.
+    fn unroll(
         &self,
         before: &Builder<'_>,
         end: &Exit,
@@ -97,30 +98,31 @@ impl Candidate<'_> {
         sizes: &[u32],
         unproved: &[Check],
     ) -> (LoopCopy, Block) {
-        let mut chains = Vec::new();
+        let mut loops = Vec::new();
         for &size in sizes {
-            let mut chain = Chain::new(self, size, end, chains.last());
-            chain.step_products(self, before);
-            chains.push(chain);
+            let mut unrolled = UnrolledLoop::new(self, size, end, loops.last());
+            unrolled.step_products(self, before);
+            loops.push(unrolled);
         }
-        let rest = chains[chains.len() - 1].rest(self);
-        let next = chains[1..].iter().map(|chain| chain.choice).chain([rest.block(self.body.header)]);
+        let remainder = loops[loops.len() - 1].remainder(self);
+        let next =
+            loops[1..].iter().map(|unrolled| unrolled.guard).chain([remainder.block(self.body.header)]);
         // How many iterations follow the one that is about to start.
         let (mut following, mut from) = (before.freeze(leaves_at), self.preheader);
-        for ((chain, &size), next) in chains.iter().zip(sizes).zip(next) {
-            let (builder, word) = (Builder::at_end(self.module, chain.choice), leaves_at.ty());
+        for ((unrolled, &size), next) in loops.iter().zip(sizes).zip(next) {
+            let (builder, word) = (Builder::at_end(self.module, unrolled.guard), leaves_at.ty());
             let left = builder.phi(word);
             left.add_incoming(following, from);
-            left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(size.into())), chain.last);
+            left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(size.into())), unrolled.last);
             let fits = builder.compare(Predicate::Uge, left, word.constant((size - 1).into()));
-            chain.start_if(self, &builder, fits, unproved, next);
-            if !chain.steps.is_empty() || self.gathers(unproved) {
-                chain.hide_counters(self);
+            unrolled.start_if(self, &builder, fits, unproved, next);
+            if !unrolled.steps.is_empty() || self.gathers(unproved) {
+                unrolled.hide_counters(self);
             }
-            self.module.disable_unrolling(&[chain.last]);
-            (following, from) = (left, chain.skip);
+            self.module.disable_unrolling(&[unrolled.last]);
+            (following, from) = (left, unrolled.skip);
         }
-        self.module.disable_unrolling(&[rest.block(self.latch)]);
-        (rest, chains[0].choice)
+        self.module.disable_unrolling(&[remainder.block(self.latch)]);
+        (remainder, loops[0].guard)
     }
 }

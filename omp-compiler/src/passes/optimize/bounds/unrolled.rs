@@ -1,4 +1,5 @@
-//! Several iterations in a row, with no checks and no test between them.
+//! An unrolled copy of a loop. One *trip* round it runs several iterations, with no checks and no exit test between
+//! them. A remainder loop takes the iterations that are left.
 
 use super::{Candidate, loop_copy::LoopCopy};
 use crate::{
@@ -7,28 +8,29 @@ use crate::{
 };
 use std::collections::HashMap;
 
-pub struct Chain {
-    /// Entered from outside and after each run. It has its phis, and lacks its branch.
-    pub choice: Block,
-    /// Where it goes once it cannot run again. It lacks its jump.
+pub struct UnrolledLoop {
+    /// Decides whether to make another trip. It has its phis, and [`UnrolledLoop::start_if`] adds its branch.
+    pub guard: Block,
+    /// Where control goes when no further trip can be made. `start_if` adds its jump.
     pub skip: Block,
-    /// The phi in `choice` for each of the header's.
+    /// The phi in `guard` for each phi of the original header.
     pub state: HashMap<Value, Value>,
     pub copies: Vec<LoopCopy>,
-    /// The products that an iteration gets by adding to those of the one before, and what it adds.
+    /// The products that an iteration gets by adding to those of the iteration before, each with what is added.
     pub steps: HashMap<Value, Value>,
-    /// Where a run starts, and the block that goes back to `choice`.
+    /// Where a trip starts, and the block that goes back to `guard`.
     pub first: Block,
     pub last: Block,
 }
 
-impl Chain {
-    /// `end` is the latch's exit. It takes over from the preheader, or from the chain that it comes `after`.
-    pub fn new(of: &Candidate<'_>, count: u32, end: &Exit, after: Option<&Chain>) -> Chain {
+impl UnrolledLoop {
+    /// Makes `count` copies of the body. `end` is the latch's exit. The new loop is entered from the preheader, or from
+    /// the unrolled loop that it comes `after`.
+    pub fn new(of: &Candidate<'_>, count: u32, end: &Exit, after: Option<&UnrolledLoop>) -> UnrolledLoop {
         let &Candidate { module, body, latch, preheader, .. } = of;
         let header = body.header;
-        let choice = header.function().append_block();
-        let builder = Builder::at_end(module, choice);
+        let guard = header.function().append_block();
+        let builder = Builder::at_end(module, guard);
         let entry: HashMap<_, _> =
             header.phis().into_iter().map(|phi| (phi, builder.phi(phi.ty()))).collect();
         let back = latch.successors().iter().position(|&next| next == header).expect("it is the latch");
@@ -45,15 +47,15 @@ impl Chain {
             copies.push(copy);
         }
         let last = copies[copies.len() - 1].block(latch);
-        last.set_successor(back, choice);
+        last.set_successor(back, guard);
         let (from, before) =
             after.map_or_else(|| (preheader, of.state_from(preheader)), |it| (it.skip, it.state.clone()));
         for (phi, first) in before {
             entry[&phi].add_incoming(first, from);
             entry[&phi].add_incoming(state[&phi], last);
         }
-        Chain {
-            choice,
+        UnrolledLoop {
+            guard,
             skip: header.function().append_block(),
             state: entry,
             first: copies[0].block(header),
@@ -70,20 +72,20 @@ impl Chain {
             let always_runs = of.flow.dominates(product.block(), of.latch);
             let Some(step) = proof.step(product).filter(|_| always_runs) else { continue };
             let mut last = self.copies[0].value(product);
-            for twin in self.copies[1..].iter().map(|copy| copy.value(product)) {
-                last = Builder::before(of.module, twin).binary(Opcode::Add, last, step);
-                twin.replace_uses(last);
+            for copied in self.copies[1..].iter().map(|copy| copy.value(product)) {
+                last = Builder::before(of.module, copied).binary(Opcode::Add, last, step);
+                copied.replace_uses(last);
             }
             self.steps.insert(product, step);
         }
     }
 
-    /// Turns LLVM's own strength reduction off, in a gather or where ours has been. It would keep a pointer in registers
-    /// for every load of every iteration. `choice` must be complete.
+    /// Hides the counters from LLVM's strength reduction, which would keep a pointer in registers for every load of
+    /// every iteration. That is a loss in a gather, and after `step_products`. `guard` must have its branch.
     pub fn hide_counters(&self, of: &Candidate<'_>) {
         for phi in of.body.header.phis().into_iter().filter(|&phi| of.body.step_of(phi).is_some()) {
             if phi.ty() == of.module.context.int(64) {
-                let (counter, first) = (self.state[&phi], self.choice.first_non_phi());
+                let (counter, first) = (self.state[&phi], self.guard.first_non_phi());
                 let builder = Builder::before(of.module, first);
                 let stand_in = builder.freeze(counter.ty().zero());
                 counter.replace_uses(stand_in);
@@ -92,13 +94,13 @@ impl Chain {
         }
     }
 
-    /// A copy of the whole loop, for the iterations that the chain leaves.
-    pub fn rest(&self, of: &Candidate<'_>) -> LoopCopy {
+    /// A copy of the whole loop, for the iterations that do not fill a trip.
+    pub fn remainder(&self, of: &Candidate<'_>) -> LoopCopy {
         LoopCopy::of_loop(of.module, of.body, self.skip, &self.state)
     }
 
-    /// `builder` is at the end of `choice`. `condition` must mean that a whole run is left, and that it passes every check
-    /// but those that are `unproved`.
+    /// Ends `guard`, at whose end `builder` stands. `condition` must mean that a whole trip is left, and that it passes
+    /// every check but those that are `unproved`. If it fails, or one of those does, control goes to `otherwise`.
     pub fn start_if(
         &self,
         of: &Candidate<'_>,
