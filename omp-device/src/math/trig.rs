@@ -67,10 +67,10 @@ fn reduce_large(x: f64, is_cosine: bool) -> f64 {
 const PI_TAILS_F32: [f32; 2] = [-8.742278e-8, -3.430249e-15];
 const PI_TAILS_F64: [f64; 2] = [1.2246467991473532e-16, -2.9947698097183397e-33];
 
-macro_rules! waves {
-    ($type:ident, $sin:ident, $cos:ident, $wave:ident, $round:ident, $tails:ident, $limit:literal; $($c:literal),+) => {
+macro_rules! sine_and_cosine {
+    ($type:ident, $sin:ident, $cos:ident, $either:ident, $round:ident, $tails:ident, $limit:literal; $($c:literal),+) => {
         #[inline(always)]
-        fn $wave(x: $type, is_cosine: bool) -> $type {
+        fn $either(x: $type, is_cosine: bool) -> $type {
             use $type::consts::{FRAC_1_PI, PI};
             // cos(x) = sin(x + pi / 2).
             let rounded = if is_cosine { x.mul_add(FRAC_1_PI, 0.5) + $round } else { x.mul_add(FRAC_1_PI, $round) };
@@ -82,25 +82,25 @@ macro_rules! waves {
             }
             let s = r * r;
             // For |r| a little beyond pi / 2.
-            let wave = (s * r).mul_add(polynomial!(s; $($c),+), r);
-            if !is_cosine && x == 0.0 { x } else { wave }
+            let sine = (s * r).mul_add(polynomial!(s; $($c),+), r);
+            if !is_cosine && x == 0.0 { x } else { sine }
         }
 
         library! {
             /// `x.sin()`.
-            fn $sin(x: $type) -> $type { $wave(x, false) }
+            fn $sin(x: $type) -> $type { $either(x, false) }
             /// `x.cos()`.
-            fn $cos(x: $type) -> $type { $wave(x, true) }
+            fn $cos(x: $type) -> $type { $either(x, true) }
         }
     };
 }
 
-waves! {
-    f32, sin_f32, cos_f32, wave_f32, ROUND_F32, PI_TAILS_F32, 1e5;
+sine_and_cosine! {
+    f32, sin_f32, cos_f32, sine_or_cosine_f32, ROUND_F32, PI_TAILS_F32, 1e5;
     -1.6666667e-1, 8.33335e-3, -1.9842909e-4, 2.7615652e-6, -2.5280304e-8
 }
-waves! {
-    f64, sin_f64, cos_f64, wave_f64, ROUND_F64, PI_TAILS_F64, 2_147_483_648.0;
+sine_and_cosine! {
+    f64, sin_f64, cos_f64, sine_or_cosine_f64, ROUND_F64, PI_TAILS_F64, 2_147_483_648.0;
     -1.6666666666666666e-1, 8.333333333333207e-3, -1.9841269841212538e-4, 2.755731921159123e-6,
     -2.505210690740708e-8, 1.6058941197146755e-10, -7.64302547704711e-13, 2.721493486728547e-15
 }

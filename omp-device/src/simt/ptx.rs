@@ -125,31 +125,38 @@ impl<R: Register, const N: usize> Operand for [R; N] {
 /// Links the calls of one statement.
 #[doc(hidden)]
 #[repr(transparent)]
-pub struct Chain(usize);
+pub struct PtxStatement(usize);
 
 #[doc(hidden)]
 #[unsafe(export_name = symbol!(ptx_begin))]
 #[inline(never)]
-pub fn begin(template: &'static str, touches_memory: bool) -> Chain {
+pub fn begin(template: &'static str, touches_memory: bool) -> PtxStatement {
     black_box((template, touches_memory));
-    Chain(0)
+    PtxStatement(0)
 }
 
 #[doc(hidden)]
 #[inline(always)]
-pub fn input<T: Operand>(chain: Chain, value: &T) -> Chain {
+pub fn input<T: Operand>(chain: PtxStatement, value: &T) -> PtxStatement {
     operand(chain, (value as *const T).cast(), T::Element::CLASS, T::LEN, true, false)
 }
 
 #[doc(hidden)]
 #[inline(always)]
-pub fn output<T: Operand>(chain: Chain, place: &mut T, is_read: bool) -> Chain {
+pub fn output<T: Operand>(chain: PtxStatement, place: &mut T, is_read: bool) -> PtxStatement {
     operand(chain, (place as *mut T).cast(), T::Element::CLASS, T::LEN, is_read, true)
 }
 
 #[unsafe(export_name = symbol!(ptx_operand))]
 #[inline(never)]
-fn operand(chain: Chain, address: *const u8, class: u8, len: u32, is_read: bool, is_written: bool) -> Chain {
+fn operand(
+    chain: PtxStatement,
+    address: *const u8,
+    class: u8,
+    len: u32,
+    is_read: bool,
+    is_written: bool,
+) -> PtxStatement {
     black_box((address, class, len, is_read, is_written));
     chain
 }
@@ -157,7 +164,7 @@ fn operand(chain: Chain, address: *const u8, class: u8, len: u32, is_read: bool,
 #[doc(hidden)]
 #[unsafe(export_name = symbol!(ptx_constant))]
 #[inline(never)]
-pub fn constant(chain: Chain, value: i64) -> Chain {
+pub fn constant(chain: PtxStatement, value: i64) -> PtxStatement {
     black_box(value);
     chain
 }
@@ -168,7 +175,7 @@ pub fn constant(chain: Chain, value: i64) -> Chain {
 #[unsafe(export_name = symbol!(ptx_end))]
 #[inline(never)]
 #[track_caller]
-pub unsafe fn end(chain: Chain) {
+pub unsafe fn end(chain: PtxStatement) {
     black_box(chain);
     panic!("`ptx!` works only on an NVIDIA GPU")
 }

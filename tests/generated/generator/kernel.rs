@@ -1,4 +1,4 @@
-//! One random kernel, its serial twin, and the test that compares them.
+//! One random kernel, its serial reference, and the test that compares them.
 
 use crate::{
     expression::{self, Value, pick},
@@ -94,11 +94,11 @@ pub const OPEN: &str = "«";
 pub const CLOSE: &str = "»";
 pub const SKIP: &str = "↷";
 
-const TWIN: char = '‖';
+const REFERENCE_ONLY: char = '‖';
 
-/// Statements that only the twin has.
-pub fn in_twin(statements: &str) -> String {
-    format!("{TWIN}{statements}{TWIN}")
+/// Statements that only the reference has.
+pub fn in_reference(statements: &str) -> String {
+    format!("{REFERENCE_ONLY}{statements}{REFERENCE_ONLY}")
 }
 
 pub fn test(seed: u64, shape: Shape) -> String {
@@ -114,11 +114,11 @@ pub fn test(seed: u64, shape: Shape) -> String {
             "fn {name}(x: &[{x}], y: &[{y}], order: &[u32], out: &mut [{out}], bins: &mut [{bin}], n: usize, m: usize, k: usize) {{\n{body}}}\n"
         )
     };
-    let parallel = String::from_iter(function("parallel").split(TWIN).step_by(2));
+    let parallel = String::from_iter(function("parallel").split(REFERENCE_ONLY).step_by(2));
     let parallel = parallel.replace(OPEN, "").replace(CLOSE, "").replace(SKIP, "continue");
-    // The twin keeps its lines. Its iterations go on after a panic, since a device may report that of any.
+    // The reference keeps its lines. Its iterations go on after a panic, since a device may report that of any.
     let serial = function("serial")
-        .replace(TWIN, "")
+        .replace(REFERENCE_ONLY, "")
         .replace("Mapped::new", "Vec::from")
         .replace(OPEN, "iteration(|| {")
         .replace(CLOSE, "});")

@@ -1,6 +1,6 @@
 //! CUDA work that was not made here: kernels in PTX, and other libraries' streams.
 
-use super::{Cuda, CudaDriver, CudaFunction, api::Handle, stream::Author};
+use super::{Cuda, CudaDriver, CudaFunction, api::Handle, stream::KernelOrigin};
 use crate::plugin::{Fault, Plugin, Queue, gpu::queue::GpuQueue, lock};
 use std::{
     any::Any,
@@ -49,7 +49,7 @@ impl ForeignKernel {
             self.0.allow_dynamic_team_memory(team_bytes)?;
             // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
             // them.
-            unsafe { stream.launch_with(Author::Foreign, self.0, shape, team_bytes, arguments) }
+            unsafe { stream.launch_with(KernelOrigin::Foreign, self.0, shape, team_bytes, arguments) }
         })
     }
 }

@@ -13,7 +13,7 @@ use super::{
     gpu::{
         Gpu,
         driver::{Driver, Memory, Result},
-        small_copies::{Batch, UNIT},
+        small_copies::{CopyBatch, UNIT},
     },
     lock,
 };
@@ -21,7 +21,7 @@ use api::{Handle, api, call, get};
 use context::Context;
 use omp_abi::image;
 use std::{ffi::CStr, sync::Mutex};
-use stream::{Author, CudaStream};
+use stream::{CudaStream, KernelOrigin};
 
 /// An NVIDIA GPU, opened in its primary context.
 pub type Cuda = Gpu<CudaDriver>;
@@ -170,7 +170,7 @@ impl Driver for CudaDriver {
         unsafe { self.follow_handle(stream, earlier.handle) }
     }
 
-    unsafe fn copy_batch(&self, stream: &CudaStream, batch: &Batch) -> Result {
+    unsafe fn copy_batch(&self, stream: &CudaStream, batch: &CopyBatch) -> Result {
         const THREADS: usize = 128;
         let longest = batch.pieces().iter().map(|piece| piece.bytes).max().unwrap_or(1);
         let teams = [longest.div_ceil(UNIT * THREADS) as u32, batch.pieces().len() as u32, 1];
@@ -179,7 +179,7 @@ impl Driver for CudaDriver {
         // ranges in it valid until the copies have run.
         unsafe {
             stream.launch_with(
-                Author::Ours,
+                KernelOrigin::Ours,
                 self.copy_kernel,
                 [teams, [THREADS as u32, 1, 1]],
                 0,

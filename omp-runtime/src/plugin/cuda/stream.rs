@@ -31,7 +31,7 @@ const LONGEST_POLL: Duration = Duration::from_millis(1);
 
 /// Whose kernel a launch starts. Each is a bit.
 #[derive(Clone, Copy)]
-pub(super) enum Author {
+pub(super) enum KernelOrigin {
     Ours = 1,
     /// It may call `printf`, whose text comes out only in the driver's own wait.
     Foreign = 2,
@@ -40,8 +40,8 @@ pub(super) enum Author {
 /// A `CUstream`.
 pub struct CudaStream {
     pub(super) handle: Handle,
-    /// The [`Author`]s of the kernels since the last wait. With none it may be idle, which the driver tells sooner.
-    authors: AtomicU8,
+    /// The [`KernelOrigin`]s of the kernels since the last wait. With none it may be idle, which the driver tells sooner.
+    origins: AtomicU8,
     /// The pinned word that waits poll, and the last value that one has asked for.
     signal: OnceLock<Option<Address>>,
     tickets: AtomicU32,
@@ -52,7 +52,7 @@ impl CudaStream {
     /// `arguments` point to the function's arguments, and the kernel is sound to run with them.
     pub(super) unsafe fn launch_with(
         &self,
-        author: Author,
+        origin: KernelOrigin,
         function: CudaFunction,
         [[x, y, z], [width, height, depth]]: [[u32; 3]; 2],
         shared: u32,
@@ -76,7 +76,7 @@ impl CudaStream {
                 extra
             ))?
         };
-        self.authors.fetch_or(author as u8, Relaxed);
+        self.origins.fetch_or(origin as u8, Relaxed);
         Ok(())
     }
 
@@ -110,7 +110,7 @@ impl Stream for CudaStream {
         const NON_BLOCKING: u32 = 1;
         // SAFETY: it writes one handle.
         let handle = unsafe { get!(cuStreamCreate(NON_BLOCKING)) }?;
-        Ok(CudaStream { handle, authors: 0.into(), signal: OnceLock::new(), tickets: 0.into() })
+        Ok(CudaStream { handle, origins: 0.into(), signal: OnceLock::new(), tickets: 0.into() })
     }
 
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result {
@@ -129,7 +129,7 @@ impl Stream for CudaStream {
         // with it.
         unsafe {
             self.launch_with(
-                Author::Ours,
+                KernelOrigin::Ours,
                 call.function,
                 shape,
                 call.dynamic_team_bytes,
@@ -139,7 +139,7 @@ impl Stream for CudaStream {
     }
 
     fn synchronize(&self) -> Result {
-        if self.authors.swap(0, Relaxed) == Author::Ours as u8 && self.poll().is_some() {
+        if self.origins.swap(0, Relaxed) == KernelOrigin::Ours as u8 && self.poll().is_some() {
             return Ok(());
         }
         // SAFETY: `self` owns the stream.

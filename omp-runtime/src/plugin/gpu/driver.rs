@@ -3,7 +3,7 @@
 //! A call reports [`Fault::Lost`] for an error that leaves the device beyond use, and [`Fault::OutOfMemory`] when
 //! device memory runs out. All but `count`, `describe` and `open` are made inside [`Driver::with_current`].
 
-use super::small_copies::Batch;
+use super::small_copies::CopyBatch;
 use crate::plugin::{Address, Fault, Properties, Unavailable};
 use omp_abi::image;
 
@@ -61,7 +61,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
     ///
     /// # Safety
     /// Each is as [`Stream::copy`] requires, and is between device and pinned memory.
-    unsafe fn copy_batch(&self, stream: &Self::Stream, batch: &Batch) -> Result {
+    unsafe fn copy_batch(&self, stream: &Self::Stream, batch: &CopyBatch) -> Result {
         // SAFETY: the caller keeps both ranges of every piece valid until its copy has run.
         batch.pieces().iter().try_for_each(|piece| unsafe { stream.copy(piece.to, piece.from, piece.bytes) })
     }

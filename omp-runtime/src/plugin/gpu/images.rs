@@ -26,10 +26,10 @@ pub(in crate::plugin) fn choose<'a>(
 pub(in crate::plugin) fn variants(
     plain: &'static image::Kernel<'static>,
 ) -> Vec<&'static image::Kernel<'static>> {
-    let is_twin = |other: &&image::Kernel| {
+    let is_variant = |other: &&image::Kernel| {
         (other.id, other.arch) == (plain.id, plain.arch) && other.variant != Variant::Plain
     };
-    [plain].into_iter().chain(image::embedded().iter().filter(is_twin)).collect()
+    [plain].into_iter().chain(image::embedded().iter().filter(is_variant)).collect()
 }
 
 pub(in crate::plugin) fn check(

@@ -38,12 +38,12 @@ impl Piece {
 
 /// Copies that can run in any order.
 #[derive(Default)]
-pub struct Batch {
+pub struct CopyBatch {
     pub(in crate::plugin) table: [Piece; 32],
     count: usize,
 }
 
-impl Batch {
+impl CopyBatch {
     pub(in crate::plugin) fn pieces(&self) -> &[Piece] {
         &self.table[..self.count]
     }
@@ -54,7 +54,7 @@ pub(super) struct SmallCopies<D: Driver> {
     buffer: Allocation<D>,
     used: usize,
     /// Not yet on the stream.
-    batch: Batch,
+    batch: CopyBatch,
     /// From the buffer to the caller's memory, once the stream has been waited for.
     downloads: Vec<Piece>,
 }
@@ -62,7 +62,7 @@ pub(super) struct SmallCopies<D: Driver> {
 impl<D: Driver> SmallCopies<D> {
     pub(super) fn new(gpu: &'static Gpu<D>) -> Result<Self, Fault> {
         let buffer = Allocation::new(gpu, Memory::Pinned, BUFFER_BYTES)?;
-        Ok(SmallCopies { buffer, used: 0, batch: Batch::default(), downloads: Vec::new() })
+        Ok(SmallCopies { buffer, used: 0, batch: CopyBatch::default(), downloads: Vec::new() })
     }
 
     pub(super) fn has_room(&self, bytes: usize) -> bool {

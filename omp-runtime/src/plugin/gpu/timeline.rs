@@ -86,7 +86,7 @@ impl<D: Driver> Timeline<D> {
             // SAFETY: this is a copy of the function's argument, and `launch`'s caller keeps the kernel sound
             // to run with it until it has run.
             if let Err(fault) = self.gpu.call_with_room(|| unsafe { self.stream.launch(call, argument) }) {
-                self.blame(&mut lock(&self.state), event, fault);
+                self.record_fault(&mut lock(&self.state), event, fault);
             }
         });
         &self.stream
@@ -120,7 +120,7 @@ impl<D: Driver> Timeline<D> {
     }
 
     /// An event keeps its first fault.
-    fn blame(&self, state: &mut State<D>, event: usize, fault: Fault) {
+    fn record_fault(&self, state: &mut State<D>, event: usize, fault: Fault) {
         state.faults.entry(event).or_insert(fault);
         self.has_faults.store(true, Release);
     }
@@ -231,7 +231,7 @@ impl<D: Driver> Timeline<D> {
             // SAFETY: the event was on the stream before the wait.
             let read = |()| slot.as_ref().map_or(Ok(()), |slot| unsafe { self.read(slot) });
             if let Err(fault) = waited.clone().and_then(read) {
-                self.blame(state, number, fault);
+                self.record_fault(state, number, fault);
             }
             state.free.extend(slot);
         }

@@ -3,7 +3,7 @@
 use super::{FLAT_INDICES, directed_loop};
 use crate::{
     expression::pick,
-    kernel::{Kernel, in_twin},
+    kernel::{Kernel, in_reference},
 };
 
 /// Rows of `out` between offsets, which fall in one place if `k` is a multiple of 4.
@@ -26,7 +26,7 @@ pub fn ragged(kernel: &mut Kernel) -> String {
     // The check names the line of the write.
     let line = if each.contains("out[") { 0 } else { 1 };
     let header = kernel.pick(&["for i in 0..n", "for i in (0..n).rev()", "for i in k.min(n)..n"]);
-    let check = |lines| in_twin(&format!("rises(&starts, i, line!() + {lines});"));
+    let check = |lines| in_reference(&format!("rises(&starts, i, line!() + {lines});"));
     if kernel.one_in(3) {
         let inner = directed_loop("parallel_for", &[], &each, &store);
         return start
@@ -84,7 +84,7 @@ pub fn fields(kernel: &mut Kernel) -> String {
     kernel.kernel(clause, "for i in 0..n * m", &store)
 }
 
-/// Any index. The twin records each use, and so knows whether two iterations meet.
+/// Any index. The reference records each use, and so knows whether two iterations meet.
 pub fn disjoint(kernel: &mut Kernel) -> String {
     let (start, read, end) = pick(
         &mut kernel.random,
@@ -105,7 +105,7 @@ pub fn disjoint(kernel: &mut Kernel) -> String {
         leaves.push(kernel.out.at(read));
         uses += &format!("uses({read}, false, line!());");
     }
-    let body = format!("{start}\n{}{}{end}\n", in_twin(&uses), kernel.store("out[at]", &leaves));
+    let body = format!("{start}\n{}{}{end}\n", in_reference(&uses), kernel.store("out[at]", &leaves));
     match kernel.random.u32(..5) {
         0 => kernel.parallel_loop("teams_distribute", "disjoint(out)", "for i in 0..n * m", &body),
         1 => kernel.parallel_loop("parallel_for", "disjoint(out)", "for i in 0..n * m", &body),

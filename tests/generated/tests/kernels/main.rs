@@ -11,7 +11,7 @@ use fastrand::Rng;
 use panics::Panic;
 use std::ops::RangeInclusive;
 
-/// A kernel or its twin. It takes `x`, `y`, `order`, `out`, `bins`, `n`, `m` and `k`.
+/// A kernel or its reference. It takes `x`, `y`, `order`, `out`, `bins`, `n`, `m` and `k`.
 type Function<X, Y, O, B> = fn(&[X], &[Y], &[u32], &mut [O], &mut [B], usize, usize, usize);
 
 /// The ranges of `n`, `m` and `k`, for each size that a kernel runs at.
@@ -50,7 +50,7 @@ struct Case {
 /// The bytes of `out` and `bins`, or the panics.
 type Outcome = Result<Vec<u8>, Vec<Panic>>;
 
-/// The kernel's lines are those of its twin plus `distance`.
+/// The kernel's lines are those of its reference plus `distance`.
 fn compare<X: Element, Y: Element, O: Element, B: Element>(
     seed: u64,
     sizes: Sizes,
@@ -124,7 +124,7 @@ fn check(got: Result<Vec<u8>, Panic>, expected: Outcome, distance: u32, context:
         }
         (got, expected) => {
             let expected = expected.err().map(|mut panics| panics.swap_remove(0));
-            panic!("the kernel gave {:?} and its twin {expected:?}, {context}", got.err())
+            panic!("the kernel gave {:?} and its reference {expected:?}, {context}", got.err())
         }
     }
 }

@@ -13,16 +13,16 @@ pub struct Panic {
 }
 
 impl Panic {
-    /// Whether this is a region's report of what the twin, `distance` lines above, panicked with.
+    /// Whether this is a region's report of what the reference, `distance` lines above, panicked with.
     /// The words may differ, as a region names the variable; the numbers may not.
-    pub fn reports(&self, twin: &Panic, distance: u32) -> bool {
+    pub fn reports(&self, expected: &Panic, distance: u32) -> bool {
         let numbers = |text: &str| {
             Vec::from_iter(text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u64>))
         };
         let report = self.message.split_once("panicked at ").and_then(|(_, report)| report.split_once(": "));
         report.is_some_and(|(place, text)| {
-            place.contains(&format!("kernels.rs:{}:", twin.line + distance))
-                && numbers(text) == numbers(&twin.message)
+            place.contains(&format!("kernels.rs:{}:", expected.line + distance))
+                && numbers(text) == numbers(&expected.message)
         })
     }
 }
@@ -46,7 +46,7 @@ pub fn note(line: u32, message: String) -> bool {
         .is_some()
 }
 
-/// One iteration of a twin's parallel loop.
+/// One iteration of a reference's parallel loop.
 pub fn iteration(body: impl FnOnce()) {
     ITERATIONS.set(ITERATIONS.get() + 1);
     if GOES_ON.get() {

@@ -1,4 +1,4 @@
-//! What a twin calls to find out whether its kernel must report a race.
+//! What a reference calls to find out whether its kernel must report a race.
 
 use crate::panics::{current_iteration, note};
 use std::{cell::RefCell, collections::HashMap};
@@ -13,7 +13,7 @@ thread_local! {
     static USES: RefCell<HashMap<usize, Vec<Use>>> = RefCell::default();
 }
 
-/// Starts a run of a twin.
+/// Starts a run of a reference.
 pub fn forget() {
     USES.take();
 }
