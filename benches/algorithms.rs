@@ -52,7 +52,8 @@ struct Rows<'t> {
 }
 
 impl Rows<'_> {
-    /// `ours` and `rayons` each give their seconds. Rayon is the rival only on the host, but always gives the right result.
+    /// `ours` and `rayons` each give their seconds. Rayon is the rival only on the host, but always gives the right
+    /// result.
     fn time(
         &mut self,
         name: &str,

@@ -1,7 +1,7 @@
 //! The heat equation on a square, in ndarray's arrays, which stay on the device. It needs the feature `ndarray`.
 //!
-//! The edges are held at zero, and the plate starts as one sine wave each way. That keeps its shape and fades at a known
-//! rate, so there is an exact solution to compare with.
+//! The edges are held at zero, and the plate starts as one sine wave each way. That keeps its shape and fades at a
+//! known rate, so there is an exact solution to compare with.
 
 use ndarray::{Array1, Array2};
 use omp::prelude::*;

@@ -45,7 +45,7 @@ pub struct Cublas {
 }
 
 fn load(names: &[&str]) -> Result<&'static Library, String> {
-    // SAFETY: NVIDIA's libraries do nothing untoward as they load.
+    // SAFETY: these are NVIDIA's libraries, whose initialisers set up only their own state.
     let library = names.iter().find_map(|&name| unsafe { Library::new(name) }.ok());
     library
         .map(|library| &*Box::leak(Box::new(library)))

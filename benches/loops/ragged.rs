@@ -18,7 +18,7 @@ fn scale_unchecked(starts: &[u32], by: &[f32], out: &mut [f32]) {
     #[teams_distribute_parallel_for]
     for i in 0..by.len() {
         for p in starts[i] as usize..starts[i + 1] as usize {
-            // SAFETY: `offsets` never fall, so each element is in one row.
+            // SAFETY: the offsets in `starts` never fall, so each element is in one row.
             unsafe { out.scatter(p, out.gather(p) * by[i]) };
         }
     }
@@ -41,7 +41,7 @@ fn scale_in_teams_unchecked(starts: &[u32], by: &[f32], out: &mut [f32]) {
     for i in 0..by.len() {
         #[parallel_for]
         for p in starts[i] as usize..starts[i + 1] as usize {
-            // SAFETY: `offsets` never fall, so each element is in one row.
+            // SAFETY: the offsets in `starts` never fall, so each element is in one row.
             unsafe { out.scatter(p, out.gather(p) * by[i]) };
         }
     }
@@ -60,7 +60,7 @@ fn reverse_unchecked(starts: &[u32], out: &mut [f32]) {
     #[teams_distribute_parallel_for]
     for i in 0..starts.len() - 1 {
         let (start, end) = (starts[i] as usize, starts[i + 1] as usize);
-        // SAFETY: `offsets` never fall and end at the length, so this row is the iteration's own.
+        // SAFETY: the offsets in `starts` never fall and end at the length, so this row is the iteration's own.
         unsafe { std::slice::from_raw_parts_mut(out.as_mut_ptr().add(start), end - start) }.reverse();
     }
 }

@@ -1,5 +1,6 @@
-//! A path tracer, written as for rayon: glam's vectors, an enum of materials, a tree of boxes, a texture and a generator
-//! for each pixel. Nothing is derived or converted for the device, and the picture has the serial program's bytes.
+//! A path tracer, written as for rayon: glam's vectors, an enum of materials, a tree of boxes, a texture and a
+//! generator for each pixel. Nothing is derived or converted for the device, and the picture has the serial program's
+//! bytes.
 //!
 //! `cargo run --release --package path-tracer [picture.png]`
 

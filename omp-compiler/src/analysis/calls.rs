@@ -1,4 +1,4 @@
-//! Who calls whom.
+//! The call graph, and the places in the source that calls come from.
 
 use crate::{
     diagnostic::Span,

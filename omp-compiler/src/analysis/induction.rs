@@ -1,10 +1,12 @@
-//! Values that move by the same step in each iteration of a loop, and what can be proved of them before it.
+//! Induction variables: values that move by the same step in each iteration of a loop, and what can be proved of them
+//! before it.
 
 use super::loops::Loop;
 use crate::llvm::{Block, Builder, Kind, Module, Opcode, Predicate, Type, TypeKind, Value};
 use std::collections::HashMap;
 
-/// A call that marks where code that has no effects gives up. A branch to it counts as a check.
+/// Marks where a fused loop, which has no side effects, bails out to the original code. A branch to it counts as a
+/// check.
 pub const GIVE_UP: &str = "__omp_give_up";
 /// How many blocks are searched for the panic behind a branch.
 const MAX_PANIC_BLOCKS: usize = 24;
@@ -184,7 +186,7 @@ impl<'a> Proof<'a> {
             let indices = self.conditions.iter().filter_map(|it| it.index.as_ref());
             let others = || indices.clone().filter(|it| it.0 == *own).map(|it| it.1);
             if others().any(|it| it < *offset) && others().any(|it| it > *offset) {
-                // Then the way from the lowest to the highest does not wrap.
+                // The lowest and the highest index are tested. With a length below 2^63, none between them can wrap.
                 builder.compare(Predicate::Sge, own.length, own.length.ty().zero())
             } else {
                 condition.holds
@@ -295,11 +297,13 @@ impl<'a> Proof<'a> {
             self.require(Eq, left.step, right.step);
             return Some(());
         }
-        // Two lines that do not wrap, and are in order at both ends, are in order throughout.
+        // Two affine values that do not wrap, and are in order in the first and the last iteration, are in order
+        // throughout.
         let extend =
             if matches!(test.predicate, Slt | Sle | Sgt | Sge) { Opcode::SExt } else { Opcode::ZExt };
         let sides = if is_fixed && matches!(test.predicate, Ult | Ule) {
-            // An end that has wrapped, either way, is a huge one to this comparison.
+            // A first or last value that has wrapped, up or down, is huge as an unsigned number, and so fails by
+            // itself.
             [self.ends(left, extend)?, [self.builder.cast(extend, test.right, self.exact()); 2]]
         } else {
             [self.ends_without_wrapping(left, extend)?, self.ends_without_wrapping(right, extend)?]
@@ -333,7 +337,7 @@ impl<'a> Proof<'a> {
             .affine(index)
             .filter(|_| self.body.is_invariant(base) && index.ty() == self.module.context.int(64))?;
         let size = self.module.size_of(address.indexed_type());
-        // No new condition may be needed, since the test has been made.
+        // The test before the loop has already been built, so no condition can be added to it.
         let is_consecutive = index.step.as_u64()?.checked_mul(size)? == self.module.size_of(load.ty());
         (is_consecutive && self.conditions.len() == known).then(|| {
             self.builder

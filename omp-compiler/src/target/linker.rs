@@ -1,4 +1,5 @@
-//! Links a kernel as a shared library, with the toolchain's own `rust-lld`. That is how HIP and the simulator load code.
+//! Links a kernel as a shared library, with the toolchain's own `rust-lld`. That is how HIP and the simulator load
+//! code.
 
 use crate::diagnostic::{Context, Diagnostic};
 use std::{

@@ -134,6 +134,6 @@ pub(crate) fn shuffle_any<T>(value: MaybeUninit<T>, from: usize) -> MaybeUninit<
 pub(crate) fn shuffle_option<T: Copy>(value: Option<T>, from: u32, all_have_one: bool) -> Option<T> {
     let is_some = all_have_one || primitives::shuffle(value.is_some().into(), from, Location::caller()) != 0;
     let bits = shuffle_any(value.map_or(MaybeUninit::zeroed(), MaybeUninit::new), from as usize);
-    // SAFETY: the other lane had a value.
+    // SAFETY: `is_some` says that lane `from` had a `T`, and `bits` is a copy of all its bytes.
     is_some.then(|| unsafe { bits.assume_init() })
 }

@@ -1,4 +1,5 @@
-//! Gives panics their body, once a function, and finds each function the kernel's header.
+//! Links the code that reports a panic, with one copy in each function, and gives every function access to the kernel's
+//! header.
 //!
 //! It runs after optimisation, so that LLVM cannot mix this cold code into the hot path.
 

@@ -1,4 +1,5 @@
-//! Sizes the stack where the driver cannot, and makes recursion that outgrows it a panic.
+//! Sizes the stack where the GPU's driver cannot, for indirect calls and recursion, and makes recursion that outgrows
+//! it a panic.
 
 use super::panic_report::CHECK_STACK;
 use crate::{

@@ -92,7 +92,7 @@ impl Unsupported {
         (message, help.into())
     }
 
-    /// What a part of std stands for, whatever it is built from.
+    /// Why a part of std is refused, judged by its module and not by what it calls.
     fn of_std(path: &str) -> Option<Unsupported> {
         let path = path.trim_start_matches(['<', '&']).trim_start_matches("mut ");
         let is_in = |modules: &[&str]| modules.iter().any(|module| path.starts_with(module));
@@ -151,7 +151,7 @@ pub fn run(
             Some(report(reason, &chain, global, description))
         })
         .collect();
-    // One line often reaches many things of one kind. The first says most, by its shortest chain.
+    // One line often reaches many things of one kind. The error with the shortest chain of calls is kept.
     let line = |error: &Diagnostic| {
         (error.span.as_ref().map(|span| (span.file.clone(), span.line)), error.message.clone())
     };
@@ -266,7 +266,7 @@ fn report(
     let is_users = |frame: &Frame| frame.line != 0 && Origin::of(frame) == Origin::User;
     let last_of_user = chain.iter().rposition(is_users);
     let path = |frame: &Frame| symbol::shorten(&symbol::demangle(&frame.function));
-    // The part of std that was called says more than what it happens to need, and ends the chain.
+    // The first call into std explains more than what std then needs, so it names the error and ends the chain.
     let start = last_of_user.unwrap_or(0);
     let entry =
         (start..chain.len()).find_map(|index| Some((index, Unsupported::of_std(&path(&chain[index]))?)));

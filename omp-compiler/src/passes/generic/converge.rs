@@ -1,8 +1,8 @@
 //! Has a generic kernel's main thread and workers enter every region through one call.
 //!
-//! The main thread shares a warp with 31 workers. With a copy of its own it would run each region apart from
-//! them, and their barriers and shuffles would meet from different instructions. That is slow, and ptxas 13
-//! loses the result of a `barrier.red` that is met so. The kernel therefore becomes
+//! The main thread shares a warp with 31 workers. With its own copy of a region it would diverge from them, and the
+//! warp would reach each barrier and shuffle at two different instructions. That is slow, and ptxas 13 then loses the
+//! result of a `barrier.red`. The kernel therefore becomes
 //!
 //! ```text
 //! loop { go on from where this thread left off, up to its next call; make the call }

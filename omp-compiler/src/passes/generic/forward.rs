@@ -1,9 +1,9 @@
-//! Spares workers the pointer chase from a region's context to the kernel's argument.
+//! Store-to-load forwarding through team memory, so that workers read the kernel's argument directly.
 //!
-//! A region reaches its data through references to references, which generic mode has put in team memory. If a
-//! block's address goes nowhere, all its stores are in sight. Where they all put one value into a word, and
-//! every thread could compute that value, its loads compute it instead. That takes the address of the next
-//! block out of memory, and so the step repeats.
+//! A region reaches its data through references to references, which generic mode has put in blocks of team memory. If
+//! a block's address does not escape, all its stores are known. Where they all put one value into a word, and every
+//! thread could compute that value, the word's loads compute it instead. The value is often the address of another
+//! block, which then no longer escapes, and so the step repeats.
 
 use crate::{
     analysis::memory::{is_from_argument, is_uniform, origins, split_offset},
@@ -58,7 +58,7 @@ fn step(module: &Module<'_>, change: impl Fn(&[Access]) -> bool) -> bool {
     changed.count() > 0
 }
 
-/// All that is done with a block, unless its address may go elsewhere.
+/// Every access to a block, unless its address may escape.
 fn accesses(module: &Module<'_>, block: Value) -> Option<Vec<Access>> {
     let mut found = Vec::new();
     let mut queue = vec![(block, Some(0))];
@@ -151,7 +151,8 @@ fn recompute(builder: &Builder<'_>, value: Value) -> Value {
     copy
 }
 
-/// A pointer that differs from team to team, such as a row's, still points where the argument's pointers do.
+/// Tells LLVM that a loaded pointer is to global memory, if all that is stored there derives from the argument's
+/// pointers. This serves those that cannot be forwarded because they differ from team to team, such as a row's.
 fn mark_global(module: &Module<'_>, kernel: Value, read_only: &ReadOnly, all: &[Access]) -> bool {
     let loads = all.iter().filter(|load| load.instruction.ty().kind() == TypeKind::Pointer);
     let is_global =

@@ -1,4 +1,5 @@
-//! Where every thread runs the main thread's code: leaves its writes to thread 0, and adds the barriers that they need.
+//! For an SPMD-ized kernel: guards the main thread's writes so that only thread 0 makes them, and adds the barriers
+//! that they need.
 //!
 //! All threads read the same values, so they take the same branches and meet at the same barriers.
 
@@ -87,7 +88,8 @@ pub fn run(module: &Module<'_>, kernel: Value) {
     let together = leading_to(enters.iter().map(|enter| enter.block()));
     let main = main_code(kernel);
 
-    // With no region ahead, thread 0 goes on alone. All can report a panic, and the first one does.
+    // Once no region can be reached, the workers exit and thread 0 goes on alone. They need not exit before a block
+    // that only panics: every thread can report that, and the first one does.
     let is_alone = |block: &Block| !together.contains(block);
     let tails: HashSet<_> =
         main.iter().copied().filter(is_alone).filter(|&it| !is_idle(kernel, it)).collect();

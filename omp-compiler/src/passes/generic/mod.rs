@@ -1,4 +1,5 @@
-//! Generic mode, in which a team's main thread starts parallel regions: the state machine, and SPMD-ization, which avoids it.
+//! Generic mode, in which a team's main thread starts parallel regions: the state machine, and SPMD-ization, which
+//! avoids it.
 
 mod converge;
 pub mod forward;

@@ -1,7 +1,8 @@
-//! Compiles a generic kernel with no state machine, if its main thread does little between its regions.
+//! SPMD-ization: if a generic kernel's main thread does little between its parallel regions, every thread runs that
+//! code, and no worker state machine is needed.
 //!
-//! Every thread then runs the main thread's code, and comes to each region with the region's context in its own
-//! registers. [`main_thread_writes`] sees to it that what the main thread writes is written once.
+//! Each thread then comes to a region with the region's context in its own registers. [`main_thread_writes`] sees to it
+//! that what the main thread writes is written once.
 
 use super::{
     locals,
@@ -22,10 +23,11 @@ use std::collections::HashSet;
 const WRITTEN: &str = "__omp_written";
 /// Starts the names of the main thread's locals, and so of the pieces that LLVM cuts them into.
 const MAIN_LOCAL: &str = "omp.main.";
-/// Each costs up to two barriers.
+/// The most writes to shared memory that the main thread may make. Each costs up to two barriers.
 const MAX_WRITES: usize = 16;
 
-/// Loops over small arrays keep them in memory, and may be bounded by what an earlier round takes out of it.
+/// Turns small arrays into values by unrolling the loops over them. It is repeated, as one loop's bound may become a
+/// constant only when an earlier round has done that to another array.
 const FOLD: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg<no-speculate-blocks>,\
     loop(loop-rotate,loop-unroll-full,loop-deletion),sroa,instcombine<no-verify-fixpoint>,\
     simplifycfg<no-speculate-blocks>)";

@@ -15,7 +15,7 @@ pub const RUN_REGION: &str = symbol!(run_region);
 const PINNED_THREAD_ID: &str = "mov.u32 $0, %tid.x;";
 const RUN_WORK: &str = symbol!(run_work);
 
-/// Answers each question whether the caller may fork.
+/// Replaces each call to `can_fork`. Only a generic kernel's own code can, and only at nesting level 0.
 pub fn resolve_forks(module: &Module<'_>, kernel: Value, mode: Mode) {
     let context = module.context;
     let queries = module.calls_to(CAN_FORK);
@@ -56,8 +56,8 @@ pub fn run(module: &Module<'_>, kernel: Value, machine: &Machine) -> u64 {
     scratch_bytes
 }
 
-/// Has a region ask for its thread's number anew. Otherwise LLVM computes all that follows from it, for every
-/// region, at the kernel's start, and keeps it in registers throughout.
+/// Has a region read its thread's number again. Otherwise LLVM computes all that follows from it, for every region, at
+/// the kernel's start, and keeps it in registers throughout.
 pub fn pin_thread_id(module: &Module<'_>, region: Value) {
     let start = region.after_locals();
     let (builder, ty) = (Builder::before(module, start), module.context.int(32));

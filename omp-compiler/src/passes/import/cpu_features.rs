@@ -10,11 +10,11 @@ use crate::{
 };
 use std::collections::{HashSet, VecDeque};
 
-/// Stands where the processor was asked, and gave zeros.
+/// Marks where the code had `cpuid` or the like, whose results are now zeros.
 pub const PROBE: &str = "__omp_cpu_probe";
 /// Ends the name of a static that may be a cache.
 pub const CANDIDATE: &str = ".omp_cache";
-/// How many of a crate's own functions may lie between its question and its cache.
+/// How many of a crate's own functions may lie between its feature detection and its cache.
 const MAX_DISTANCE: u32 = 6;
 const MAX_CACHE_BYTES: u64 = 16;
 

@@ -1,4 +1,5 @@
-//! Makes the host's IR portable: what only a CPU or an operating system has is replaced, or marked for validation to refuse.
+//! Makes the host's IR portable: what only a CPU or an operating system has is replaced, or marked for validation to
+//! refuse.
 
 pub mod attributes;
 pub mod cpu_features;

@@ -6,7 +6,8 @@ use omp_abi::symbol;
 
 pub const SLOT: &str = symbol!(level_slot);
 
-/// Has the kernel read a private copy of its level, which folds. Whatever it calls puts the level back as it was.
+/// Has the kernel read a private copy of its level, which LLVM can fold to a constant. The copy stays right across
+/// calls, since any callee restores the level before it returns.
 pub fn shadow(module: &Module<'_>, kernel: Value) {
     let slots = module.calls_from(kernel, SLOT).into_iter();
     let accesses: Vec<_> = slots.flat_map(Value::users).collect();

@@ -47,7 +47,7 @@ pub fn run(module: &Module<'_>, overrides: &str) {
             function.limit_memory(Memory::None);
             function.add_flag("willreturn");
         } else if name == read_only::MARKER || name == symbol!(block_member) {
-            // These stay in their places. They must not keep values from passing them, or those would stay in memory.
+            // These must stay in place, but let loads and stores pass. Otherwise locals could not become registers.
             function.limit_memory(Memory::Inaccessible);
             function.add_flag("willreturn");
         } else if name == FAIL || name.starts_with("__omp_panic") {

@@ -6,7 +6,8 @@ use crate::{
 };
 use std::collections::HashSet;
 
-/// Takes a pointer and a witness, and counts only if both are loaded from the kernel's argument.
+/// Says that its first argument points to data that the kernel only reads. It is believed only if that pointer and its
+/// second argument, a witness, are both loaded from the kernel's argument.
 pub const MARKER: &str = "__omp_read_only";
 
 /// The fields of the kernel's argument that point to unchanging data.

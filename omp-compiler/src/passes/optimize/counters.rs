@@ -1,7 +1,7 @@
 //! Hides a generic kernel's worksharing counters from the code generator's strength reduction.
 //!
-//! That gives every address in a loop, and in the loops inside it, a register pair that moves with the counter. A
-//! worksharing loop runs a few times at most, so this saves nothing, and the registers halve the occupancy.
+//! Strength reduction gives every address in a loop, and in the loops inside it, a register pair that moves with the
+//! counter. A worksharing loop runs a few times at most, so this saves nothing, and the registers halve the occupancy.
 
 use crate::{
     analysis::loops::Flow,

@@ -7,7 +7,8 @@ use crate::{
 
 /// Takes a division whose operands do not change out of an inner loop.
 ///
-/// LLVM leaves it there, behind Rust's test for zero, since it might trap. A divisor with which it would is replaced by 1.
+/// LLVM leaves it in the loop, behind Rust's test for zero, since it might trap. The hoisted copy divides by 1 where it
+/// would trap; the loop then panics before it uses the result.
 pub fn hoist(module: &Module<'_>) {
     for function in module.definitions() {
         let flow = Flow::of(function);
@@ -47,7 +48,8 @@ pub fn bypass_remainders(module: &Module<'_>) {
     module.instructions().into_iter().filter(|&it| wraps_round(it)).for_each(|it| bypass(module, it));
 }
 
-/// A hash or a random number is a sum too, but of a product.
+/// Whether the dividend looks like an index plus an offset. A sum with a product in it is more likely a hash or a
+/// random number, far above its divisor.
 fn wraps_round(remainder: Value) -> bool {
     let is_offset = |sum: Value| {
         let sum = if sum.is(Opcode::Freeze) { sum.operand(0) } else { sum };

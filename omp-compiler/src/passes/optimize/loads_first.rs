@@ -18,7 +18,7 @@ pub const MAX_BYTES: u64 = 64;
 const MAX_BATCH_BYTES: u64 = 256;
 /// In a generic kernel, ptxas breaks up so many loads unless it has registers to spare.
 const MIN_LONG_LOADS: usize = 8;
-/// In a batch, likewise.
+/// The same number for a batch of a worksharing loop.
 const MIN_BATCH_LOADS: usize = 12;
 
 pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
@@ -56,7 +56,9 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
         let builder = Builder::before(module, block.terminator());
         inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.move_here(instruction));
         module.disable_unrolling(&body.latches);
-        // A longer kernel may need more registers than a full team can have. A generic one's regions take turns with them.
+        // The register limit is lifted only for a kernel of up to so many instructions. A longer one may need more
+        // registers than a full team can have. A generic kernel may be longer, as its regions use the same registers in
+        // turn.
         let longest_kernel = match mode {
             Mode::Generic if bytes > MAX_BYTES || loads.len() >= MIN_LONG_LOADS => 1500,
             Mode::Spmd if is_batch && loads.len() >= MIN_BATCH_LOADS && all.len() <= 200 => 1000,
@@ -73,7 +75,8 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
     }
 }
 
-/// Tells ptxas that one team of so many threads on a multiprocessor will do, so that it takes the registers for the loads.
+/// Tells ptxas that one team of so many threads on a multiprocessor will do, so that it takes the registers for the
+/// loads.
 fn free_registers(kernel: Value, threads: u32) {
     if !kernel.has_text_attribute("nvvm.maxntid") {
         limit_threads(kernel, threads.into());

@@ -88,7 +88,8 @@ pub fn run(module: &Module<'_>, kernel: Value) -> TeamBytes {
     TeamBytes { total, dynamic: 0 }
 }
 
-/// Drops the code and the memory by which a team's warps work together. Team memory is taken from the cache's.
+/// Tells LLVM that a team has at most one warp, which drops the code and the team memory by which warps work together.
+/// That memory would be taken from the L1 cache.
 fn forget_other_warps(module: &Module<'_>) {
     for size in module.calls_to("llvm.nvvm.read.ptx.sreg.ntid.x") {
         let builder = Builder::before(module, size);

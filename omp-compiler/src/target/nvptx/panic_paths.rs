@@ -1,8 +1,8 @@
 //! Keeps the code that leads only to a panic out of the uniform registers, which a warp's lanes share.
 //!
-//! ptxas loads addresses of constants and fields of the argument through those registers. On the way to an `exit` it may
-//! pick one that still holds a value for other lanes, which wait in another branch. They then go on with a wrong address.
-//! So here such values are loaded at an offset that is zero, but that ptxas takes to differ from lane to lane.
+//! ptxas loads addresses of constants and fields of the argument through those registers. On the way to an `exit` it
+//! may pick one that still holds a value for other lanes, which wait in another branch. They then go on with a wrong
+//! address. So here such values are loaded at an offset that is zero, but that ptxas takes to differ from lane to lane.
 
 use crate::{
     analysis::{
@@ -61,7 +61,7 @@ fn returning_blocks(function: Value) -> HashSet<Block> {
     leading_to(function.blocks().into_iter().filter(returns))
 }
 
-/// No lane is both the caller's and below it.
+/// A zero that ptxas takes to differ from lane to lane: no lane is both the caller's and below it.
 fn lanes_zero(module: &Module<'_>, builder: &Builder<'_>) -> Value {
     let template = "{ .reg .b32 own, lower; mov.u32 own, %lanemask_eq; mov.u32 lower, %lanemask_lt; and.b32 $0, own, lower; }";
     let zero = builder.asm(template, "=r", module.context.int(32), &[]);

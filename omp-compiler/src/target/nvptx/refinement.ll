@@ -1,6 +1,6 @@
-; Correctly rounded results from the hardware's estimates: see refinement.rs. Each function also says how far its operands'
-; bits are above the least that it takes. If that is below `SPAN`, no step overflows and each remainder is exact, so the
-; result is right. That holds from 2^-57 to 2^57 for a quotient, and from 2^-101 to 2^127 for a root.
+; Correctly rounded results from the hardware's estimates: see refinement.rs. Each function also says how far its
+; operands' bits are above the least that it takes. If that is below `SPAN`, no step overflows and each remainder is
+; exact, so the result is right. That holds from 2^-57 to 2^57 for a quotient, and from 2^-101 to 2^127 for a root.
 
 define linkonce_odr { float, i32 } @__omp_refined_quotient(float %a, float %b) alwaysinline {
   %estimate = call float @llvm.nvvm.rcp.approx.ftz.f(float %b)

@@ -1,8 +1,8 @@
 //! Lets a loop's exact `f32` divisions and square roots overlap.
 //!
 //! ptxas refines an estimate for each, and branches to slower code if an operand is extreme. Nothing moves across that
-//! branch, so a thread waits for every step in turn. We refine a group of them with no branch, and test all the operands
-//! at once. If the test fails, the group and what follows from it are computed again as they were written.
+//! branch, so a thread waits for every step in turn. We refine a group of them with no branch, and test all the
+//! operands at once. If the test fails, the group and what follows from it are computed again as they were written.
 
 use crate::{
     analysis::loops::Flow,
@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 /// How many operations make a group. Their operands keep their registers until the test.
 const GROUP: std::ops::RangeInclusive<usize> = 4..=8;
-/// See refinement.ll.
+/// A refined result is right if each operand's bits are less than this far above the least that refinement.ll takes.
 const SPAN: u64 = 0x7200_0000;
 
 pub fn run(module: &Module<'_>, kernel: Value) {

@@ -1,7 +1,8 @@
 //! Keeps a float comparison that picks one of its own operands from becoming `min` or `max`.
 //!
 //! Both LLVM and ptxas make that change. But `min` and `max` order `-0.0` below `0.0` and return a NaN of their own,
-//! where the program picked certain bits. So the `select` is given a copy of the operand that neither tool sees through.
+//! where the program picked certain bits. So the `select` is given a copy of the operand that neither tool sees
+//! through.
 
 use crate::llvm::{Builder, FastMath, IfNan, Kind, Memory, Module, Opcode, TypeKind, Value};
 

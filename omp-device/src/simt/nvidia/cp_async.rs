@@ -51,7 +51,7 @@ pub unsafe fn copy_or_zero<T: Copy>(to: *mut T, from: *const T, wanted: bool) {
 #[inline(always)]
 pub fn commit() {
     if is_gpu() {
-        // SAFETY: it only counts.
+        // SAFETY: the instruction only groups earlier copies, and touches no memory.
         unsafe { ptx!("cp.async.commit_group;") };
     }
 }
@@ -60,7 +60,7 @@ pub fn commit() {
 #[inline(always)]
 pub fn wait(newest: usize) {
     if is_gpu() {
-        // SAFETY: it only waits.
+        // SAFETY: the instruction only waits for copies whose memory their callers have set aside.
         unsafe { ptx!("cp.async.wait_group {0};", const newest) };
     }
 }

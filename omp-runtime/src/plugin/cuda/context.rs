@@ -62,7 +62,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: `retain` retained it, once.
+        // SAFETY: `retain` took one reference to the context, which this gives back.
         _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
     }
 }

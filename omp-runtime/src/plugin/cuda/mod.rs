@@ -202,7 +202,7 @@ impl Driver for CudaDriver {
 
 impl Drop for CudaDriver {
     fn drop(&mut self) {
-        // SAFETY: `open` made it, and its context is released only after this.
+        // SAFETY: `open` made the event, and its context is released only after this.
         _ = unsafe { call!(cuEventDestroy_v2(*lock(&self.event))) };
     }
 }

@@ -40,7 +40,8 @@ pub(super) enum KernelOrigin {
 /// A `CUstream`.
 pub struct CudaStream {
     pub(super) handle: Handle,
-    /// The [`KernelOrigin`]s of the kernels since the last wait. With none it may be idle, which the driver tells sooner.
+    /// The [`KernelOrigin`]s of the kernels since the last wait. With none, the stream may be idle, and the driver's
+    /// wait is quicker than polling.
     origins: AtomicU8,
     /// The pinned word that waits poll, and the last value that one has asked for.
     signal: OnceLock<Option<Address>>,

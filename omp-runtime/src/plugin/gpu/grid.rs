@@ -24,9 +24,11 @@ const MAX_THREAD_BYTES: usize = 192;
 const PACKED_THREAD_BYTES: usize = 64;
 const FEWEST_USEFUL_THREADS: usize = 8;
 
-/// The iterations for each thread, of a loop that would give each multiprocessor `teams` if they had one each.
+/// How many iterations each thread takes, up to `longest`. With one iteration a thread, the loop would give each
+/// multiprocessor `teams` teams.
 ///
-/// Enough teams must be left to fill the device. The longer they run, the more it takes for them to end together.
+/// Batches mean fewer teams, and enough must be left to fill the device. Longer teams also end further apart, so a
+/// longer batch needs more of them.
 fn batch_for(longest: u32, teams: usize) -> u32 {
     let wanted = match teams {
         ..32 => 1,
@@ -44,7 +46,8 @@ pub(super) fn teams_a_block(variant: Variant, grid: Grid) -> u32 {
     }
 }
 
-/// How many teams cover a loop with these blocks, if it is large enough for one, and they would not overlap much.
+/// How many teams cover a loop when each thread takes a jammed block of this shape. `None` if the loop is smaller than
+/// one team's patch, or if the patches would overlap much at its edges.
 fn patches(trips: Trips, shape: [u8; 2]) -> Option<usize> {
     let team = Trips::jammed_team(trips.rows.is_some());
     let sides = [trips.rows.unwrap_or(1), trips.columns];
@@ -147,7 +150,8 @@ impl Planner {
             _ if image.workers == Workers::Unused => 1,
             // A short loop is spread over the multiprocessors, in whole warps.
             Work::Loop(Trips { total: trips, .. }) if request.teams.is_none() => {
-                // A team's registers are free only when its last warp ends. If they hold few teams, those should be small.
+                // A team's registers are free only when its last warp ends. If they hold few teams, those should be
+                // small.
                 let most =
                     if self.max_threads <= 2 * USUAL_THREADS { USUAL_THREADS / 2 } else { USUAL_THREADS };
                 let warp = device.warp_size;

@@ -51,7 +51,7 @@ struct Loaded<F> {
     image: &'static image::Kernel<'static>,
     /// The threads that go before the team's own: the main thread's warp, where it needs one.
     extra_threads: u32,
-    /// Not counting those.
+    /// The largest team, not counting `extra_threads`.
     max_threads: u32,
 }
 

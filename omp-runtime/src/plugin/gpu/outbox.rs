@@ -56,7 +56,7 @@ pub(super) struct Outbox<T> {
     waiting: Mutex<Vec<T>>,
     /// What is being sent. Its lock keeps the order.
     sending: Mutex<Vec<T>>,
-    /// Whether either has any. It changes only under the first lock.
+    /// Whether `waiting` or `sending` holds anything. It changes only while `waiting` is locked.
     is_busy: AtomicBool,
 }
 

@@ -1,8 +1,8 @@
 //! A stream, the reports that its kernels write, and the events that stand on it.
 //!
-//! A report lies in pinned memory, so the host learns of a panic with no driver call. Each event takes the
-//! report of its kernels along, which is how a panic finds its region. An event is no more than that and a
-//! place in line: a driver's event in the stream would add a driver call to every launch.
+//! A report lies in pinned memory, so the host learns of a panic with no driver call. Each event takes the report of
+//! the kernels before it, which is how a panic is traced to its region. An event is only that report and a sequence
+//! number: a driver's event in the stream would add a driver call to every launch.
 
 use super::{
     Allocation, Flags, Gpu,
@@ -49,13 +49,13 @@ struct Posted<D: Driver> {
 }
 
 struct State<D: Driver> {
-    /// Of the unfinished events, oldest first, the reports.
+    /// The report of each unfinished event, oldest first.
     events: VecDeque<Option<ReportSlot>>,
-    /// Of the finished events that failed and are still held, by number.
+    /// The fault of each finished event that failed and is still held, by number.
     faults: BTreeMap<usize, Fault>,
     free: Vec<ReportSlot>,
     slots: usize,
-    /// Of the reports, their flags and their outputs.
+    /// The allocations for the reports, their flags and their outputs.
     memory: Vec<Allocation<D>>,
 }
 
@@ -205,7 +205,8 @@ impl<D: Driver> Timeline<D> {
         panic.map_or(Ok(()), |panic| Err(Fault::Panic(panic)))
     }
 
-    /// Makes an event of all that is on the stream. It takes the report in `slot`, and leaves a free one if there is one.
+    /// Makes an event of all that is on the stream. It takes the report in `slot`, and leaves a free one if there is
+    /// one.
     pub(super) fn record(self: &Arc<Self>, slot: &mut Option<ReportSlot>) -> GpuEvent<D> {
         let mut state = lock(&self.state);
         let report = std::mem::replace(slot, state.free.pop());
@@ -248,7 +249,7 @@ impl<D: Driver> Drop for Timeline<D> {
     }
 }
 
-/// An event.
+/// A point in a timeline, which can be waited for.
 pub(super) struct GpuEvent<D: Driver> {
     pub(super) timeline: Arc<Timeline<D>>,
     /// How many events came before it.

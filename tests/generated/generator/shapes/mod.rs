@@ -1,4 +1,5 @@
-//! The bodies of random kernels. Between them they use every safe directive, and meet or just miss each pass's conditions.
+//! The bodies of random kernels. Between them they use every safe directive, and meet or just miss each pass's
+//! conditions.
 
 mod gather;
 mod ownership;

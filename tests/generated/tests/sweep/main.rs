@@ -1,7 +1,8 @@
 //! Every operation on numbers, alone and in pairs, on the device and on the host.
 //!
 //! It looks for faults below us, in LLVM's back end and in the GPU's assembler, so it says most on a GPU. The host
-//! applies one operation at a time, through a pointer, so that its own optimiser cannot share a fault with the device's.
+//! applies one operation at a time, through a pointer, so that its own optimiser cannot share a fault with the
+//! device's.
 
 mod inputs;
 mod memory;

@@ -1,4 +1,5 @@
-//! Random values of random types, which the build script writes. A kernel reads and changes all of each, as the host does.
+//! Random values of random types, which the build script writes. A kernel reads and changes all of each, as the host
+//! does.
 
 use crate::{Random, digest};
 use omp::prelude::*;

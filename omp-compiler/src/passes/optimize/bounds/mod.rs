@@ -47,7 +47,8 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) -> u32 {
     let mut together = 1;
     for function in module.definitions() {
         let flow = Flow::of(function);
-        // A loop over runs, round a loop along one, round a body with no loop.
+        // A collapsed loop with no loop in its body has two levels: the outer over a thread's runs, and the inner along
+        // one run. See omp-device's `exec/tiling.rs`.
         let is_along_run =
             function == kernel && !queries.is_empty() && flow.loops.iter().all(|it| flow.depth(it) <= 2);
         for body in flow.innermost() {
@@ -82,7 +83,7 @@ pub fn run_jammed(module: &Module<'_>, kernel: Value) {
     module.fold_calls(symbol!(longest_run), 1);
 }
 
-/// A loop that can be copied. What a failed attempt builds before it is dead code, which soon goes.
+/// A loop that can be copied. What a failed attempt builds in its preheader is dead code, which LLVM removes.
 struct Candidate<'a> {
     module: &'a Module<'a>,
     flow: &'a Flow,

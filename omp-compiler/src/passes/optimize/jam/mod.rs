@@ -1,13 +1,13 @@
 //! Unroll-and-jam of a parallel loop: a thread takes a block of iterations, and runs their inner loops as one.
 //!
-//! Neighbouring iterations often load the same things, as the elements of a row of a matrix product do. In the fused loop
-//! each such load is made once. Every iteration's own operations keep their order, so no bit of a result changes.
+//! Neighbouring iterations often load the same things, as the elements of a row of a matrix product do. In the fused
+//! loop each such load is made once. Every iteration's own operations keep their order, so no bit of a result changes.
 //!
-//! omp-device's loop gives a thread the *members* of a block, one after another, and marks their row and column. In front
-//! of that loop we put a copy of the body that runs all the members in lockstep, up to the end of the inner loop, and
-//! saves what that loop computes. The copy only reads, so it can give up at any point, as it does if a check fails. Each
-//! member then runs the body as it was written, and takes the saved values in place of its inner loop if there are any.
-//! So writes and panics happen just where they did.
+//! omp-device's loop gives a thread the *members* of a block, one after another, and marks their row and column. In
+//! front of that loop we put a copy of the body that runs all the members in lockstep, up to the end of the inner loop,
+//! and saves what that loop computes. The copy only reads, so it can give up at any point, as it does if a check fails.
+//! Each member then runs the body as it was written, and takes the saved values in place of its inner loop if there are
+//! any. So writes and panics happen just where they did.
 
 mod lockstep;
 mod shape;
@@ -167,8 +167,8 @@ impl<'a> Nest<'a> {
         self.checks_before(store).map(|_| store)
     }
 
-    /// The checks on the way from the inner loop's header to `store`, if that way is straight, and if what they say in the
-    /// first iteration can be computed before the loop.
+    /// The checks on the way from the inner loop's header to `store`, if that way is straight, and if what they say in
+    /// the first iteration can be computed before the loop.
     fn checks_before(&self, store: Value) -> Option<Vec<Check>> {
         fn is_known(inner: &Loop, value: Value) -> bool {
             match value.opcode() {

@@ -51,7 +51,7 @@ pub(super) fn choose(module: &Module<'_>, nest: &Nest<'_>) -> Vec<Shape> {
     let is_own = |value: &Value| nest.axes_of(*value) & axes == axes;
     let carried = carried_words(module, nest, axes);
     let work = code.iter().filter(|it| is_own(it) && !it.is(Opcode::Phi)).count() as u64;
-    // Wide sums have wide operands, which need the room.
+    // Wide accumulators have wide operands, which need registers too.
     let room = if carried > 1 { MAX_CARRIED_WORDS / 2 } else { MAX_CARRIED_WORDS };
     let mut most = (room / carried.max(1)).min(MAX_INSTRUCTIONS / work.max(1)) as u32;
     if loads().any(|load| is_own(&load)) {
