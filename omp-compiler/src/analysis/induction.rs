@@ -209,7 +209,8 @@ impl<'a> Proof<'a> {
     pub fn leaves_at(&mut self, end: Comparison) -> Option<Value> {
         let builder = self.builder;
         let Affine { start, step } = self.affine(end.left)?;
-        let (ty, limit) = (start.ty(), end.right);
+        let ty = start.ty();
+        let limit = end.right;
         let (up, down) =
             (builder.binary(Opcode::Sub, limit, start), builder.binary(Opcode::Sub, start, limit));
         let count = match (end.predicate, step.as_i64()?) {
@@ -234,7 +235,8 @@ impl<'a> Proof<'a> {
 
     /// The first and the last value without wrapping, with the start extended as `extend` says.
     fn ends(&self, Affine { start, step }: Affine, extend: Opcode) -> Option<[Value; 2]> {
-        let (builder, exact) = (self.builder, self.exact());
+        let builder = self.builder;
+        let exact = self.exact();
         let first = builder.cast(extend, start, exact);
         let steps = builder.cast(Opcode::ZExt, self.last?, exact);
         let distance = builder.binary(Opcode::Mul, steps, builder.cast(Opcode::SExt, step, exact));
@@ -353,7 +355,8 @@ impl<'a> Proof<'a> {
 
     /// How an address moves, if that needs no condition.
     pub fn affine_address(&mut self, address: Value) -> Option<AffineAddress> {
-        let (builder, word) = (self.builder, self.module.context.int(64));
+        let builder = self.builder;
+        let word = self.module.context.int(64);
         let (Some([base, index]), Some(stride)) = (address.base_and_index(), self.stride(address)) else {
             return self.body.is_invariant(address).then(|| AffineAddress {
                 array: address,
@@ -370,7 +373,8 @@ impl<'a> Proof<'a> {
 
     /// The bytes by which an address moves in each iteration, if that needs no condition.
     pub fn stride(&mut self, address: Value) -> Option<Value> {
-        let (builder, word) = (self.builder, self.module.context.int(64));
+        let builder = self.builder;
+        let word = self.module.context.int(64);
         if self.body.is_invariant(address) {
             return Some(word.zero());
         }
@@ -381,7 +385,7 @@ impl<'a> Proof<'a> {
     }
 
     fn affine(&mut self, value: Value) -> Option<Affine> {
-        let (builder, body) = (self.builder, self.body);
+        let Proof { builder, body, .. } = *self;
         let TypeKind::Int(..=64) = value.ty().kind() else { return None };
         if body.is_invariant(value) {
             return Some(Affine { start: value, step: value.ty().zero() });
@@ -400,10 +404,8 @@ impl<'a> Proof<'a> {
             }
             opcode @ (Opcode::Add | Opcode::Sub) => {
                 let (left, right) = (self.affine(value.operand(0))?, self.affine(value.operand(1))?);
-                let (start, step) = (
-                    builder.binary(opcode, left.start, right.start),
-                    builder.binary(opcode, left.step, right.step),
-                );
+                let start = builder.binary(opcode, left.start, right.start);
+                let step = builder.binary(opcode, left.step, right.step);
                 Some(Affine { start, step })
             }
             opcode @ (Opcode::Mul | Opcode::Shl) => {

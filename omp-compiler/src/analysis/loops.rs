@@ -122,7 +122,8 @@ impl Flow {
 
 /// These blocks, and all from which one of them can be reached.
 pub fn leading_to(blocks: impl IntoIterator<Item = Block>) -> HashSet<Block> {
-    let (mut found, mut queue) = (HashSet::new(), Vec::from_iter(blocks));
+    let mut found = HashSet::new();
+    let mut queue = Vec::from_iter(blocks);
     while let Some(block) = queue.pop() {
         if found.insert(block) {
             queue.extend(block.predecessors());

@@ -281,10 +281,8 @@ fn learn_scopes() -> (u32, u32, [u32; 2]) {
         };
         let text =
             |text: &str| llvm!(MDStringInContext2(context, text.as_ptr().cast::<c_char>(), text.len()));
-        let (program, block) = (
-            llvm!(GetSubprogram(function)),
-            llvm!(DILocationGetScope(llvm!(InstructionGetDebugLoc(instruction)))),
-        );
+        let program = llvm!(GetSubprogram(function));
+        let block = llvm!(DILocationGetScope(llvm!(InstructionGetDebugLoc(instruction))));
         let names = ["mangled", "short"].map(|name| position(program, text(name)));
         (llvm!(GetMetadataKind(program)), position(block, program), names)
     })

@@ -78,17 +78,19 @@ impl Machine {
         const AGGRESSIVE: u32 = 3;
         const POSITION_INDEPENDENT: u32 = 2;
         const DEFAULT: u32 = 0;
-        let (triple, cpu, features) = (c_string(triple), c_string(cpu), c_string(features));
+        let triple = c_string(triple);
+        let cpu = c_string(cpu);
+        let features = c_string(features);
         let (mut target, mut message) = (null_mut(), null_mut());
         if llvm!(GetTargetFromTriple(triple.as_ptr(), &mut target, &mut message)) != 0 {
             return Err(take_message(message));
         }
-        let (name, cpu, features) = (triple.as_ptr(), cpu.as_ptr(), features.as_ptr());
+
         let raw = llvm!(CreateTargetMachine(
             target,
-            name,
-            cpu,
-            features,
+            triple.as_ptr(),
+            cpu.as_ptr(),
+            features.as_ptr(),
             AGGRESSIVE,
             POSITION_INDEPENDENT,
             DEFAULT

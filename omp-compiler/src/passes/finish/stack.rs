@@ -89,7 +89,8 @@ impl CallGraphSearch<'_> {
             }
             return 0;
         }
-        let (mut frame, mut below) = (FRAME_OVERHEAD, 0);
+        let mut frame = FRAME_OVERHEAD;
+        let mut below = 0;
         for instruction in function.instructions() {
             let mut callees = Vec::new();
             if instruction.is(Opcode::Alloca) {

@@ -45,10 +45,13 @@ pub fn run(module: &Module<'_>, kernel: Value, callee: &str) {
     module.run_neutral("function(reg2mem)");
 
     let calls = calls();
-    let (resume, shared_call) = (kernel.append_block(), kernel.append_block());
+    let resume = kernel.append_block();
+    let shared_call = kernel.append_block();
     let locals = Builder::before(module, kernel.first_instruction());
-    let (index, ty) = (module.context.int(32), calls[0].ty());
-    let (site, result) = (locals.alloca(index), locals.alloca(ty));
+    let index = module.context.int(32);
+    let ty = calls[0].ty();
+    let site = locals.alloca(index);
+    let result = locals.alloca(ty);
     let parameters: Vec<_> =
         calls[0].arguments().iter().map(|it| (it.ty(), locals.alloca(it.ty()))).collect();
 
@@ -56,7 +59,8 @@ pub fn run(module: &Module<'_>, kernel: Value, callee: &str) {
     Builder::before(module, entry.terminator()).store(index.zero(), site);
     entry.set_successor(0, resume);
     for (number, call) in (1..).zip(calls) {
-        let (block, builder) = (call.block(), Builder::before(module, call));
+        let block = call.block();
+        let builder = Builder::before(module, call);
         call.arguments()
             .into_iter()
             .zip(&parameters)

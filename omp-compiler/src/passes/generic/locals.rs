@@ -18,7 +18,9 @@ pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 
             * local.operand(0).as_u64().expect("Rust's locals have fixed sizes")
     };
     locals.sort_by_key(|&local| size(local));
-    let (mut team_bytes, mut scratch_bytes, mut scratch_align) = (0, 0_u64, 1);
+    let mut team_bytes = 0;
+    let mut scratch_bytes = 0_u64;
+    let mut scratch_align = 1;
     let mut in_scratch = Vec::new();
     for local in locals {
         local.users().into_iter().filter(|user| user.is_lifetime_marker()).for_each(Value::erase);
@@ -40,7 +42,8 @@ pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 
     // The plugin promises no alignment that a type could not exceed, so each team has room to find its own.
     let stride = scratch_bytes + scratch_align;
     let builder = Builder::before(module, kernel.after_locals());
-    let (pointer, word) = (context.pointer(Space::Generic), context.int(64));
+    let pointer = context.pointer(Space::Generic);
+    let word = context.int(64);
     let field = builder.offset(builder.call(HEADER, pointer, &[]), offset_of!(Header, scratch) as u64);
     let team = builder.call("llvm.nvvm.read.ptx.sreg.ctaid.x", context.int(32), &[]);
     let team = builder.cast(Opcode::ZExt, team, word);

@@ -134,7 +134,9 @@ pub fn run(module: &Module<'_>, kernel: Value) {
 /// The blocks outside regions, and those in which regions start. The entry is first.
 fn main_code(kernel: Value) -> Vec<Block> {
     let entry = (kernel.first_instruction().block(), false);
-    let (mut found, mut seen, mut queue) = (Vec::new(), HashSet::from([entry]), vec![entry]);
+    let mut found = Vec::new();
+    let mut seen = HashSet::from([entry]);
+    let mut queue = vec![entry];
     while let Some((block, was_inside)) = queue.pop() {
         let first = block.instructions()[0];
         let is_outside = !was_inside || first.is_call_to(LEAVE);

@@ -109,7 +109,8 @@ fn inline_regions(module: &Module<'_>, run_region: Value) {
     let void = module.context.void();
     let mut regions = HashSet::new();
     for fork in forks(module) {
-        let (builder, region) = (Builder::before(module, fork), fork.operand(1));
+        let builder = Builder::before(module, fork);
+        let region = fork.operand(1);
         builder.call(ENTER, void, &[]);
         builder.call_value(region, void, &[fork.operand(2)]);
         builder.call(LEAVE, void, &[]);

@@ -60,7 +60,8 @@ pub fn run(module: &Module<'_>, kernel: Value, machine: &Machine) -> u64 {
 /// the kernel's start, and keeps it in registers throughout.
 pub fn pin_thread_id(module: &Module<'_>, region: Value) {
     let start = region.after_locals();
-    let (builder, ty) = (Builder::before(module, start), module.context.int(32));
+    let builder = Builder::before(module, start);
+    let ty = module.context.int(32);
     let id = builder.asm(PINNED_THREAD_ID, "=r", ty, &[]);
     id.limit_memory(Memory::Inaccessible);
     let id = builder.binary(Opcode::And, id, ty.constant((MAX_THREADS - 1).into()));
@@ -97,7 +98,8 @@ fn dispatch(module: &Module<'_>, forks: &[Value]) {
     }
     let mut test = run_work.append_block();
     for (index, &region) in regions.iter().enumerate() {
-        let (body, next) = (run_work.append_block(), run_work.append_block());
+        let body = run_work.append_block();
+        let next = run_work.append_block();
         let builder = Builder::at_end(module, test);
         builder.branch(builder.compare(Predicate::Eq, run_work.parameter(0), number(index)), body, next);
         let builder = Builder::at_end(module, body);

@@ -115,7 +115,8 @@ fn body(name: &str, result: &str, parameters: &[&str]) -> Option<String> {
 }
 
 fn float_body(operation: &str, width: &str, ty: &str, lanes: VectorType<'_>) -> Option<String> {
-    let (flags, integers) = (lanes.of("i1"), lanes.of(&format!("i{}", lanes.bits())));
+    let flags = lanes.of("i1");
+    let integers = lanes.of(&format!("i{}", lanes.bits()));
     if let Some(test) = operation.trim_start_matches('u').strip_prefix("comi") {
         let predicate = if test == "neq" { "une".into() } else { format!("o{test}") };
         return Some(format!(
@@ -167,8 +168,10 @@ fn conversion_body(name: &str, result: &str, parameters: &[&str], lanes: VectorT
     }
     // What does not fit, and a NaN, gives the least integer.
     let bits = if result == "i64" { 64 } else { 32 };
-    let (element, suffix, flags, integers) =
-        (lanes.element, lanes.suffix(), lanes.of("i1"), lanes.of(&format!("i{bits}")));
+    let element = lanes.element;
+    let suffix = lanes.suffix();
+    let flags = lanes.of("i1");
+    let integers = lanes.of(&format!("i{bits}"));
     let rounding = if name.starts_with("cvtt") { "trunc" } else { "roundeven" };
     let limit = 1_u128 << (bits - 1);
     let pick = if name.ends_with("2dq") {
@@ -184,7 +187,10 @@ fn conversion_body(name: &str, result: &str, parameters: &[&str], lanes: VectorT
 }
 
 fn integer_body(operation: &str, result: &str, parameters: &[&str], lanes: VectorType<'_>) -> Option<String> {
-    let (ty, element, bits, count) = (parameters[0], lanes.element, lanes.bits(), lanes.count);
+    let ty = parameters[0];
+    let element = lanes.element;
+    let bits = lanes.bits();
+    let count = lanes.count;
     let double = format!("i{}", 2 * bits);
     let wide = lanes.of(&double);
     let widen = |how| format!("%x = {how} {ty} %a to {wide}\n%y = {how} {ty} %b to {wide}");
@@ -203,7 +209,8 @@ fn integer_body(operation: &str, result: &str, parameters: &[&str], lanes: Vecto
                 "psrl" => ("lshr", "zeroinitializer"),
                 _ => ("ashr", "%shifted"),
             };
-            let (longs, cast) = (lanes.of("i64"), if bits == 64 { "bitcast" } else { "trunc" });
+            let longs = lanes.of("i64");
+            let cast = if bits == 64 { "bitcast" } else { "trunc" };
             format!(
                 "{amount}\n%most = call i64 @llvm.umin.i64(i64 %n, i64 {})\n\
                  %one = insertelement {longs} poison, i64 %most, i32 0\n\
@@ -248,7 +255,8 @@ fn integer_body(operation: &str, result: &str, parameters: &[&str], lanes: Vecto
         "packsswb" | "packssdw" | "packuswb" => {
             let half = 1_i64 << (bits / 2 - 1);
             let (least, most) = if operation == "packuswb" { (0, 2 * half - 1) } else { (-half, half - 1) };
-            let (both, suffix) = (format!("<{} x {element}>", 2 * count), format!("v{}{element}", 2 * count));
+            let both = format!("<{} x {element}>", 2 * count);
+            let suffix = format!("v{}{element}", 2 * count);
             format!(
                 "%both = shufflevector {ty} %a, {ty} %b, {}\n\
                  %above = call {both} @llvm.smax.{suffix}({both} %both, {both} splat ({element} {least}))\n\

@@ -67,8 +67,8 @@ fn type_name(ty: Type, is_signed: bool) -> Option<&'static str> {
 }
 
 fn conversion(instruction: Value, is_signed: bool) -> Option<String> {
-    let (from, to) =
-        (type_name(instruction.operand(0).ty(), is_signed)?, type_name(instruction.ty(), is_signed)?);
+    let from = type_name(instruction.operand(0).ty(), is_signed)?;
+    let to = type_name(instruction.ty(), is_signed)?;
     Some(format!("{LIBRARY_PREFIX}{from}_to_{to}"))
 }
 

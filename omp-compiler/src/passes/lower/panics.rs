@@ -29,8 +29,9 @@ pub fn run(module: &Module<'_>, profile: Profile) {
 }
 
 fn lower(module: &Module<'_>, call: Value, profile: Profile) {
-    let (pieces, arguments, at) =
-        (call.operand(0), call.operand(1), *call.arguments().last().expect("a place"));
+    let pieces = call.operand(0);
+    let arguments = call.operand(1);
+    let at = *call.arguments().last().expect("a place");
     let builder = Builder::before(module, call);
     let mut message = Message {
         module,
@@ -42,7 +43,8 @@ fn lower(module: &Module<'_>, call: Value, profile: Profile) {
         is_exact: true,
     };
     message.add_arguments(pieces, arguments);
-    let (void, word) = (module.context.void(), module.context.int(64));
+    let void = module.context.void();
+    let word = module.context.int(64);
     if profile == Profile::Dev && !message.is_exact {
         builder.call(FORMAT_ON_DEVICE, void, &[pieces, arguments, at]);
     } else {
@@ -130,7 +132,8 @@ impl Message<'_> {
 
     fn add_value(&mut self, value: Value, formatter: &str) {
         let context = self.module.context;
-        let (pointer, word) = (context.pointer(Space::Generic), context.int(64));
+        let pointer = context.pointer(Space::Generic);
+        let word = context.int(64);
         let Some((ty, style)) = parse_formatter(formatter) else { return self.add_unknown() };
         match (ty, style) {
             ("&str", "Display") => self.add_str(self.word(value, 0, pointer), self.word(value, 8, word)),

@@ -76,7 +76,9 @@ fn read(module: &Module<'_>, end: Value) -> Option<Statement> {
                     b'd' => ('d', context.double()),
                     _ => ('l', context.pointer(Space::Generic)),
                 };
-                let (len, is_read, is_written) = (number(3)?, number(4)? != 0, number(5)? != 0);
+                let len = number(3)?;
+                let is_read = number(4)? != 0;
+                let is_written = number(5)? != 0;
                 operands.push(Operand::Registers {
                     address: link.operand(1),
                     class,
@@ -100,7 +102,9 @@ fn build(module: &Module<'_>, end: Value, statement: &Statement) -> Result<(), D
             _ => 0,
         })
         .sum();
-    let (mut outputs, mut inputs, mut texts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut outputs = Vec::new();
+    let mut inputs = Vec::new();
+    let mut texts = Vec::new();
     for operand in &statement.operands {
         match *operand {
             Operand::Constant(value) => {

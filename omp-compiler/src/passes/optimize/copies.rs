@@ -47,7 +47,8 @@ fn widen(module: &Module<'_>, call: Value, kind: &str, loops: &mut BTreeMap<Stri
     let is_short = len.as_u64().is_some_and(|len| len <= 8 * width);
     (is_plain && width >= 4 && !is_short && (kind == "memset" || source.ty() == generic)).then_some(())?;
 
-    let (name, from) = (format!("__omp_{kind}.{width}"), source.ty());
+    let name = format!("__omp_{kind}.{width}");
+    let from = source.ty();
     let pass = |label: &str, next: &str, start: &str, before: &str, step: u64| {
         let ty = if step == 1 { "i8".to_owned() } else { format!("<{} x i32>", step / 4) };
         let value = match (kind, step) {
@@ -68,8 +69,8 @@ fn widen(module: &Module<'_>, call: Value, kind: &str, loops: &mut BTreeMap<Stri
              %{label}.t = getelementptr i8, ptr %to, i64 %{label}.i\nstore {ty} %{label}.v, ptr %{label}.t, align {step}\nbr label %{label}\n"
         )
     };
-    let (wide, tail) =
-        (pass("wide", "tail", "0", "entry", width), pass("tail", "done", "%wide.i", "wide", 1));
+    let wide = pass("wide", "tail", "0", "entry", width);
+    let tail = pass("tail", "done", "%wide.i", "wide", 1);
     Builder::before(module, call).call(&name, call.ty(), &[target, source, len]);
     call.erase();
     let ir = format!(

@@ -63,13 +63,15 @@ fn wraps_round(remainder: Value) -> bool {
 }
 
 fn bypass(module: &Module<'_>, remainder: Value) {
-    let (ty, next) = (remainder.ty(), remainder.next().expect("it is no terminator"));
+    let ty = remainder.ty();
+    let next = remainder.next().expect("it is no terminator");
     let before = module.split_before(remainder);
     let slow = module.split_before(next);
     before.terminator().erase();
     let builder = Builder::at_end(module, before);
     // A branch on poison would be undefined, where the remainder is only poison.
-    let (sum, divisor) = (builder.freeze(remainder.operand(0)), remainder.operand(1));
+    let sum = builder.freeze(remainder.operand(0));
+    let divisor = remainder.operand(1);
     let less = builder.binary(Opcode::Sub, sum, divisor);
     let quick = builder.select(builder.compare(Predicate::Ult, sum, divisor), sum, less);
     let mut is_right = builder.compare(Predicate::Ult, quick, divisor);

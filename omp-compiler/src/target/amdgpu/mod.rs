@@ -109,7 +109,8 @@ fn translate_instruction(module: &Module<'_>, instruction: Value) {
 
 /// Makes the kernel a plain function, called by a new one that finds its argument in the constant space.
 fn wrap(module: &Module<'_>, description: &Description, main_wave: u32) {
-    let (context, body) = (module.context, description.kernel(module));
+    let context = module.context;
+    let body = description.kernel(module);
     body.set_name("body");
     body.set_linkage(Linkage::Internal);
     body.set_convention(Convention::C);

@@ -27,7 +27,9 @@ pub fn run(module: &Module<'_>, kernel: Value) {
             let code = block.instructions().split_off(block.phis().len());
             let operands = code.iter().flat_map(|&it| (0..it.operands().len()).map(move |index| (it, index)));
 
-            let (builder, mut zero, mut copies) = (Builder::before(module, code[0]), None, HashMap::new());
+            let builder = Builder::before(module, code[0]);
+            let mut zero = None;
+            let mut copies = HashMap::new();
             let mut hidden =
                 |address| builder.index(address, *zero.get_or_insert_with(|| lanes_zero(module, &builder)));
             for (user, index) in Vec::from_iter(operands.chain(incoming)) {

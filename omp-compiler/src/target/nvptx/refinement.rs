@@ -37,7 +37,9 @@ fn refined(it: Value) -> Option<(&'static str, Vec<Value>)> {
 
 /// Each group's operations with the arithmetic that depends on them, and the instruction before which it ends.
 fn groups(block: Vec<Value>) -> Vec<(Vec<Value>, Value)> {
-    let (mut groups, mut group, mut operations) = (Vec::new(), Vec::new(), 0);
+    let mut groups = Vec::new();
+    let mut group = Vec::new();
+    let mut operations = 0;
     for &it in &block {
         let depends = |group: &[Value]| it.operands().iter().any(|operand| group.contains(operand));
         let is_operation = refined(it).is_some();
@@ -56,13 +58,17 @@ fn groups(block: Vec<Value>) -> Vec<(Vec<Value>, Value)> {
 }
 
 fn refine(module: &Module<'_>, group: &[Value], end: Value) {
-    let (rest, truth, word) = (end.block(), module.context.int(1), module.context.int(32));
+    let rest = end.block();
+    let truth = module.context.int(1);
+    let word = module.context.int(32);
     let quick = module.split_before(end);
     quick.terminator().erase();
     let exact = end.function().append_block();
-    let (builder, again) = (Builder::at_end(module, quick), Builder::at_end(module, exact));
+    let builder = Builder::at_end(module, quick);
+    let again = Builder::at_end(module, exact);
 
-    let (mut copies, mut farthest) = (HashMap::new(), word.zero());
+    let mut copies = HashMap::new();
+    let mut farthest = word.zero();
     for &it in group {
         let copy_of = |operand| copies.get(&operand).copied();
         let copy = match refined(it) {

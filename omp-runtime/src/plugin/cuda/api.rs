@@ -123,7 +123,8 @@ fn start() -> std::result::Result<(Api, u32), Unavailable> {
         )));
     }
 
-    let (api, mut count) = (Api::find(library).map_err(lacks)?, 0);
+    let api = Api::find(library).map_err(lacks)?;
+    let mut count = 0;
     // SAFETY: the flags must be 0, and the count is one integer.
     let code = unsafe {
         match (api.cuInit)(0) {

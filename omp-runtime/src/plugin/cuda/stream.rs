@@ -59,7 +59,8 @@ impl CudaStream {
         shared: u32,
         arguments: &mut [*mut c_void],
     ) -> Result {
-        let (list, extra) = (arguments.as_mut_ptr(), null_mut());
+        let list = arguments.as_mut_ptr();
+        let extra = null_mut();
         // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
         // them. `self` owns the stream.
         unsafe {
@@ -89,7 +90,8 @@ impl CudaStream {
             unsafe { (signal as *mut u32).write(0) };
             Some(signal)
         });
-        let (signal, ticket) = ((*signal)?, self.tickets.fetch_add(1, Relaxed).wrapping_add(1));
+        let signal = (*signal)?;
+        let ticket = self.tickets.fetch_add(1, Relaxed).wrapping_add(1);
         // SAFETY: the word lasts as long as the stream, and the host only loads it. With no flags, the driver puts a
         // system-wide fence before the write, so whoever sees the ticket sees all that the kernels wrote.
         let signal = unsafe {

@@ -43,7 +43,8 @@ pub fn tensor_map<T>(
     struct Aligned([u64; 16]);
     let mut map = Aligned([0; 16]);
     // Lengths have the columns first.
-    let (size, tile) = ([columns as u64, rows as u64], [(128 / size_of::<T>()) as u32, tile_rows as u32]);
+    let size = [columns as u64, rows as u64];
+    let tile = [(128 / size_of::<T>()) as u32, tile_rows as u32];
     // SAFETY: the map has the size and alignment of a `CUtensorMap`, and the arrays the lengths for a rank of 2.
     let encode = || unsafe {
         call!(cuTensorMapEncodeTiled(

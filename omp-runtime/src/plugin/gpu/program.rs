@@ -60,7 +60,8 @@ cfg_select! {
             }
             // It makes the section exist in a program with no regions.
             emit!(0);
-            let (start, stop) = (&raw const __start_omp_regions, &raw const __stop_omp_regions);
+            let start = &raw const __start_omp_regions;
+let stop = &raw const __stop_omp_regions;
             // SAFETY: the linker puts these symbols at the two ends of the section, which is read-only.
             unsafe { std::slice::from_raw_parts(start.cast::<u8>(), stop.addr() - start.addr()) }.contains(&1)
         }

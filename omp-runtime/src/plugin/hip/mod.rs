@@ -163,7 +163,8 @@ impl Driver for HipDriver {
     }
 
     fn load(image: &'static image::Kernel<'static>) -> Result<(usize, u32)> {
-        let (limit, stack) = (sys::hipLimit_t::hipLimitStackSize, image.stack_bytes);
+        let limit = sys::hipLimit_t::hipLimitStackSize;
+        let stack = image.stack_bytes;
         // The kernel checks its recursion against the stack that it asks for, so it must not run on less.
         // SAFETY: it writes one integer.
         if stack > CLAMPED_STACK_BYTES && unsafe { get!(hipRuntimeGetVersion()) }? < FIRST_UNCLAMPED_VERSION {
@@ -234,7 +235,10 @@ impl Stream for HipStream {
         let [pointer, size, end] = [1, 2, 3].map(without_provenance_mut);
         let mut bytes = argument.len();
         let mut extra: [*mut c_void; 5] = [pointer, argument.cast(), size, (&raw mut bytes).cast(), end];
-        let (kernel, stream, list, extra) = (function as _, self.0 as _, null_mut(), extra.as_mut_ptr());
+        let kernel = function as _;
+        let stream = self.0 as _;
+        let list = null_mut();
+        let extra = extra.as_mut_ptr();
         // SAFETY: the caller gives the function's one argument, and ensures that the kernel is sound to run
         // with it. `extra` describes that argument.
         unsafe { call!(hipModuleLaunchKernel(kernel, blocks, 1, 1, x, y, 1, shared, stream, list, extra)) }

@@ -47,13 +47,14 @@ impl Candidate<'_> {
         let end =
             self.ends.iter().find(|end| end.from == self.latch && self.is_light(MAX_LIGHT_INSTRUCTIONS))?;
         (mode == Mode::Spmd || !self.loads_wait_for_stores()).then_some(())?;
-        let (before, earlier) =
-            (Builder::before(module, self.preheader.terminator()), self.preheader.instructions());
+        let before = Builder::before(module, self.preheader.terminator());
+        let earlier = self.preheader.instructions();
         let mut proof = Proof::new(module, &before, self.body);
         let (counter, step) = proof.over_whole_range(end.test)?;
         let unproved = Vec::from_iter(self.checks.iter().copied().filter(|&check| !proof.passes(check)));
         (unproved.is_empty() || self.gathers(&unproved)).then_some(())?;
-        let (ty, sizes) = (step.ty(), self.batch_sizes(mode));
+        let ty = step.ty();
+        let sizes = self.batch_sizes(mode);
         let TypeKind::Int(bits) = ty.kind() else { return None };
         let longest_step = ty.constant((u64::MAX >> (64 - bits)) / u64::from(sizes[0]));
         proof.require(Predicate::Ule, step, longest_step);
@@ -88,10 +89,11 @@ impl Candidate<'_> {
     /// If no thread has enough iterations for a batch, all go straight to the original loop. They skip the preheader's
     /// code from `set_up` on, which in a small launch would take longer than the work.
     fn bypass(&self, set_up: Value, counter: Value, limit: Value) {
-        let (entry, head) = (self.state_from(self.preheader), self.module.split_before(set_up));
+        let entry = self.state_from(self.preheader);
+        let head = self.module.split_before(set_up);
         head.terminator().erase();
-        let (builder, step) =
-            (Builder::at_end(self.module, head), self.body.step_of(counter).expect("it counts"));
+        let builder = Builder::at_end(self.module, head);
+        let step = self.body.step_of(counter).expect("it counts");
         let span = builder.binary(Opcode::Mul, step, step.ty().constant((SHORT - 1).into()));
         let has_batch = builder.compare(Predicate::Ult, span, limit);
         builder.branch(builder.freeze(has_batch), self.preheader, self.body.header);

@@ -40,7 +40,8 @@ pub(super) fn insert(
     if is_dense || pointer.ty() != module.context.pointer(Space::Generic) {
         return;
     }
-    let (word, int) = (stride.ty(), module.context.int(32));
+    let word = stride.ty();
+    let int = module.context.int(32);
     let by = |opcode, value, constant| before.binary(opcode, value, word.constant(constant));
     let thread = before.cast(Opcode::ZExt, before.call(THREAD_ID, int, &[]), word);
     let load = by(Opcode::URem, by(Opcode::UDiv, thread, 32), addresses.len() as u64);

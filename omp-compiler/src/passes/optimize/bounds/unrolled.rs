@@ -85,8 +85,8 @@ impl UnrolledLoop {
     pub fn hide_counters(&self, of: &Candidate<'_>) {
         for phi in of.body.header.phis().into_iter().filter(|&phi| of.body.step_of(phi).is_some()) {
             if phi.ty() == of.module.context.int(64) {
-                let (counter, first) = (self.state[&phi], self.guard.first_non_phi());
-                let builder = Builder::before(of.module, first);
+                let counter = self.state[&phi];
+                let builder = Builder::before(of.module, self.guard.first_non_phi());
                 let stand_in = builder.freeze(counter.ty().zero());
                 counter.replace_uses(stand_in);
                 stand_in.replace(builder.opaque(counter));

@@ -110,7 +110,8 @@ impl Candidate<'_> {
         // How many iterations follow the one that is about to start.
         let (mut following, mut from) = (before.freeze(leaves_at), self.preheader);
         for ((unrolled, &size), next) in loops.iter().zip(sizes).zip(next) {
-            let (builder, word) = (Builder::at_end(self.module, unrolled.guard), leaves_at.ty());
+            let builder = Builder::at_end(self.module, unrolled.guard);
+            let word = leaves_at.ty();
             let left = builder.phi(word);
             left.add_incoming(following, from);
             left.add_incoming(builder.binary(Opcode::Sub, left, word.constant(size.into())), unrolled.last);

@@ -24,7 +24,8 @@ struct Lockstep<'a> {
 
 pub(super) fn build(module: &Module<'_>, nest: &Nest<'_>, shape: Shape) {
     let kernel = nest.exit.function();
-    let (void, flag) = (module.context.void(), module.context.int(1));
+    let void = module.context.void();
+    let flag = module.context.int(1);
     let resume = nest.members.preheader().expect("the nest has been checked");
     let before = module.split_before(resume.terminator());
     let [start, give_up] = [(); 2].map(|()| kernel.append_block());
@@ -216,7 +217,8 @@ impl Lockstep<'_> {
 
     /// An array for each of the exit's phis, and then for the accumulator, with every member's value.
     fn save(&self, done: Block) -> Vec<(Value, Value)> {
-        let (builder, members) = (Builder::at_end(self.module, done), self.members(BOTH_AXES));
+        let builder = Builder::at_end(self.module, done);
+        let members = self.members(BOTH_AXES);
         let results = self.nest.exit.phis().into_iter().chain(self.nest.accumulator);
         let save = |result: Value| {
             let ty = saved_type(result);
@@ -244,7 +246,8 @@ impl Lockstep<'_> {
         let choice = self.module.split_before(preheader.terminator());
         choice.terminator().erase();
         Builder::at_end(self.module, choice).branch(is_saved, skip, preheader);
-        let (builder, word) = (Builder::at_end(self.module, skip), self.module.context.int(64));
+        let builder = Builder::at_end(self.module, skip);
+        let word = self.module.context.int(64);
         let number = markers.iter().fold(word.zero(), |number, &marker| {
             let pitch = word.constant(if axis(marker) == 0 { self.shape[1].into() } else { 1 });
             builder.binary(Opcode::Add, number, builder.binary(Opcode::Mul, marker, pitch))

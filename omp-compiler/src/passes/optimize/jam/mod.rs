@@ -177,7 +177,8 @@ impl<'a> Nest<'a> {
                 _ => value.is_speculatable() && value.operands().into_iter().all(|it| is_known(inner, it)),
             }
         }
-        let (mut checks, mut block) = (Vec::new(), self.inner.header);
+        let mut checks = Vec::new();
+        let mut block = self.inner.header;
         while block != store.block() {
             let check = check(self.inner, block).filter(|check| is_known(self.inner, check.condition()))?;
             block = check.next();
