@@ -1,8 +1,9 @@
 //! The call graph, and the places in the source that calls come from.
 
+use super::reachable;
 use crate::{
     diagnostic::Span,
-    llvm::{Kind, Value},
+    llvm::{Frame, Kind, Value},
     symbol::Origin,
 };
 use std::collections::HashSet;
@@ -26,20 +27,16 @@ pub fn mentions(value: Value) -> Vec<Value> {
 
 /// The functions from which direct calls lead to one of `targets`.
 pub fn callers(targets: impl IntoIterator<Item = Value>) -> HashSet<Value> {
-    let mut found = HashSet::new();
-    let mut queue: Vec<_> = targets.into_iter().collect();
-    while let Some(function) = queue.pop() {
-        queue
-            .extend(function.calls().into_iter().map(Value::function).filter(|&caller| found.insert(caller)));
-    }
-    found
+    let direct = |function: Value| function.calls().into_iter().map(Value::function);
+    reachable(targets.into_iter().flat_map(direct), direct)
+}
+
+/// Whether a frame is a line of the user's own source.
+pub fn is_users(frame: &Frame) -> bool {
+    frame.line != 0 && Origin::of(frame) == Origin::User
 }
 
 /// The innermost place in the user's own source that an instruction comes from.
 pub fn user_span(instruction: Value) -> Option<Span> {
-    instruction
-        .frames()
-        .iter()
-        .find(|frame| frame.line != 0 && Origin::of(frame) == Origin::User)
-        .map(Span::from)
+    instruction.frames().iter().find(|frame| is_users(frame)).map(Span::from)
 }

@@ -1,5 +1,6 @@
 //! Dominators and natural loops, which LLVM's C API does not offer.
 
+use super::reachable;
 use crate::llvm::{Block, Kind, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 
@@ -72,14 +73,9 @@ impl Flow {
             if latches.is_empty() {
                 continue;
             }
-            let mut members = HashSet::from([header]);
-            let mut queue = latches.clone();
-            while let Some(block) = queue.pop() {
-                if members.insert(block) {
-                    queue.extend(&predecessors[block]);
-                }
-            }
-            let mut members = Vec::from_iter(members);
+            // The header dominates the latches, so the search back from them reaches it, and ends there.
+            let earlier = |block: usize| predecessors[block].iter().copied().filter(move |_| block != header);
+            let mut members = Vec::from_iter(reachable(latches.iter().copied(), earlier));
             members.sort_unstable();
             let blocks: Vec<_> = members.into_iter().map(|block| order[block]).collect();
             flow.loops.push(Loop {
@@ -122,14 +118,7 @@ impl Flow {
 
 /// These blocks, and all from which one of them can be reached.
 pub fn leading_to(blocks: impl IntoIterator<Item = Block>) -> HashSet<Block> {
-    let mut found = HashSet::new();
-    let mut queue = Vec::from_iter(blocks);
-    while let Some(block) = queue.pop() {
-        if found.insert(block) {
-            queue.extend(block.predecessors());
-        }
-    }
-    found
+    reachable(blocks, Block::predecessors)
 }
 
 fn reverse_postorder(function: Value) -> Vec<Block> {

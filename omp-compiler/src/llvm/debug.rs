@@ -14,7 +14,7 @@ use std::{
 };
 
 /// A place in the source, within the function that was written there.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Frame {
     /// The function's symbol.
     pub function: String,

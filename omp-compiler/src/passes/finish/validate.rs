@@ -3,7 +3,10 @@
 //! It runs after optimisation, so code that a kernel mentions but can never reach is no error.
 
 use crate::{
-    analysis::calls::mentions,
+    analysis::{
+        calls::{is_users, mentions},
+        reachable,
+    },
     diagnostic::{Diagnostic, Span},
     llvm::{Frame, Kind, Module, Value},
     passes::{
@@ -36,6 +39,16 @@ enum Unsupported {
     Opaque(String),
     VariableOperand,
 }
+
+/// The starts of std's paths, by why they are refused. The first that matches counts.
+const STD_MODULES: &[(Unsupported, &[&str])] = &[
+    (Unsupported::ThreadLocal, &["std::thread::local", "std::sys::thread_local"]),
+    (Unsupported::Threads, &["std::thread", "std::sync", "std::sys::sync", "std::sys::thread"]),
+    (Unsupported::Io, &["std::io", "std::fs", "std::net", "std::env", "std::process", "std::time"]),
+    (Unsupported::Io, &["std::os", "std::sys"]),
+    (Unsupported::Allocation, &["__rustc::__rust_", "__rust_", "alloc::alloc::", "std::alloc::"]),
+    (Unsupported::Allocation, &["std::collections", "std::hash"]),
+];
 
 impl Unsupported {
     /// The message and the advice.
@@ -96,33 +109,7 @@ impl Unsupported {
     fn of_std(path: &str) -> Option<Unsupported> {
         let path = path.trim_start_matches(['<', '&']).trim_start_matches("mut ");
         let is_in = |modules: &[&str]| modules.iter().any(|module| path.starts_with(module));
-        if is_in(&["std::thread::local", "std::sys::thread_local"]) {
-            Some(Unsupported::ThreadLocal)
-        } else if is_in(&["std::thread", "std::sync", "std::sys::sync", "std::sys::thread"]) {
-            Some(Unsupported::Threads)
-        } else if is_in(&[
-            "std::io",
-            "std::fs",
-            "std::net",
-            "std::env",
-            "std::process",
-            "std::time",
-            "std::os",
-            "std::sys",
-        ]) {
-            Some(Unsupported::Io)
-        } else if is_in(&[
-            "__rustc::__rust_",
-            "__rust_",
-            "alloc::alloc::",
-            "std::alloc::",
-            "std::collections",
-            "std::hash",
-        ]) {
-            Some(Unsupported::Allocation)
-        } else {
-            None
-        }
+        STD_MODULES.iter().find(|(_, modules)| is_in(modules)).map(|(reason, _)| reason.clone())
     }
 }
 
@@ -173,7 +160,7 @@ fn classify(
     intrinsic_owners: &HashMap<String, String>,
 ) -> Option<Unsupported> {
     let name = global.name();
-    let path = || symbol::demangle(name.trim_end_matches(cpu_features::CANDIDATE));
+    let path = || path_of(global);
     if global.kind() == Kind::Variable {
         return if team_memory::holds(module, global) {
             None
@@ -196,22 +183,20 @@ fn classify(
     } else if name == host_asm::REFUSED {
         Some(Unsupported::Assembly)
     } else {
-        Unsupported::of_std(&path()).or_else(|| {
-            Some(if path() == name { Unsupported::C(path()) } else { Unsupported::Opaque(path()) })
-        })
+        let otherwise = if path() == name { Unsupported::C } else { Unsupported::Opaque };
+        Unsupported::of_std(&path()).or(Some(otherwise(path())))
     }
+}
+
+fn path_of(global: Value) -> String {
+    symbol::demangle(global.name().trim_end_matches(cpu_features::CANDIDATE))
 }
 
 /// PTX cannot declare a variable before it defines it.
 fn is_cyclic(variable: Value) -> bool {
-    let mut seen = HashSet::new();
-    let mut queue = variable.users();
-    while let Some(user) = queue.pop() {
-        if !matches!(user.kind(), Kind::Instruction | Kind::Function) && seen.insert(user) {
-            queue.extend(user.users());
-        }
-    }
-    seen.contains(&variable)
+    let is_data = |user: &Value| !matches!(user.kind(), Kind::Instruction | Kind::Function);
+    let holders = |value: Value| value.users().into_iter().filter(is_data);
+    reachable(holders(variable), holders).contains(&variable)
 }
 
 /// For each function, the instruction that first mentions it on the way from the kernel.
@@ -240,13 +225,7 @@ fn chain(mut instruction: Value, kernel: Value, reached_from: &HashMap<Value, Va
         let function = instruction.function();
         let frames = instruction.frames();
         if frames.is_empty() && function != kernel {
-            chain.push(Frame {
-                function: function.name(),
-                file: String::new(),
-                directory: String::new(),
-                line: 0,
-                column: 0,
-            });
+            chain.push(Frame { function: function.name(), ..Frame::default() });
         }
         chain.extend(frames);
         if function == kernel {
@@ -263,7 +242,6 @@ fn report(
     global: Option<Value>,
     description: &Description,
 ) -> Diagnostic {
-    let is_users = |frame: &Frame| frame.line != 0 && Origin::of(frame) == Origin::User;
     let last_of_user = chain.iter().rposition(is_users);
     let path = |frame: &Frame| symbol::shorten(&symbol::demangle(&frame.function));
     // The first call into std explains more than what std then needs, so it names the error and ends the chain.
@@ -271,9 +249,7 @@ fn report(
     let entry =
         (start..chain.len()).find_map(|index| Some((index, Unsupported::of_std(&path(&chain[index]))?)));
     let mut end = chain.len();
-    let mut reached = global.map(|global| {
-        symbol::shorten(&symbol::demangle(global.name().trim_end_matches(cpu_features::CANDIDATE)))
-    });
+    let mut reached = global.map(|global| symbol::shorten(&path_of(global)));
     if let Some((index, kind)) = entry {
         (reason, end, reached) = (kind, index, Some(path(&chain[index])));
     }

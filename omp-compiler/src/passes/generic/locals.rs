@@ -1,11 +1,12 @@
 //! Moves a main thread's locals to where its whole team can reach them.
 
 use crate::{
+    analysis::reachable,
     llvm::{Builder, Kind, Module, Opcode, Space, Value},
     passes::lower::{primitives::HEADER, team_memory},
 };
 use omp_abi::Header;
-use std::{collections::HashSet, mem::offset_of};
+use std::mem::offset_of;
 
 /// The team memory that locals may take. The rest go to device memory.
 const MAX_TEAM_BYTES: u64 = 8 << 10;
@@ -28,7 +29,8 @@ pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 
             team_bytes += size(local);
             // So that an array can be filled with vector stores.
             let widest = if size(local) >= 64 { 16 } else { 1 };
-            local.replace(team_memory::allocate(module, "local", size(local), local.alignment().max(widest)));
+            let block = team_memory::allocate(module, "local", size(local), local.alignment().max(widest));
+            local.replace(block.to_generic());
         } else {
             scratch_bytes = scratch_bytes.next_multiple_of(local.alignment());
             scratch_align = scratch_align.max(local.alignment());
@@ -58,22 +60,17 @@ pub fn share(module: &Module<'_>, kernel: Value, mut locals: Vec<Value>) -> u64 
 
 /// Whether a local's address may be kept somewhere that another thread could find it.
 pub fn escapes(local: Value) -> bool {
-    let mut seen = HashSet::from([local]);
-    let mut queue = vec![local];
-    while let Some(pointer) = queue.pop() {
-        for user in pointer.users() {
-            match user.opcode() {
-                Some(Opcode::Load | Opcode::ICmp) => {}
-                Some(Opcode::Store) if user.operand(0) != pointer => {}
-                Some(Opcode::Gep | Opcode::Phi | Opcode::Select | Opcode::Freeze) => {
-                    queue.extend(seen.insert(user).then_some(user));
-                }
-                Some(Opcode::Call) if does_not_capture(user, pointer) => {}
-                _ => return true,
-            }
-        }
-    }
-    false
+    let derives = |user: &Value| {
+        matches!(user.opcode(), Some(Opcode::Gep | Opcode::Phi | Opcode::Select | Opcode::Freeze))
+    };
+    let captures = |user: Value, pointer: Value| match user.opcode() {
+        Some(Opcode::Load | Opcode::ICmp) => false,
+        Some(Opcode::Store) => user.operand(0) == pointer,
+        Some(Opcode::Call) => !does_not_capture(user, pointer),
+        _ => !derives(&user),
+    };
+    let pointers = reachable([local], |pointer| pointer.users().into_iter().filter(derives));
+    pointers.into_iter().any(|pointer| pointer.users().into_iter().any(|user| captures(user, pointer)))
 }
 
 fn does_not_capture(call: Value, pointer: Value) -> bool {

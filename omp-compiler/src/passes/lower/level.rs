@@ -32,7 +32,7 @@ pub fn run(module: &Module<'_>, kernel: Value) {
         calls.into_iter().for_each(|call| call.replace(slot));
         return;
     }
-    let slots = team_memory::allocate(module, "levels", omp_abi::MAX_THREADS.into(), 1);
+    let slots = team_memory::allocate(module, "levels", omp_abi::MAX_THREADS.into(), 1).to_generic();
     for call in calls {
         let builder = Builder::before(module, call);
         call.replace(builder.index(slots, builder.call(THREAD_ID, module.context.int(32), &[])));

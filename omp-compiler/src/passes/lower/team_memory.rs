@@ -25,14 +25,14 @@ pub struct TeamBytes {
     pub dynamic: u64,
 }
 
-/// A new uninitialised block, as a generic pointer.
+/// A new uninitialised block, as a pointer to the shared address space.
 pub fn allocate(module: &Module<'_>, name: &str, bytes: u64, align: u64) -> Value {
     let ty = module.context.int(8).array(bytes.max(1));
     let variable = module.add_variable(name, ty, Space::Shared);
     variable.set_initializer(ty.undefined());
     variable.set_linkage(Linkage::Internal);
     variable.set_alignment(align);
-    variable.to_generic()
+    variable
 }
 
 /// Whether a variable is in team memory.
@@ -50,7 +50,7 @@ pub fn declare(module: &Module<'_>) -> Result<(), Diagnostic> {
         };
         // A block that needs more alignment gets room to find it.
         let slack = if align > MAX_ALIGN { align } else { 0 };
-        let new = || allocate(module, "team", bytes + slack, align.min(MAX_ALIGN));
+        let new = || allocate(module, "team", bytes + slack, align.min(MAX_ALIGN)).to_generic();
         let block = *blocks.entry((key, bytes, align)).or_insert_with(new);
         call.replace(if slack == 0 { block } else { Builder::before(module, call).align_up(block, align) });
     }

@@ -5,7 +5,7 @@
 //! size is a power of two, so its threads are neighbouring lanes of one warp, and its barriers are the warp's.
 
 use crate::{
-    llvm::{Builder, Kind, Linkage, Module, Opcode, Space, Value},
+    llvm::{Builder, Kind, Module, Opcode, Value},
     passes::lower::{
         describe::{limit_threads, require_resident_teams},
         primitives,
@@ -42,11 +42,7 @@ pub fn run(module: &Module<'_>, kernel: Value) -> TeamBytes {
     if let Some(arena) = module.variable(team_memory::ARENA) {
         let stride = team.total.next_multiple_of(arena.alignment());
         total = teams * stride;
-        let ty = module.context.int(8).array(total);
-        let all = module.add_variable("teams", ty, Space::Shared);
-        all.set_initializer(ty.undefined());
-        all.set_linkage(Linkage::Internal);
-        all.set_alignment(arena.alignment());
+        let all = team_memory::allocate(module, "teams", total, arena.alignment());
         for function in module.definitions() {
             let builder = Builder::before(module, function.after_locals());
             let int = module.context.int(32);

@@ -155,7 +155,7 @@ impl Lockstep<'_> {
         if self.nest.inner.is_invariant(value) {
             self.value(value, member)
         } else if value.is(Opcode::Phi) {
-            self.value(value.incoming_from(self.nest.head[self.nest.head.len() - 1]), member)
+            self.value(value.incoming_from(self.nest.preheader()), member)
         } else {
             let operands = value.operands().into_iter();
             let first: HashMap<_, _> =
@@ -170,7 +170,7 @@ impl Lockstep<'_> {
         let originals = || inner.blocks.iter().copied().chain([exit]);
         let mut blocks: HashMap<_, _> =
             originals().map(|block| (block, self.kernel().append_block())).collect();
-        blocks.insert(self.nest.head[self.nest.head.len() - 1], preheader);
+        blocks.insert(self.nest.preheader(), preheader);
         let builder = Builder::at_end(self.module, preheader);
         if let Some(store) = accumulator {
             for member in self.members(BOTH_AXES) {
@@ -240,8 +240,8 @@ impl Lockstep<'_> {
 
     /// Has each member go from its preheader straight to the exit, with what was saved for it.
     fn skip_inner_loop(&self, is_saved: Value, saved: &[(Value, Value)]) {
-        let Nest { exit, head, markers, .. } = self.nest;
-        let preheader = head[head.len() - 1];
+        let Nest { exit, markers, .. } = self.nest;
+        let preheader = self.nest.preheader();
         let skip = self.kernel().append_block();
         let choice = self.module.split_before(preheader.terminator());
         choice.terminator().erase();

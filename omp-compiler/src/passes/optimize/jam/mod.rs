@@ -133,6 +133,11 @@ impl<'a> Nest<'a> {
         (changing.iter().all(is_own) && nest.uses_races_harmlessly(changing)).then_some(nest)
     }
 
+    /// That of the inner loop.
+    fn preheader(&self) -> Block {
+        self.head[self.head.len() - 1]
+    }
+
     /// The head from its first marker on, and the inner loop.
     fn code(&self) -> impl Iterator<Item = Value> {
         let blocks = self.head.iter().chain(&self.inner.blocks);
