@@ -39,7 +39,6 @@ pub struct Region {
 
 impl Region {
     /// `device` is `None` where an `if` clause is false.
-    #[inline]
     pub fn enter(site: Site, device: Option<Result<Device, Error>>, timing: Timing) -> Result<Region, Error> {
         profile::check()?;
         if cpu::current(|_| ()).is_some() {

@@ -64,7 +64,6 @@ impl<'a> Launch<'a> {
     pub fn within(&mut self, _local: &'a ()) {}
 
     /// For the kernel whose directive is at `site`.
-    #[inline]
     pub fn new(region: Region, site: Site) -> Self {
         log::info!(Info::Arguments, "the kernel at {site} takes these on {}, in 1 argument:", region.device);
         Launch {
@@ -125,7 +124,6 @@ impl<'a> Launch<'a> {
     ///
     /// # Safety
     /// The slice is borrowed as its access says until the launch ends, and the residency is its own.
-    #[inline]
     unsafe fn place(&mut self, used: Use) -> Address {
         let Use { item, slice, residency, access, .. } = used;
         item.log(access, slice.bytes());
