@@ -84,7 +84,13 @@ pub fn level() -> usize {
 }
 
 /// Whether the call runs on the host: outside any region, or in one on the `host` device.
-#[inline]
+#[inline(always)]
 pub fn is_initial_device() -> bool {
-    !primitives::is_gpu() && cpu::current(|thread| thread.device.is_none()).unwrap_or(true)
+    // With the test in the caller, a GPU's code loses the host's side before any time is spent on it.
+    !primitives::is_gpu() && !is_simulated()
+}
+
+#[inline]
+fn is_simulated() -> bool {
+    cpu::current(|thread| thread.device.is_some()).unwrap_or(false)
 }

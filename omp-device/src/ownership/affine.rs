@@ -53,7 +53,7 @@ impl Units for Single {
 pub enum Guess<const D: usize> {
     /// The macros do not know.
     None,
-    /// This one.
+    /// This one, which is written.
     Is(usize, [i64; D]),
     /// Most likely this one.
     Near(usize, [i64; D]),
@@ -118,8 +118,8 @@ impl<'a, U: Units, const D: usize, const S: usize> Affine<'a, U, D, S> {
                 footprint.names(s, &point, |first, count| U::holds(extent(first, count), &elements));
             let is_written = footprint.subscripts[s].intent != Intent::Read;
             // A written subscript gets no second chance, so that most kernels hold no search at all.
-            if is_written && matches!(guess, Guess::Is(..)) {
-                return is_named;
+            if matches!(guess, Guess::Is(..)) {
+                return is_written && is_named;
             }
             let is_clear = self.proof.0.unbounded_shr(s as u32) & 1 != 0;
             if is_named && (is_written || (by == Access::Read && is_clear)) {

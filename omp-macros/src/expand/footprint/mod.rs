@@ -99,7 +99,8 @@ impl FootprintCode<'_> {
         };
         let point =
             self.body.construct.nest.axes.iter().map(|_| quote!(0)).chain(inner.iter().map(coordinate));
-        let variant = if is_sure { quote!(Is) } else { quote!(Near) };
+        let variant =
+            if is_sure && entries[entry].intent != Intent::Read { quote!(Is) } else { quote!(Near) };
         quote!(::omp::__private::Guess::#variant(#entry, [#(#point),*]))
     }
 
