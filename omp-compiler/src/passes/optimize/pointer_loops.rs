@@ -12,10 +12,11 @@ use omp_abi::symbol;
 pub fn run(module: &Module<'_>) {
     // Only a loop that has checks to lose, or that only reads and so may get vector loads or be jammed, gains by it.
     let is_jammed = !module.calls_to(symbol!(block_member)).is_empty();
+    let may_write = |it: Value| it.is(Opcode::Store) || (it.is(Opcode::Call) && !it.is_pure_call());
     for function in module.definitions() {
         for body in Flow::of(function).innermost() {
-            let stores = body.instructions().any(|it| it.is(Opcode::Store));
-            if !is_jammed && stores && body.blocks.iter().all(|&block| check(body, block).is_none()) {
+            let writes = body.instructions().any(may_write);
+            if !is_jammed && writes && body.blocks.iter().all(|&block| check(body, block).is_none()) {
                 continue;
             }
             body.header.phis().into_iter().for_each(|phi| _ = count_bytes(module, body, phi));
