@@ -27,14 +27,14 @@ pub(crate) struct Node {
     /// The nodes for its own pointers.
     pub(crate) children: Range<usize>,
     /// An earlier node for the same shared target. A copy of that serves both, which also ends cycles.
-    pub(crate) twin: Option<usize>,
+    pub(crate) original: Option<usize>,
 }
 
 impl Node {
     /// With no flags set, and no children yet.
     fn new(link: Link, access: Access, residency: Option<NonNull<()>>) -> Node {
         let (is_lent, has_gaps, name) = Default::default();
-        Node { link, pointers: 1, access, residency, is_lent, has_gaps, name, children: 0..0, twin: None }
+        Node { link, pointers: 1, access, residency, is_lent, has_gaps, name, children: 0..0, original: None }
     }
 
     /// The variable that a closure has captured on the way to it, or else `variable`.
@@ -48,7 +48,7 @@ impl Node {
 
     /// Whether it is pointer-free data that no other node stands for.
     pub(crate) fn is_buffer(&self) -> bool {
-        !self.slice().is_deep() && self.slice().bytes() != 0 && self.twin.is_none()
+        !self.slice().is_deep() && self.slice().bytes() != 0 && self.original.is_none()
     }
 
     /// Takes in the target of the next pointer, if that starts in its own or where its own ends.
@@ -94,7 +94,7 @@ pub(crate) unsafe fn walk(
 ) {
     nodes.push(Node::new(Link::root(root), access, residency));
     let (mut shared, mut next) = (HashMap::new(), 0);
-    while let Some(&Node { link: parent, access, residency, is_lent, name, twin, .. }) = nodes.get(next) {
+    while let Some(&Node { link: parent, access, residency, is_lent, name, original, .. }) = nodes.get(next) {
         let first = nodes.len();
         let mut add = |link: Link| {
             // SAFETY: the link is of a valid value on the host.
@@ -114,11 +114,12 @@ pub(crate) unsafe fn walk(
             }
             if is_shared && target.bytes() != 0 {
                 let key = (target.address, target.count, ptr::from_ref(target.shape));
-                node.twin = Some(*shared.entry(key).or_insert(index)).filter(|&twin| twin != index);
+                node.original =
+                    Some(*shared.entry(key).or_insert(index)).filter(|&original| original != index);
             }
             nodes.push(node);
         };
-        if twin.is_none() {
+        if original.is_none() {
             // SAFETY: the slice is reachable from `root`, and so is borrowed with it.
             unsafe { parent.target.for_each_link(&mut add) };
         }

@@ -95,8 +95,8 @@ impl Launch<'_> {
         for node in nodes.iter() {
             let (slice, is_root) = (node.slice(), locations.is_empty());
             // SAFETY: the node is borrowed with the root.
-            locations.push(match unsafe { (node.twin, self.place_node(item, node, access)?) } {
-                (Some(twin), _) => locations[twin],
+            locations.push(match unsafe { (node.original, self.place_node(item, node, access)?) } {
+                (Some(original), _) => locations[original],
                 (_, Some(address)) => Location::Outside(address),
                 _ if let Some(argument) = argument.filter(|_| is_root) => Location::Argument(argument),
                 _ => {
@@ -136,7 +136,7 @@ impl Launch<'_> {
             Use { item, name: node.name_or(item.name), slice, access, residency, is_lent: node.is_lent };
         // SAFETY: the caller has borrowed the node, and the walk has found its residency.
         let use_on_host = |used| unsafe { self.use_on_host(used, "a region uses it") };
-        if slice.bytes() == 0 || node.twin.is_some() {
+        if slice.bytes() == 0 || node.original.is_some() {
             return Ok(Some(slice.address));
         }
         if slice.is_deep() {
@@ -225,7 +225,7 @@ impl Graph {
             Location::Argument(copy) => Some(copy),
         };
         let all = self.memory.nodes.iter().zip(self.memory.locations.iter().map(copy));
-        all.filter(|(node, _)| node.twin.is_none())
+        all.filter(|(node, _)| node.original.is_none())
     }
 
     fn written(&self) -> impl Iterator<Item = (&Node, Option<usize>)> {
