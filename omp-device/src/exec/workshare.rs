@@ -10,7 +10,6 @@ use super::{
     tiling,
 };
 use std::{
-    hint::cold_path,
     panic::Location,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
@@ -115,12 +114,7 @@ pub fn over_all_threads<const N: usize>(nest: [usize; N], body: impl FnMut([usiz
     let (threads, teams) = (primitives::team_size() as usize, primitives::team_count() as usize);
     let place =
         [primitives::team_id() as usize * threads + primitives::thread_id() as usize, teams * threads];
-    if is_initial_device() {
-        return in_blocks(nest, place, body);
-    }
-    // In the host's code only the simulator comes here, so the loop above should have the registers.
-    cold_path();
-    tiling::for_each(nest, place, body)
+    if is_initial_device() { in_blocks(nest, place, body) } else { tiling::for_each(nest, place, body) }
 }
 
 /// `teams_distribute_parallel_for` with a `dist_schedule` or a `schedule`.
