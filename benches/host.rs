@@ -93,7 +93,12 @@ fn streams(table: &mut Table, n: usize) {
         table.verify("host_triad", ours == theirs);
     }
     type Dot = fn(&[f64], &[f64]) -> f64;
-    let rayon_indexed: Dot = |a, b| (0..a.len()).into_par_iter().map(|i| a[i] * b[i]).sum();
+    // A closure for each element may land in another codegen unit than rayon's loop, and then takes four times as long.
+    let rayon_indexed: Dot = |a, b| {
+        const CHUNK: usize = 4096;
+        let chunk = |start: usize| (start..a.len().min(start + CHUNK)).map(|i| a[i] * b[i]).sum::<f64>();
+        (0..a.len()).into_par_iter().step_by(CHUNK).map(chunk).sum()
+    };
     let rayon_zipped: Dot = |a, b| a.par_iter().zip(b).map(|(a, b)| a * b).sum();
     let pairs: [(_, Dot, _); 3] = [
         ("host_dot", |a, b| dot(a, b), rayon_zipped),
