@@ -87,15 +87,10 @@ pub fn level() -> usize {
 #[inline(always)]
 pub fn is_initial_device() -> bool {
     // With the test in the caller, a GPU's code loses the host's side before any time is spent on it.
-    if primitives::is_gpu() || is_simulated() {
-        // In the host's code only the simulator comes here, so the host's own loops should have the registers.
-        std::hint::cold_path();
-        return false;
-    }
-    true
+    !primitives::is_gpu() && !is_simulated()
 }
 
 #[inline]
-fn is_simulated() -> bool {
+pub(super) fn is_simulated() -> bool {
     cpu::current(|thread| thread.device.is_some()).unwrap_or(false)
 }

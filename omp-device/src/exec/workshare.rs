@@ -2,7 +2,7 @@
 //! with its place in each of the collapsed loops, counting all the threads that run it.
 
 use super::{
-    level::is_initial_device,
+    level::{is_initial_device, is_simulated},
     nest::{for_each, product, split},
     parallel::ActiveThreads,
     primitives,
@@ -10,6 +10,7 @@ use super::{
     tiling,
 };
 use std::{
+    hint::cold_path,
     panic::Location,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
@@ -114,7 +115,13 @@ pub fn over_all_threads<const N: usize>(nest: [usize; N], body: impl FnMut([usiz
     let (threads, teams) = (primitives::team_size() as usize, primitives::team_count() as usize);
     let place =
         [primitives::team_id() as usize * threads + primitives::thread_id() as usize, teams * threads];
-    if is_initial_device() { in_blocks(nest, place, body) } else { tiling::for_each(nest, place, body) }
+    if primitives::is_gpu() || is_simulated() {
+        // In the host's code only the simulator comes here, so the other loop should have the registers.
+        cold_path();
+        tiling::for_each(nest, place, body)
+    } else {
+        in_blocks(nest, place, body)
+    }
 }
 
 /// `teams_distribute_parallel_for` with a `dist_schedule` or a `schedule`.
