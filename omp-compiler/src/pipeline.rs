@@ -240,6 +240,7 @@ impl Compiler<'_> {
                 optimize::jam::run(&module, kernel, shape);
                 optimize::bounds::run_jammed(&module, kernel);
                 run_llvm(&module, machine);
+                optimize::loads_first::run_jammed(&module, kernel);
                 variants.push(self.finish(lowered, module, Variant::Jammed(shape), 1, machine)?);
             }
         }

@@ -3,10 +3,10 @@
 //! Unrolling leaves each load next to its use. ptxas, which saves registers, then keeps only two or three in
 //! flight, and the loop waits on memory. It follows the order that it is given, unless it unrolls the loop again.
 
-use super::bounds::MAX_UNROLLED_BYTES;
+use super::bounds::{MAX_UNROLLED_BYTES, PREFETCH};
 use crate::{
     analysis::loops::Flow,
-    llvm::{Builder, Module, Opcode, Value},
+    llvm::{Block, Builder, Module, Opcode, Value},
     passes::lower::describe::{limit_threads, require_resident_teams},
 };
 use omp_abi::{MAX_THREADS, Mode};
@@ -16,6 +16,7 @@ use std::collections::HashSet;
 const MIN_LOADS: usize = 4;
 pub const MAX_BYTES: u64 = 64;
 const MAX_BATCH_BYTES: u64 = 256;
+const MAX_FUSED_BYTES: u64 = 192;
 /// In a generic kernel, ptxas breaks up so many loads unless it has registers to spare.
 const MIN_LONG_LOADS: usize = 8;
 /// The same number for a batch of a worksharing loop.
@@ -46,15 +47,7 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
         if loads.len() < MIN_LOADS || bytes > room || may_change || !inner.iter().copied().all(is_plain) {
             continue;
         }
-        let mut first = HashSet::new();
-        for &instruction in inner.iter().rev() {
-            if instruction.is(Opcode::Load) || first.contains(&instruction) {
-                first.insert(instruction);
-                first.extend(instruction.operands());
-            }
-        }
-        let builder = Builder::before(module, block.terminator());
-        inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.move_here(instruction));
+        reorder(module, block, inner);
         module.disable_unrolling(&body.latches);
         // The register limit is lifted only for a kernel of up to so many instructions. A longer one may need more
         // registers than a full team can have. A generic kernel may be longer, as its regions use the same registers in
@@ -73,6 +66,39 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
             );
         }
     }
+}
+
+/// For a jammed kernel, in place of [`run`]. Only a block of wide elements has the registers to load all at once.
+pub fn run_jammed(module: &Module<'_>, kernel: Value) {
+    for body in Flow::of(kernel).innermost() {
+        let [block] = body.latches[..] else { continue };
+        let all = block.instructions();
+        let inner = &all[block.phis().len()..all.len() - 1];
+        let sizes =
+            Vec::from_iter(inner.iter().filter(|it| it.is(Opcode::Load)).map(|it| module.size_of(it.ty())));
+        let fits = sizes.iter().all(|&size| size >= 8) && sizes.iter().sum::<u64>() <= MAX_FUSED_BYTES;
+        let only_reads = |&it: &Value| is_prefetch(it) || (is_plain(it) && !it.is(Opcode::Store));
+        if sizes.len() >= MIN_LOADS && fits && inner.iter().all(only_reads) {
+            reorder(module, block, inner);
+        }
+    }
+}
+
+fn is_prefetch(instruction: Value) -> bool {
+    instruction.callee_starts_with(PREFETCH)
+}
+
+/// Moves those of a block's `inner` instructions that no load needs to its end.
+fn reorder(module: &Module<'_>, block: Block, inner: &[Value]) {
+    let mut first = HashSet::new();
+    for &instruction in inner.iter().rev() {
+        if instruction.is(Opcode::Load) || is_prefetch(instruction) || first.contains(&instruction) {
+            first.insert(instruction);
+            first.extend(instruction.operands());
+        }
+    }
+    let builder = Builder::before(module, block.terminator());
+    inner.iter().filter(|it| !first.contains(it)).for_each(|&instruction| builder.move_here(instruction));
 }
 
 /// Tells ptxas that one team of so many threads on a multiprocessor will do, so that it takes the registers for the
@@ -122,8 +148,12 @@ mod tests {
             (0..4).map(gather).collect::<String>()
         ));
         super::run(&module, module.function("kernel").unwrap(), Mode::Spmd);
+        loads_and_additions(&testing::text(&module))
+    }
+
+    fn loads_and_additions(text: &str) -> String {
         let symbol = |word| [("load", 'L'), ("fadd", '+')].into_iter().find(|it| it.0 == word).map(|it| it.1);
-        testing::text(&module).split(' ').filter_map(symbol).collect()
+        text.split(' ').filter_map(symbol).collect()
     }
 
     #[test]
@@ -132,6 +162,26 @@ mod tests {
         let hint = "call void @llvm.assume(i1 true)";
         assert_eq!([order("", ""), order(invariant, store), order("", hint)], ["LLLLLLLL++++"; 3]);
         assert_eq!([order("", store), order(invariant, "fence seq_cst")], ["LL+LL+LL+LL+"; 2]);
+    }
+
+    #[test]
+    fn a_fused_loop_loads_first_only_if_its_elements_are_wide() {
+        let order = |ty: &str| {
+            let term =
+                |n: usize| format!("%v{n} = load {ty}, ptr %p  %s{} = fadd {ty} %s{n}, %v{n}\n", n + 1);
+            let module = testing::parse(&format!(
+                "define {ty} @kernel(ptr %p) {{
+                   entry: br label %body
+                   body: %s0 = phi {ty} [0.0, %entry], [%s4, %body]  {}
+                   %more = fcmp olt {ty} %s4, 9.0  br i1 %more, label %body, label %done
+                   done: ret {ty} %s4
+                 }}",
+                (0..4).map(term).collect::<String>()
+            ));
+            super::run_jammed(&module, module.function("kernel").unwrap());
+            loads_and_additions(&testing::text(&module))
+        };
+        assert_eq!([order("double"), order("float")], ["LLLL++++", "L+L+L+L+"]);
     }
 
     #[test]

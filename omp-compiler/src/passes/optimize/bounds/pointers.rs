@@ -5,7 +5,10 @@
 
 use super::{Candidate, prefetch, unrolled::UnrolledLoop};
 use crate::{
-    analysis::induction::{AffineAddress, Proof},
+    analysis::{
+        induction::{AffineAddress, Proof},
+        memory::split_offset,
+    },
     llvm::{Builder, Opcode, Predicate, Value},
 };
 
@@ -21,6 +24,10 @@ impl Candidate<'_> {
     ) -> Value {
         let mut proof = Proof::new(self.module, before, self.body);
         let progress = prefetch::Progress { length: unrolled.copies.len() as u64, left };
+        // A block of wide elements has few rows. Each keeps a pointer, so that no load waits for additions.
+        let keeps_pointer = |load: Value, address: AffineAddress| {
+            address.stride.as_i64().is_some() && self.module.size_of(load.ty()) >= 8
+        };
         let mut arrays: Vec<Vec<(Value, AffineAddress)>> = Vec::new();
         for &load in self.instructions.iter().filter(|it| it.is(Opcode::Load)) {
             let always_moves =
@@ -28,9 +35,13 @@ impl Candidate<'_> {
             let Some(address) = proof.affine_address(load.operand(0)).filter(|_| always_moves) else {
                 continue;
             };
-            match arrays.iter_mut().find(|it| {
-                it[0].1.array == address.array && it[0].1.stride.as_i64() == address.stride.as_i64()
-            }) {
+            let element = |load: Value| split_offset(self.module, load.operand(0)).0;
+            let can_share = |&(other, its): &(Value, AffineAddress)| {
+                let moves_alike =
+                    its.array == address.array && its.stride.as_i64() == address.stride.as_i64();
+                moves_alike && (!keeps_pointer(load, address) || element(other) == element(load))
+            };
+            match arrays.iter_mut().find(|loads| can_share(&loads[0])) {
                 Some(loads) => loads.push((load, address)),
                 None => arrays.push(vec![(load, address)]),
             }
