@@ -261,6 +261,7 @@ impl Compiler<'_> {
         finish::atomics::run(&module, machine);
         let stack_bytes = finish::stack::run(&module, kernel, self.settings.recursion_bytes)?;
         finish::panic_report::run(&module, kernel, machine);
+        finish::roots::run(&module);
         finish::names::run(&module);
         finish::lines::run(&module);
         Ok(Finished { module, variant, batch, stack_bytes })

@@ -4,5 +4,6 @@ pub mod atomics;
 pub mod lines;
 pub mod names;
 pub mod panic_report;
+pub mod roots;
 pub mod stack;
 pub mod validate;

@@ -62,7 +62,14 @@ floats!(f32 f64);
 /// Rust leaves the sign and payload of a computed NaN open.
 #[expect(clippy::eq_op, reason = "only a NaN differs from itself")]
 pub fn canonical<T: Float>(x: T) -> T {
-    if x == x { x } else { T::NAN }
+    if x == x {
+        x
+    } else if omp::is_initial_device() {
+        // Otherwise an optimised reference would keep a square root's own NaN.
+        std::hint::black_box(T::NAN)
+    } else {
+        T::NAN
+    }
 }
 
 /// The map `x * f.0 + f.1`, and then `g`.
