@@ -166,7 +166,7 @@ table! {
 
     // The last row is the first again, so that rustc's own error says what is not `Send` or `Sync`.
     [C: Capture<Sent: Send>] &&Probe<Threads, C> => Known;
-    [C: Capture<Sent: KernelSafe<M>>, M] &Probe<Threads, C>, M => Vouched;
+    [C: Capture<Sent: KernelSafe<M>, Checked<M>: Send + Sync>, M] &Probe<Threads, C>, M => Vouched;
     [C] Probe<Threads, C> => Known;
 
     [T] &&&&&Probe<Write, Mapped<Vec<T>, UniqueField<'_, Vec<T>>>> => Slice;

@@ -25,6 +25,8 @@ use std::{cmp::Ordering, marker::PhantomData, mem::MaybeUninit, ops::Range, sync
 pub trait Capture {
     /// What it amounts to handing to other threads, which must be `Send`.
     type Sent;
+    /// What must be `Send` and `Sync` all the same, if `Sent` is only [`KernelSafe<M>`].
+    type Checked<M>;
 }
 
 /// As `&T`, but an error says that `T` is not `Sync`, and not that the reference is not `Send`.
@@ -37,6 +39,7 @@ macro_rules! captures {
     ($([$($generics:tt)*] $capture:ty => $sent:ty;)*) => {$(
         impl<$($generics)*> Capture for $capture {
             type Sent = $sent;
+            type Checked<M> = ();
         }
     )*};
 }
@@ -54,7 +57,13 @@ captures! {
     [I] Steps<I> => ();
     [P] DevicePointer<P> => ();
     [] KernelLock => ();
-    [T] PhantomData<T> => (Read<T>, T);
+}
+
+/// A field of a type that derives `Map`. Its `Pod` parts get no exemption: a `PhantomData` of a raw pointer is `Pod`,
+/// and is there to keep the type from other threads.
+impl<T> Capture for PhantomData<T> {
+    type Sent = (Read<T>, T);
+    type Checked<M> = M;
 }
 
 /// Stands for a field of a type that derives `Map`.
@@ -88,20 +97,20 @@ impl As<Vouched> {
 
 /// A type that a kernel's threads may have, even if rustc cannot show it to be `Send` and `Sync`. Any thread can make a
 /// `Pod` from bytes, and no kernel can use a [`HostOnly`], so that holds for those and for what is built of them. The
-/// parameter only keeps the implementations apart.
+/// parameter keeps the implementations apart, and holds the types of the `Pod` parts.
 ///
 /// # Safety
 /// The type is `Send` and `Sync` but for such parts.
 pub unsafe trait KernelSafe<M> {}
 
 /// Marks the implementation for [`Pod`].
-pub enum Plain {}
+pub struct Plain<T>(T);
 
 /// Marks all the others.
 pub struct Composite<M>(M);
 
 // SAFETY: a copy of its bytes is as good as the value.
-unsafe impl<T: Pod> KernelSafe<Plain> for T {}
+unsafe impl<T: Pod> KernelSafe<Plain<T>> for T {}
 // SAFETY: it holds only its elements. An array of `Pod` is `Pod`, and has that implementation alone.
 unsafe impl<T: KernelSafe<Composite<M>>, M, const N: usize> KernelSafe<Composite<[M; 1]>> for [T; N] {}
 // SAFETY: using or dropping it in a kernel panics, and leaves the value alone.

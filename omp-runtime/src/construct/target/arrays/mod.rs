@@ -108,14 +108,17 @@ impl<A, D: Dimension> CapturedView<'_, A, D> {
 
 impl<A, D> Capture for CapturedView<'_, A, D> {
     type Sent = threads::Read<A>;
+    type Checked<M> = ();
 }
 
 impl<T, A> Capture for Lent<'_, RawArray<T, A>> {
     type Sent = (threads::Read<T>, T);
+    type Checked<M> = ();
 }
 
 impl<R: ArrayReference, D: Iterable, C> Capture for Parts<R, D, C> {
     type Sent = R;
+    type Checked<M> = ();
 }
 
 impl<R: RawData<Elem = A>, D, A> PlainlyIndexed for ArrayBase<R, D, A> {
