@@ -1,6 +1,6 @@
 //! Compiled kernels from earlier builds, so that an edit costs only the kernels that it changes.
 
-use crate::program::Batch;
+use crate::program::Partition;
 use std::{
     fs,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher},
@@ -16,10 +16,10 @@ pub struct Entry {
 
 impl Entry {
     /// `surroundings` is all that decides the kernel's code, apart from the program.
-    pub fn new(folder: &Path, batch: &Batch<'_>, symbol: &str, surroundings: impl Hash) -> Entry {
+    pub fn new(folder: &Path, partition: &Partition<'_>, symbol: &str, surroundings: impl Hash) -> Entry {
         let mut fingerprint = DefaultHasher::new();
         surroundings.hash(&mut fingerprint);
-        batch.hash_kernel(symbol, &mut fingerprint);
+        partition.hash_kernel(symbol, &mut fingerprint);
         let name = format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(symbol));
         Entry { path: folder.join(name), fingerprint: fingerprint.finish().to_le_bytes() }
     }

@@ -5,7 +5,7 @@ use crate::{
     driver::cache,
     llvm::{self, Context, Machine, Output},
     pipeline::{Compiler, Record},
-    program::{Batch, Program, library::Libraries},
+    program::{Partition, Program, library::Libraries},
     settings::{Profile, Settings},
     symbol,
     target::{self, Linker},
@@ -21,7 +21,7 @@ use std::{
     thread,
 };
 
-const BATCH_KERNELS: usize = 12;
+const PARTITION_KERNELS: usize = 12;
 /// What the child process notes on stderr before and after each kernel, so that the driver can tell which LLVM died in.
 const BEGIN: &str = "omp begin ";
 const END: &str = "omp end ";
@@ -52,10 +52,12 @@ pub fn build(job: &Job<'_>) -> Result<(), Vec<Diagnostic>> {
     let program = Program::gather(&job.ir, &libraries, &machine, |module| compiler.import_program(module))?;
     let mut records = Vec::new();
     let mut errors = program.refusals.clone();
-    let batches = program.batches(BATCH_KERNELS);
-    let tasks: Vec<_> =
-        batches.iter().flat_map(|batch| batch.entries.iter().map(move |entry| (batch, entry))).collect();
-    for result in in_parallel(&tasks, |(batch, entry)| compile(job, &compiler, batch, entry)) {
+    let partitions = program.partitions(PARTITION_KERNELS);
+    let tasks: Vec<_> = partitions
+        .iter()
+        .flat_map(|partition| partition.entries.iter().map(move |entry| (partition, entry)))
+        .collect();
+    for result in in_parallel(&tasks, |(partition, entry)| compile(job, &compiler, partition, entry)) {
         match result {
             Ok(compiled) => records.extend(compiled),
             Err(more) => errors.extend(more),
@@ -92,17 +94,17 @@ fn in_parallel<T: Sync, R: Send>(tasks: &[T], work: impl Fn(&T) -> R + Sync) -> 
 fn compile(
     job: &Job<'_>,
     compiler: &Compiler<'_>,
-    batch: &Batch<'_>,
+    partition: &Partition<'_>,
     entry: &str,
 ) -> Result<Vec<u8>, Vec<Diagnostic>> {
     let surroundings = (&job.settings, &job.llvm, llvm::version(), compiler.libraries.device_stamp());
-    let cache = cache::Entry::new(&job.cache, batch, entry, surroundings);
+    let cache = cache::Entry::new(&job.cache, partition, entry, surroundings);
     if let Some(records) = cache.read().filter(|_| job.settings.dump.is_none()) {
         return Ok(records);
     }
     eprintln!("{BEGIN}{entry}");
-    let compiled = (compiler.compile(&batch.kernel(&Context::new(), entry), entry))
-        .or_else(|_| compiler.compile(&batch.kernel_in_full(&Context::new(), entry), entry));
+    let compiled = (compiler.compile(&partition.kernel(&Context::new(), entry), entry))
+        .or_else(|_| compiler.compile(&partition.kernel_in_full(&Context::new(), entry), entry));
     eprintln!("{END}{entry}");
     let mut records = Vec::new();
     for record in compiled? {

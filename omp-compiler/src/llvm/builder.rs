@@ -143,7 +143,7 @@ impl<'m> Builder<'m> {
         llvm!(InstructionSetDebugLoc(instruction.0, location));
     }
 
-    pub fn leave(&self) {
+    pub fn ret_void(&self) {
         llvm!(BuildRetVoid(self.raw));
     }
 

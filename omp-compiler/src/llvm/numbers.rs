@@ -202,9 +202,9 @@ numbered! {
     Linkage by |sample| of_prefix(sample, |it| llvm!(GetLinkage(it)));
     External = "external",
     /// Dropped if unused, and never assumed to hold its initial value.
-    Replaceable = "linkonce",
+    LinkOnce = "linkonce",
     /// Linked only if needed, and dropped if unused.
-    OnDemand = "linkonce_odr",
+    LinkOnceOdr = "linkonce_odr",
     Internal = "internal",
     Private = "private",
 }

@@ -27,15 +27,15 @@ pub fn take<'c>(module: &Module<'c>, source: Module<'c>, wanted: &[String], mach
     for global in source.globals().into_iter().filter(|global| !global.is_declaration()) {
         global.set_section("");
         if !global.is_local() {
-            global.set_linkage(Linkage::OnDemand);
+            global.set_linkage(Linkage::LinkOnceOdr);
         }
     }
-    source.aliases().into_iter().for_each(|alias| alias.set_linkage(Linkage::OnDemand));
+    source.aliases().into_iter().for_each(|alias| alias.set_linkage(Linkage::LinkOnceOdr));
     for name in wanted {
         if let Some(global) = source.function(name).or_else(|| source.variable(name))
             && !global.is_declaration()
         {
-            global.set_linkage(Linkage::OnDemand);
+            global.set_linkage(Linkage::LinkOnceOdr);
         }
     }
     module.link(source);
@@ -100,7 +100,7 @@ fn keep_alive(module: &Module<'_>, globals: &[Value]) -> Value {
     let anchor = module.declare("__omp_anchor", void.function(&[]));
     let builder = Builder::at_end(module, anchor.append_block());
     builder.call("__omp_use", void, &globals.iter().map(declare).collect::<Vec<_>>());
-    builder.leave();
+    builder.ret_void();
     anchor
 }
 

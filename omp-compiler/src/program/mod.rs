@@ -56,7 +56,7 @@ impl Program {
 
     fn new(module: &Module<'_>, entries: Vec<String>) -> Program {
         for entry in &entries {
-            module.function(entry).expect("entries are external").set_linkage(Linkage::OnDemand);
+            module.function(entry).expect("entries are external").set_linkage(Linkage::LinkOnceOdr);
         }
         let places = module.definitions().into_iter().map(|it| (it.name(), it.hash_places())).collect();
         let bitcode = module.bitcode();
@@ -73,15 +73,15 @@ impl Program {
 
     /// The kernels in groups of `size`. Reading one function costs a pass over all the others' headings, so
     /// taking each kernel straight from the program would be quadratic.
-    pub fn batches(&self, size: usize) -> Vec<Batch<'_>> {
-        let batch =
-            |entries| Batch { program: self, entries, bitcode: OnceLock::new(), bare: OnceLock::new() };
-        self.entries.chunks(size).map(batch).collect()
+    pub fn partitions(&self, size: usize) -> Vec<Partition<'_>> {
+        let partition =
+            |entries| Partition { program: self, entries, bitcode: OnceLock::new(), bare: OnceLock::new() };
+        self.entries.chunks(size).map(partition).collect()
     }
 }
 
 /// Some of a program's kernels.
-pub struct Batch<'p> {
+pub struct Partition<'p> {
     program: &'p Program,
     pub entries: &'p [String],
     bitcode: OnceLock<Vec<u8>>,
@@ -89,28 +89,28 @@ pub struct Batch<'p> {
     bare: OnceLock<Vec<u8>>,
 }
 
-impl Batch<'_> {
+impl Partition<'_> {
     /// The function `entry` and what it reaches. Its debug information has only lines, which makes every pass quicker.
     pub fn kernel<'c>(&self, context: &'c Context, entry: &str) -> Module<'c> {
         let bitcode = self.bitcode.get_or_init(|| {
             let context = Context::new();
-            let module = extract(&context, &self.program.bitcode, self.entries, Linkage::OnDemand);
+            let module = extract(&context, &self.program.bitcode, self.entries, Linkage::LinkOnceOdr);
             module.run_neutral("strip-nonlinetable-debuginfo");
             module.bitcode()
         });
         extract(context, bitcode, &[entry.to_owned()], Linkage::External)
     }
 
-    /// As [`Batch::kernel`], with the paths of inlined functions too, which errors show.
+    /// As [`Partition::kernel`], with the paths of inlined functions too, which errors show.
     pub fn kernel_in_full<'c>(&self, context: &'c Context, entry: &str) -> Module<'c> {
         extract(context, &self.program.bitcode, &[entry.to_owned()], Linkage::External)
     }
 
-    /// Hashes all that [`Batch::kernel`] gives and that bears on the PTX.
+    /// Hashes all that [`Partition::kernel`] gives and that bears on the PTX.
     pub fn hash_kernel(&self, entry: &str, hasher: &mut impl Hasher) {
         let context = Context::new();
         let bitcode = self.bare.get_or_init(|| {
-            extract(&Context::new(), &self.program.bare_bitcode, self.entries, Linkage::OnDemand).bitcode()
+            extract(&Context::new(), &self.program.bare_bitcode, self.entries, Linkage::LinkOnceOdr).bitcode()
         });
         let module = extract(&context, bitcode, &[entry.to_owned()], Linkage::External);
         for function in module.definitions() {
@@ -197,7 +197,7 @@ mod tests {
         let (program, context) = (program(1), Context::new());
         let names = |entry| {
             Vec::from_iter(
-                program.batches(2)[0].kernel(&context, entry).functions().iter().map(|it| it.name()),
+                program.partitions(2)[0].kernel(&context, entry).functions().iter().map(|it| it.name()),
             )
         };
         assert_eq!([names("a"), names("b")], [&["a", "shared"][..], &["b"]]);
@@ -219,7 +219,7 @@ mod tests {
     fn a_hash_changes_only_with_what_the_kernel_reaches() {
         let hash = |shared, entry| {
             let mut hasher = DefaultHasher::new();
-            program(shared).batches(2)[0].hash_kernel(entry, &mut hasher);
+            program(shared).partitions(2)[0].hash_kernel(entry, &mut hasher);
             hasher.finish()
         };
         assert_ne!(hash(1, "a"), hash(2, "a"));

@@ -105,7 +105,7 @@ fn dispatch(module: &Module<'_>, forks: &[Value]) {
         let builder = Builder::at_end(module, body);
         let context = contexts[index].unwrap_or(run_work.parameter(1));
         builder.call_value(region, module.context.void(), &[context]);
-        builder.leave();
+        builder.ret_void();
         test = next;
     }
     Builder::at_end(module, test).unreachable();

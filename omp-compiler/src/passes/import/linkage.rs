@@ -12,7 +12,7 @@ pub fn run(module: &Module<'_>) {
         if global.kind() == Kind::Variable && !global.is_constant_variable() {
             // LLVM would see that the kernel never writes it and use its first value, whatever the host has
             // stored since. This way it stays, for validation to refuse.
-            global.set_linkage(Linkage::Replaceable);
+            global.set_linkage(Linkage::LinkOnce);
         } else if !global.is_external() && Some(global) != run_region {
             global.set_linkage(Linkage::Internal);
         }

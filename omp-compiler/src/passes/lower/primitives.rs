@@ -67,7 +67,7 @@ pub fn link_inlined(module: &Module<'_>, ir: &str) {
     let helpers = module.parse_alike(ir);
     let mut names = Vec::new();
     for function in helpers.definitions() {
-        function.set_linkage(Linkage::OnDemand);
+        function.set_linkage(Linkage::LinkOnceOdr);
         function.add_flags(&["alwaysinline", "convergent", "nounwind"]);
         names.push(function.name());
     }

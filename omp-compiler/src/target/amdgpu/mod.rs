@@ -132,7 +132,7 @@ fn wrap(module: &Module<'_>, description: &Description, main_wave: u32) {
     let builder = Builder::at_end(module, kernel.append_block());
     let argument = builder.cast(Opcode::AddrSpaceCast, kernel.parameter(0), context.pointer(Space::Generic));
     builder.call_value(body, context.void(), &[argument]);
-    builder.leave();
+    builder.ret_void();
 }
 
 #[cfg(test)]
