@@ -2,6 +2,7 @@
 
 use crate::project::{self, SCRIPT};
 use anyhow::{Result, ensure};
+use omp_abi::Arch;
 use omp_runtime::{
     Device,
     plugin::{Properties, Unavailable, cuda::Cuda},
@@ -39,7 +40,7 @@ fn variables() -> Finding {
 /// What the compiler builds for, given the value of `OMP_ARCH`.
 fn archs(variable: &str) -> Vec<&str> {
     let named = Vec::from_iter(variable.trim().split([',', ' ']).filter(|name| !name.is_empty()));
-    if named.is_empty() { vec![omp_compiler::DEFAULT_ARCH] } else { named }
+    if named.is_empty() { vec![Arch::DEFAULT.name] } else { named }
 }
 
 fn gpu((number, described): (u32, Result<Properties, String>)) -> Finding {
@@ -103,6 +104,6 @@ mod tests {
     #[test]
     fn architectures_are_split_as_the_compiler_splits_them() {
         assert_eq!(archs(" sm_80 sm_90a, gfx942,"), ["sm_80", "sm_90a", "gfx942"]);
-        assert_eq!(archs(" , "), [omp_compiler::DEFAULT_ARCH]);
+        assert_eq!(archs(" , "), [Arch::DEFAULT.name]);
     }
 }

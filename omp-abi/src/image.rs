@@ -54,7 +54,7 @@ pub enum Variant {
     /// A team is a thread block.
     Plain,
     /// Several teams share a thread block, along its second dimension. A team's size is a power of two, from
-    /// [`Variant::FEWEST_PACKED_THREADS`] up to a warp.
+    /// [`Variant::FEWEST_PACKED_THREADS`] up to [`Variant::MOST_PACKED_THREADS`].
     Packed,
     /// A thread takes a block of so many rows and columns of the loop's iterations, and runs their inner loops as one.
     /// A team has [`JAMMED_THREADS`](Variant::JAMMED_THREADS), and the loop is at least as large as all their blocks.
@@ -66,6 +66,8 @@ impl Variant {
     pub const PACKED_THREADS: u32 = 128;
     /// The size of the smallest packed team.
     pub const FEWEST_PACKED_THREADS: u32 = 4;
+    /// The size of the largest, which is a warp.
+    pub const MOST_PACKED_THREADS: u32 = 32;
     /// The size of a jammed kernel's teams.
     pub const JAMMED_THREADS: u32 = 256;
 }

@@ -9,6 +9,9 @@ pub const MAX_ARGUMENT_BYTES: usize = 4096;
 /// The most threads that a team has on any device.
 pub const MAX_THREADS: u32 = 1024;
 
+/// How many threads a multiprocessor typically runs at once.
+pub const THREADS_PER_PROCESSOR: u32 = 2048;
+
 /// How the threads of a team enter a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]

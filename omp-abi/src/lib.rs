@@ -13,6 +13,6 @@ mod wire;
 
 pub use arch::{Arch, Isa};
 pub use element::{Indices, Notation};
-pub use launch::{Header, MAX_ARGUMENT_BYTES, MAX_THREADS, Mode, Site, Trips};
+pub use launch::{Header, MAX_ARGUMENT_BYTES, MAX_THREADS, Mode, Site, THREADS_PER_PROCESSOR, Trips};
 pub use marker::{LIBRARY_PREFIX, PRIMITIVE_PREFIX};
 pub use report::{Output, Panic, Piece, RawPanic, Report, Stream, Text, render};

@@ -24,9 +24,6 @@ use std::{
     process::ExitCode,
 };
 
-/// What kernels are built for without `OMP_ARCH`.
-pub const DEFAULT_ARCH: &str = omp_abi::Arch::DEFAULT.name;
-
 /// Describes the toolchain that `rustc` is in `folder`; or says why it cannot be relied on for device code, and the fix.
 pub fn check_toolchain(rustc: &OsStr, folder: &Path) -> Result<String, (String, String)> {
     driver::Toolchain::check(rustc, folder).map_err(|problem| {

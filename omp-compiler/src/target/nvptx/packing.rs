@@ -13,14 +13,13 @@ use crate::{
     },
     target::nvptx_machine,
 };
-use omp_abi::{Arch, image::Variant};
+use omp_abi::{Arch, THREADS_PER_PROCESSOR, image::Variant};
 
 /// The most team memory for which it is worth it. A block then needs less than CUDA lets it declare.
 const MAX_TEAM_BYTES: u64 = 1024;
 /// A kernel as short as this mostly waits for memory. It gains more from a full multiprocessor than it loses by the few
 /// registers that ptxas must spill for that.
 const MAX_LIGHT_INSTRUCTIONS: usize = 512;
-const THREADS_PER_PROCESSOR: u32 = 2048;
 
 pub fn fits(module: &Module<'_>) -> bool {
     let blocks = Vec::from_iter(module.variables().into_iter().filter(|&it| team_memory::holds(module, it)));
@@ -89,7 +88,8 @@ pub fn run(module: &Module<'_>, kernel: Value) -> TeamBytes {
 fn forget_other_warps(module: &Module<'_>) {
     for size in module.calls_to("llvm.nvvm.read.ptx.sreg.ntid.x") {
         let builder = Builder::before(module, size);
-        size.replace(builder.call("llvm.umin.i32", size.ty(), &[builder.copy(size), size.ty().constant(32)]));
+        let most = size.ty().constant(Variant::MOST_PACKED_THREADS.into());
+        size.replace(builder.call("llvm.umin.i32", size.ty(), &[builder.copy(size), most]));
     }
     module.run_neutral(
         "function(instcombine<no-verify-fixpoint>,correlated-propagation,simplifycfg<no-speculate-blocks>),globalopt,function(adce)",

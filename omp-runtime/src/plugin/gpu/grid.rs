@@ -2,7 +2,7 @@
 
 use crate::plugin::{Fault, Grid, Properties, Request, Work, teams_for};
 use omp_abi::{
-    Trips,
+    THREADS_PER_PROCESSOR, Trips,
     image::{self, Variant, Workers},
 };
 
@@ -11,8 +11,7 @@ type Image = &'static image::Kernel<'static>;
 /// Threads a team, unless the region asks or has too little work.
 const USUAL_THREADS: u32 = 256;
 
-/// What a multiprocessor typically runs at once, and the smallest teams of which it can run that many threads.
-const THREADS_PER_PROCESSOR: u32 = 2048;
+/// The smallest teams of which a multiprocessor can run [`THREADS_PER_PROCESSOR`] threads.
 const FEWEST_THREADS: usize = 64;
 
 /// The most data that an iteration of `teams_distribute` should have for each thread. With more, the teams on a
@@ -98,12 +97,13 @@ impl Planner {
 
     /// The variant to launch on a grid that `plan` gave, or on fewer teams.
     pub(in crate::plugin) fn image_for(&self, device: &Properties, work: Work, grid: Grid) -> Image {
+        let packed_sizes = Variant::FEWEST_PACKED_THREADS..=Variant::MOST_PACKED_THREADS;
         let special = match grid.threads {
             _ if self.images.len() == 1 => None,
             Variant::JAMMED_THREADS => {
                 self.jammed(work, device.processors.min(grid.teams)).map(|(image, _)| image)
             }
-            threads @ Variant::FEWEST_PACKED_THREADS..=32 if threads.is_power_of_two() && grid.teams > 1 => {
+            threads if packed_sizes.contains(&threads) && threads.is_power_of_two() && grid.teams > 1 => {
                 self.packed()
             }
             _ => None,
