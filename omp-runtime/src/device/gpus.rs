@@ -2,7 +2,7 @@
 
 use super::Device;
 use crate::{
-    plugin::{Properties, Unavailable, cuda::Cuda, gpu::program},
+    plugin::{Properties, Unavailable, cuda::Cuda, gpu::images},
     settings::{Selector, Vendor},
 };
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ type Inventory = Result<Vec<Result<(), String>>, Unavailable>;
 
 fn inventory(vendor: Vendor) -> &'static Inventory {
     fn check(gpus: Result<Vec<Result<Properties, String>>, Unavailable>) -> Inventory {
-        Ok(gpus?.into_iter().map(|gpu| program::check(&gpu?)).collect())
+        Ok(gpus?.into_iter().map(|gpu| images::check_program(&gpu?)).collect())
     }
     static CUDA: LazyLock<Inventory> = LazyLock::new(|| check(Cuda::list()));
     static HIP: LazyLock<Inventory> = LazyLock::new(|| {

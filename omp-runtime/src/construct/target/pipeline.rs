@@ -10,7 +10,7 @@ use crate::{
     diagnostics::{Cause, Direction, KernelName, Label},
     invalid,
     mapped::{Mapped, Storage},
-    plugin::{Fault, Grid, Work, gpu::program},
+    plugin::{Fault, Grid, Work, gpu::region_marker::mark_region},
 };
 use omp_abi::{Header, Mode, Site};
 use omp_device::{
@@ -224,7 +224,7 @@ impl<'a> Pipeline<'a> {
         (shared, own): (&S, O),
         body: impl Fn(&(ManuallyDrop<S>, O)) + Copy,
     ) -> Result<(), Error> {
-        program::mark_region::<S>();
+        mark_region::<S>();
         let kernel = Kernel::of::<Library, (ManuallyDrop<S>, O), _>(body);
         // SAFETY: the copy is never dropped, and the caller allows it.
         let captures = (ManuallyDrop::new(unsafe { ptr::read(shared) }), own);

@@ -9,7 +9,7 @@ use crate::{
     device::{Failure, Stream},
     diagnostics::{Activity, Cause, Direction, Info, KernelName, Label, Timer, counters, log},
     mapping::{self, Dependences, EntryKind, Inputs, Task},
-    plugin::{Fault, Grid, Work, gpu::program},
+    plugin::{Fault, Grid, Work, gpu::region_marker::mark_region},
 };
 use omp_abi::{
     Header,
@@ -67,7 +67,7 @@ impl Launch<'_> {
         captures: C,
         body: F,
     ) -> Result<(), Error> {
-        program::mark_region::<D>();
+        mark_region::<D>();
         let kernel = Kernel::of::<D, Packet<C, R>, F>(body);
         let mut direct = Argument { header: Header::default(), captures: (captures, [Slots::default(); R]) };
         let mut indirect = Argument { header: Header::default(), captures: 0_usize };

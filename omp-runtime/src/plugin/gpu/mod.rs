@@ -3,10 +3,10 @@
 mod allocator;
 pub(super) mod driver;
 pub(super) mod grid;
-pub(super) mod images;
+pub(crate) mod images;
 mod outbox;
-pub(crate) mod program;
 pub(super) mod queue;
+pub(crate) mod region_marker;
 pub(super) mod small_copies;
 mod staging;
 mod timeline;
