@@ -14,12 +14,26 @@ type Bool = c_int;
 
 static API: OnceLock<Api> = OnceLock::new();
 
-/// Opens the library for the rest of the process. A second call does nothing.
+/// Opens the library for the rest of the process, and registers its back ends. A second call does nothing.
 pub fn load(path: &Path) -> Result<(), libloading::Error> {
     // SAFETY: the library is the toolchain's LLVM, or the one that the user names, whose initialisers only register its
     // own options.
-    let api = Api::find(Box::leak(Box::new(unsafe { Library::new(path) }?)))?;
-    API.get_or_init(|| api);
+    let library = &*Box::leak(Box::new(unsafe { Library::new(path) }?));
+    let api = Api::find(library)?;
+    let mut initializers = Vec::new();
+    for target in ["NVPTX", "AMDGPU", "X86", "AArch64"] {
+        // PTX stays text, so LLVM has no parser for it.
+        let parser = (target != "NVPTX").then_some("AsmParser");
+        for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter"].into_iter().chain(parser) {
+            // SAFETY: LLVM's headers declare each of these with no parameters and no result.
+            initializers
+                .push(unsafe { library.get::<extern "C" fn()>(format!("LLVMInitialize{target}{part}")) }?);
+        }
+    }
+    API.get_or_init(|| {
+        initializers.iter().for_each(|initialize| initialize());
+        api
+    });
     Ok(())
 }
 
@@ -91,25 +105,6 @@ functions! {
     AddGlobalInAddressSpace(Ref, Ref, Text, c_uint) -> Ref;
 
     // Targets and passes
-    InitializeNVPTXTargetInfo();
-    InitializeNVPTXTarget();
-    InitializeNVPTXTargetMC();
-    InitializeNVPTXAsmPrinter();
-    InitializeAMDGPUTargetInfo();
-    InitializeAMDGPUTarget();
-    InitializeAMDGPUTargetMC();
-    InitializeAMDGPUAsmPrinter();
-    InitializeAMDGPUAsmParser();
-    InitializeX86TargetInfo();
-    InitializeX86Target();
-    InitializeX86TargetMC();
-    InitializeX86AsmPrinter();
-    InitializeX86AsmParser();
-    InitializeAArch64TargetInfo();
-    InitializeAArch64Target();
-    InitializeAArch64TargetMC();
-    InitializeAArch64AsmPrinter();
-    InitializeAArch64AsmParser();
     ParseCommandLineOptions(c_int, *const Text, Text);
     GetTargetFromTriple(Text, *mut Ref, *mut *mut c_char) -> Bool;
     CreateTargetMachine(Ref, Text, Text, Text, c_uint, c_uint, c_uint) -> Ref;

@@ -28,25 +28,6 @@ pub fn load(path: &Path) -> Result<(), libloading::Error> {
     static SET_UP: Once = Once::new();
     sys::load(path)?;
     SET_UP.call_once(|| {
-        llvm!(InitializeNVPTXTargetInfo());
-        llvm!(InitializeNVPTXTarget());
-        llvm!(InitializeNVPTXTargetMC());
-        llvm!(InitializeNVPTXAsmPrinter());
-        llvm!(InitializeAMDGPUTargetInfo());
-        llvm!(InitializeAMDGPUTarget());
-        llvm!(InitializeAMDGPUTargetMC());
-        llvm!(InitializeAMDGPUAsmPrinter());
-        llvm!(InitializeAMDGPUAsmParser());
-        llvm!(InitializeX86TargetInfo());
-        llvm!(InitializeX86Target());
-        llvm!(InitializeX86TargetMC());
-        llvm!(InitializeX86AsmPrinter());
-        llvm!(InitializeX86AsmParser());
-        llvm!(InitializeAArch64TargetInfo());
-        llvm!(InitializeAArch64Target());
-        llvm!(InitializeAArch64TargetMC());
-        llvm!(InitializeAArch64AsmPrinter());
-        llvm!(InitializeAArch64AsmParser());
         let options: Vec<_> = OPTIONS.iter().map(|option| option.as_ptr()).collect();
         llvm!(ParseCommandLineOptions(options.len() as i32, options.as_ptr(), null()));
     });
