@@ -6,32 +6,37 @@ pub const ARCH: &str = "sim";
 pub const ENTRY: &str = "omp_entry";
 /// The running team's memory, if the kernel has any.
 pub const TEAM_MEMORY: &str = "omp_team_memory";
-/// A `*const Intrinsics`, which the simulator sets before the first launch.
-pub const INTRINSICS: &str = "omp_intrinsics";
+/// A [`Handler`], which the simulator sets before the first launch.
+pub const HANDLER: &str = "omp_handler";
 
-/// What a GPU's hardware would do for the calling thread. None of them unwinds.
-#[repr(C)]
-pub struct Intrinsics {
+/// Does for the calling thread what a GPU's hardware would. Operands and results are extended with zeros, and those
+/// that the intrinsic lacks are 0. It never unwinds.
+pub type Handler = extern "C" fn(Intrinsic, first: u64, second: u64) -> u64;
+
+/// What a thread asks of the hardware.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Intrinsic {
     /// Its number in the team.
-    pub thread_id: extern "C" fn() -> u32,
+    ThreadId,
     /// The threads in the team.
-    pub team_size: extern "C" fn() -> u32,
+    TeamSize,
     /// The team's number.
-    pub team_id: extern "C" fn() -> u32,
+    TeamId,
     /// The teams in the launch.
-    pub team_count: extern "C" fn() -> u32,
+    TeamCount,
     /// The user's barrier.
-    pub barrier: extern "C" fn(),
+    Barrier,
     /// The device runtime's barrier, which returns how many threads came.
-    pub rendezvous: extern "C" fn() -> u32,
-    /// The value that a lane of the warp gives.
-    pub shuffle: extern "C" fn(value: u32, lane: u32) -> u32,
-    /// A bit for each lane that votes yes.
-    pub ballot: extern "C" fn(vote: bool) -> u32,
+    Rendezvous,
+    /// Takes a value and a lane, and returns the value that this lane of the warp gives.
+    Shuffle,
+    /// Takes a vote, and returns a bit for each lane that votes yes.
+    Ballot,
     /// One turn of a spin loop.
-    pub pause: extern "C" fn(),
+    Pause,
     /// Ends the thread.
-    pub exit: extern "C" fn() -> !,
-    /// How deep in the thread's stack a local lies.
-    pub stack_offset: extern "C" fn(local: *const u8) -> usize,
+    Exit,
+    /// Takes a local's address, and returns how deep in the thread's stack it lies.
+    StackOffset,
 }

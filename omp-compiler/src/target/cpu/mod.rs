@@ -6,7 +6,7 @@
 use super::{Linker, Target, outline_nvvm};
 use crate::{
     diagnostic::{Context, Diagnostic},
-    llvm::{Builder, Convention, Machine, Module, Output, Space},
+    llvm::{Builder, Convention, Machine, Module, Opcode, Output, Space, Value},
     passes::{
         finish::panic_report::STACK_ADDRESS,
         lower::{
@@ -18,9 +18,25 @@ use crate::{
 };
 use omp_abi::{
     image::Variant,
-    sim::{self, Intrinsics},
+    sim::{self, Intrinsic},
 };
-use std::mem::offset_of;
+use std::ops::Range;
+
+/// The calls that go to the simulator, each with those of its arguments that are passed on.
+const SIMULATED: [(&str, Intrinsic, Range<usize>); 11] = [
+    ("__omp_nvvm.read.ptx.sreg.tid.x", Intrinsic::ThreadId, 0..0),
+    // The pinned read of the thread's number.
+    ("__omp_ptx.mov.u32", Intrinsic::ThreadId, 0..0),
+    ("__omp_nvvm.read.ptx.sreg.ntid.x", Intrinsic::TeamSize, 0..0),
+    ("__omp_nvvm.read.ptx.sreg.ctaid.x", Intrinsic::TeamId, 0..0),
+    ("__omp_nvvm.read.ptx.sreg.nctaid.x", Intrinsic::TeamCount, 0..0),
+    ("__omp_nvvm.barrier.cta.sync.all", Intrinsic::Barrier, 0..0),
+    ("__omp_ptx.barrier.red.popc.u32", Intrinsic::Rendezvous, 0..0),
+    ("__omp_nvvm.shfl.sync.idx.i32", Intrinsic::Shuffle, 1..3),
+    ("__omp_nvvm.vote.ballot.sync", Intrinsic::Ballot, 1..2),
+    ("__omp_nvvm.nanosleep", Intrinsic::Pause, 0..0),
+    ("__omp_nvvm.exit", Intrinsic::Exit, 0..0),
+];
 
 pub struct Cpu<'a> {
     pub triple: &'a str,
@@ -49,13 +65,9 @@ impl Target for Cpu<'_> {
         kernel.set_convention(Convention::C);
         kernel.remove_parameter_attribute(0, "byval");
         kernel.set_name(sim::ENTRY);
-        // On a GPU a local has the same address in every thread.
-        for address in module.instructions().into_iter().filter(|it| it.is_marked(STACK_ADDRESS)) {
-            let builder = Builder::before(module, address);
-            address.replace(builder.call("__omp_stack_offset", address.ty(), &[address.operand(0)]));
-        }
         outline_nvvm(module, "r");
-        primitives::link_inlined(module, &source());
+        call_simulator(module);
+        primitives::link_inlined(module, include_str!("intrinsics.ll"));
         module.run_neutral("always-inline,globaldce");
         team
     }
@@ -66,19 +78,31 @@ impl Target for Cpu<'_> {
     }
 }
 
-fn source() -> String {
-    let offsets = [
-        ("$THREAD_ID", offset_of!(Intrinsics, thread_id)),
-        ("$TEAM_SIZE", offset_of!(Intrinsics, team_size)),
-        ("$TEAM_ID", offset_of!(Intrinsics, team_id)),
-        ("$TEAM_COUNT", offset_of!(Intrinsics, team_count)),
-        ("$BARRIER", offset_of!(Intrinsics, barrier)),
-        ("$RENDEZVOUS", offset_of!(Intrinsics, rendezvous)),
-        ("$SHUFFLE", offset_of!(Intrinsics, shuffle)),
-        ("$BALLOT", offset_of!(Intrinsics, ballot)),
-        ("$PAUSE", offset_of!(Intrinsics, pause)),
-        ("$EXIT", offset_of!(Intrinsics, exit)),
-        ("$STACK_OFFSET", offset_of!(Intrinsics, stack_offset)),
-    ];
-    primitives::substitute(include_str!("intrinsics.ll"), &offsets).replace("$INTRINSICS", sim::INTRINSICS)
+/// Replaces all that only the simulator can answer with calls to its [`sim::Handler`].
+fn call_simulator(module: &Module<'_>) {
+    let pointer = module.context.pointer(Space::Generic);
+    let word = module.context.int(64);
+    let handler = module.add_variable(sim::HANDLER, pointer, Space::Generic);
+    handler.set_initializer(pointer.zero());
+    let replace = |instruction: Value, intrinsic: Intrinsic, operands: &[Value]| {
+        let builder = Builder::before(module, instruction);
+        let widened =
+            |index| operands.get(index).map_or(word.zero(), |&it| builder.cast(Opcode::ZExt, it, word));
+        let arguments = [module.context.int(32).constant(intrinsic as u64), widened(0), widened(1)];
+        let result = builder.call_value(builder.load(pointer, handler), word, &arguments);
+        if !instruction.users().is_empty() {
+            instruction.replace_uses(builder.cast(Opcode::Trunc, result, instruction.ty()));
+        }
+        instruction.erase();
+    };
+    for (name, intrinsic, passed) in SIMULATED {
+        module
+            .calls_to(name)
+            .into_iter()
+            .for_each(|call| replace(call, intrinsic, &call.arguments()[passed.clone()]));
+    }
+    // On a GPU a local has the same address in every thread.
+    for address in module.instructions().into_iter().filter(|it| it.is_marked(STACK_ADDRESS)) {
+        replace(address, Intrinsic::StackOffset, &[Builder::before(module, address).copy(address)]);
+    }
 }

@@ -4,8 +4,7 @@ use super::{Sim, Style, checker};
 use crate::plugin::{
     Fault, Grid, Work,
     cpu::{
-        CpuLaunch, EntryPoint,
-        intrinsics::INTRINSICS,
+        CpuLaunch, EntryPoint, intrinsics,
         memory::{POISON, RawBuffer},
     },
     gpu::{Flags, grid::Planner, images, scratch_layout},
@@ -15,7 +14,7 @@ use libloading::Library;
 use omp_abi::{
     Header, MAX_THREADS, Output, Report,
     image::{self, Variant},
-    sim::{self, Intrinsics},
+    sim,
 };
 use omp_device::kernel::Kernel;
 use std::{alloc::Layout, collections::BTreeMap, error::Error, fs, io::Write, sync::Mutex};
@@ -82,10 +81,7 @@ impl Compiled {
             let library = Library::new(&path);
             fs::remove_file(&path)?;
             let library = Box::leak(Box::new(library?));
-            // A kernel that uses no intrinsic has no such variable.
-            if let Ok(intrinsics) = library.get::<*mut *const Intrinsics>(sim::INTRINSICS) {
-                intrinsics.write(&INTRINSICS);
-            }
+            library.get::<*mut sim::Handler>(sim::HANDLER)?.write(intrinsics::handle);
             let team_memory = library.get::<*mut u8>(sim::TEAM_MEMORY).ok().map(|start| *start as usize);
             let entry = EntryPoint::Compiled(*library.get(sim::ENTRY)?);
             Ok(Compiled { image, entry, team_memory: Mutex::new(team_memory) })
