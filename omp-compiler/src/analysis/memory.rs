@@ -1,7 +1,7 @@
 //! What memory is known to hold.
 
+use super::reachable;
 use crate::llvm::{Kind, Module, Opcode, Value};
-use std::collections::HashSet;
 
 /// A pointer as another plus a constant number of bytes.
 pub fn split_offset(module: &Module<'_>, mut pointer: Value) -> (Value, u64) {
@@ -24,20 +24,17 @@ pub fn base_object(mut pointer: Value) -> Value {
 
 /// Every object that a pointer may be derived from, also through phis and selects.
 pub fn origins(pointer: Value) -> Vec<Value> {
-    let mut found = Vec::new();
-    let mut seen = HashSet::new();
-    let mut queue = vec![pointer];
-    while let Some(object) = queue.pop().map(base_object) {
-        match object.opcode() {
-            _ if !seen.insert(object) => {}
-            Some(Opcode::Phi) => queue.extend(object.operands()),
-            Some(Opcode::Select) => queue.extend(&object.operands()[1..]),
-            // Nothing is reached through a null or undefined pointer.
-            _ if object.kind() == Kind::Blank => {}
-            _ => found.push(object),
-        }
-    }
-    found
+    let sources = |object: Value| match object.opcode() {
+        Some(Opcode::Phi) => object.operands(),
+        Some(Opcode::Select) => object.operands().split_off(1),
+        _ => Vec::new(),
+    };
+    let objects = reachable([base_object(pointer)], |it| sources(it).into_iter().map(base_object));
+    // Nothing is reached through a null or undefined pointer.
+    objects
+        .into_iter()
+        .filter(|it| !it.is(Opcode::Phi) && !it.is(Opcode::Select) && it.kind() != Kind::Blank)
+        .collect()
 }
 
 /// The field of a constant variable that holds the byte `extra` past `pointer`, and that byte's offset in it.

@@ -2,7 +2,7 @@
 
 use crate::{
     diagnostic::{Context as _, Diagnostic},
-    driver::cache,
+    driver::{cache, dep_info, invocation::Invocation},
     llvm::{self, Context, Machine, Output},
     pipeline::{Compiler, Record},
     program::{Partition, Program, library::Libraries},
@@ -30,26 +30,23 @@ const WORKER_STACK_BYTES: usize = 64 << 20;
 
 pub struct Job<'a> {
     pub settings: Settings,
-    pub crate_name: &'a str,
+    pub invocation: &'a Invocation,
     /// The host's.
     pub triple: &'a str,
     /// The library that is loaded.
     pub llvm: PathBuf,
-    /// The program's own crate.
-    pub ir: PathBuf,
-    pub libraries: Vec<PathBuf>,
     pub cache: PathBuf,
     pub linker: Linker,
-    /// Where the result goes.
-    pub object: PathBuf,
 }
 
 pub fn build(job: &Job<'_>) -> Result<(), Vec<Diagnostic>> {
-    let libraries = Libraries::new(&job.libraries);
+    let libraries = Libraries::new(&dep_info::libraries(&job.invocation.device_dep_info())?);
     let compiler =
         Compiler { libraries: &libraries, settings: &job.settings, host: job.triple, linker: &job.linker };
     let machine = target::nvptx_machine(Arch::DEFAULT);
-    let program = Program::gather(&job.ir, &libraries, &machine, |module| compiler.import_program(module))?;
+    let program = Program::gather(&job.invocation.ir(), &libraries, &machine, |module| {
+        compiler.import_program(module)
+    })?;
     let mut records = Vec::new();
     let mut errors = program.refusals.clone();
     let partitions = program.partitions(PARTITION_KERNELS);
@@ -72,7 +69,8 @@ pub fn build(job: &Job<'_>) -> Result<(), Vec<Diagnostic>> {
         return Err(errors);
     }
     let object = embed(job.triple, &records, &program.shapes)?;
-    Ok(fs::write(&job.object, object).context(format_args!("cannot write {}", job.object.display()))?)
+    let path = job.invocation.image();
+    Ok(fs::write(&path, object).context(format_args!("cannot write {}", path.display()))?)
 }
 
 fn in_parallel<T: Sync, R: Send>(tasks: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
@@ -127,7 +125,8 @@ fn dump(job: &Job<'_>, folder: &Path, record: &Record) -> io::Result<()> {
         Variant::Packed => ".packed".into(),
         Variant::Jammed([rows, columns]) => format!(".{rows}x{columns}"),
     };
-    let stem = format!("{}.{symbol}.{id:08x}.{profile}.{}{variant}", job.crate_name, kernel.arch);
+    let stem =
+        format!("{}.{symbol}.{id:08x}.{profile}.{}{variant}", job.invocation.crate_name(), kernel.arch);
     let path = |extension| folder.join(format!("{stem}.{extension}"));
     fs::create_dir_all(folder)?;
     fs::write(path("ll"), &record.ir)?;

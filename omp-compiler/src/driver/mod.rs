@@ -185,14 +185,11 @@ impl Build<'_> {
         }
         let job = Job {
             settings: Settings::from_env(self.invocation.profile())?,
-            crate_name: self.invocation.crate_name(),
+            invocation: self.invocation,
             triple: self.triple(),
             llvm: self.toolchain.llvm()?,
-            ir: self.invocation.ir(),
-            libraries: dep_info::libraries(&self.invocation.device_dep_info())?,
             cache: self.home.join("cache"),
             linker: Linker { lld: self.toolchain.lld(), folder: self.invocation.device_folder() },
-            object: self.invocation.image(),
         };
         image::build(&job)
     }

@@ -28,6 +28,12 @@ impl<'m> Builder<'m> {
         Builder { raw, module }
     }
 
+    /// Erases `block`'s terminator, so that it can be given another.
+    pub fn reopen(module: &'m Module<'m>, block: Block) -> Self {
+        block.terminator().erase();
+        Builder::at_end(module, block)
+    }
+
     /// Calls the function of this name, and declares it if it is new.
     pub fn call(&self, name: &str, result: Type, arguments: &[Value]) -> Value {
         self.call_value(self.module.declare(name, signature(result, arguments)), result, arguments)
@@ -153,17 +159,14 @@ impl<'m> Builder<'m> {
 
     /// A copy of `instruction`, with the same operands.
     pub fn copy(&self, instruction: Value) -> Value {
-        let copy = llvm!(InstructionClone(instruction.0));
-        llvm!(InsertIntoBuilder(self.raw, copy));
-        Value(copy)
+        self.copy_with(instruction, |_| None)
     }
 
-    /// A copy of `instruction`, with the operands that `replace` gives.
+    /// A copy of `instruction`, with the operands that `replace` gives. What that builds here comes first.
     pub fn copy_with(&self, instruction: Value, replace: impl Fn(Value) -> Option<Value>) -> Value {
-        let copy = self.copy(instruction);
-        for (index, operand) in instruction.operands().into_iter().enumerate() {
-            replace(operand).inspect(|&new| copy.set_operand(index, new));
-        }
+        let copy = Value(llvm!(InstructionClone(instruction.0)));
+        copy.replace_operands(replace);
+        llvm!(InsertIntoBuilder(self.raw, copy.0));
         copy
     }
 

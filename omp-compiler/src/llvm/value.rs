@@ -70,8 +70,20 @@ impl Value {
         llvm!(SetOperand(self.0, index as u32, value.0));
     }
 
+    /// Changes each operand of an instruction for which `replace` gives another.
+    pub fn replace_operands(self, replace: impl Fn(Value) -> Option<Value>) {
+        for (index, operand) in self.operands().into_iter().enumerate() {
+            replace(operand).inspect(|&new| self.set_operand(index, new));
+        }
+    }
+
     pub fn replace_uses(self, with: Value) {
         llvm!(ReplaceAllUsesWith(self.0, with.0));
+    }
+
+    /// Whether it is known before the kernel runs: neither an instruction nor an argument.
+    pub fn is_constant(self) -> bool {
+        !matches!(self.kind(), Kind::Instruction | Kind::Argument)
     }
 
     fn is_word(self) -> bool {

@@ -8,10 +8,10 @@ mod refusal;
 mod types;
 
 use crate::{
-    analysis::calls::mentions,
+    analysis::calls::{self, mentions},
     diagnostic::{Diagnostic, Span},
     llvm::{self, Frame, Module, Value},
-    symbol::{self, Origin},
+    symbol,
 };
 use describe::Describer;
 use omp_abi::{
@@ -63,10 +63,7 @@ fn sites(marking: Value) -> Vec<(Span, Option<String>)> {
     let path = |function: &str| symbol::shorten(&symbol::demangle(function));
     let is_users = |frame: &Frame| {
         let is_ours = ["omp", "omp_runtime"].contains(&symbol::crate_of(&path(&frame.function)));
-        frame.line != 0
-            && Origin::of(frame) == Origin::User
-            && !is_ours
-            && !frame.file.contains("omp-runtime")
+        calls::is_users(frame) && !is_ours && !frame.file.contains("omp-runtime")
     };
     let (mut sites, mut seen, mut queue) = (Vec::new(), HashSet::new(), vec![marking]);
     while let Some(function) = queue.pop() {

@@ -3,14 +3,14 @@
 //! LLVM's code generator turns `if x < 0.0 { NAN } else { x.sqrt() }` into the root alone. That is a NaN too, but with
 //! other bits than the program picked. So the choice is given the root through a fence, which costs no instruction.
 
-use crate::llvm::{Builder, Kind, Module, Opcode};
+use crate::llvm::{Builder, Module, Opcode};
 
 pub fn run(module: &Module<'_>) {
     for select in module.instructions().into_iter().filter(|it| it.is(Opcode::Select)) {
         for arm in [1, 2] {
             let root = select.operand(arm);
             let callee = root.callee_name().unwrap_or_default();
-            let has_constant = !matches!(select.operand(3 - arm).kind(), Kind::Instruction | Kind::Argument);
+            let has_constant = select.operand(3 - arm).is_constant();
             if let Some(ty) = callee.strip_prefix("llvm.sqrt.").filter(|_| has_constant) {
                 let fence = format!("llvm.arithmetic.fence.{ty}");
                 select.set_operand(arm, Builder::before(module, select).call(&fence, root.ty(), &[root]));

@@ -53,7 +53,7 @@ pub fn run(module: &Module<'_>, kernel: Value, read_only: &ReadOnly) {
 }
 
 fn step(module: &Module<'_>, change: impl Fn(&[Access]) -> bool) -> bool {
-    let blocks = module.variables().into_iter().filter(|&variable| team_memory::holds(module, variable));
+    let blocks = team_memory::blocks(module).into_iter();
     let changed = blocks.filter(|&block| accesses(module, block).is_some_and(|all| change(&all)));
     changed.count() > 0
 }
@@ -145,10 +145,7 @@ fn recompute(builder: &Builder<'_>, value: Value) -> Value {
     if value.kind() != Kind::Instruction {
         return value;
     }
-    let operands: Vec<_> = value.operands().into_iter().map(|operand| recompute(builder, operand)).collect();
-    let copy = builder.copy(value);
-    operands.into_iter().enumerate().for_each(|(index, operand)| copy.set_operand(index, operand));
-    copy
+    builder.copy_with(value, |operand| Some(recompute(builder, operand)))
 }
 
 /// Tells LLVM that a loaded pointer is to global memory, if all that is stored there derives from the argument's

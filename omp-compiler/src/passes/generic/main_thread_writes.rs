@@ -204,8 +204,7 @@ fn barriers(accesses: &[(Block, Vec<(Value, Access)>)]) -> Vec<Value> {
 fn guard(module: &Module<'_>, write: Value) {
     let head = module.split_before(write);
     let own = module.split_before(write.next().expect("a terminator"));
-    head.terminator().erase();
-    let builder = Builder::at_end(module, head);
+    let builder = Builder::reopen(module, head);
     let thread = builder.call(symbol!(thread_id), module.context.int(32), &[]);
     builder.branch(builder.compare(Predicate::Eq, thread, thread.ty().zero()), own, own.successors()[0]);
 }

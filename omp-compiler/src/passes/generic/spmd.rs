@@ -14,7 +14,7 @@ use crate::{
         loops::{Flow, Loop, leading_to},
         memory::origins,
     },
-    llvm::{Builder, Kind, Memory, Module, Opcode, Value},
+    llvm::{Builder, Memory, Module, Opcode, Value},
     passes::lower::{inline::TIDY, pointers, primitives::THREAD_ID},
 };
 use std::collections::HashSet;
@@ -135,9 +135,7 @@ fn mark_writes(module: &Module<'_>, region: Value) {
             main_thread_writes::target(effect).map_or_else(|| effect.operands(), |only| vec![only]);
         let is_foreign = |address: &Value| {
             address.ty() == region.parameter(0).ty()
-                && origins(*address).iter().any(|it| {
-                    !it.is(Opcode::Alloca) && matches!(it.kind(), Kind::Instruction | Kind::Argument)
-                })
+                && origins(*address).iter().any(|it| !it.is(Opcode::Alloca) && !it.is_constant())
         };
         if effect.next().is_some_and(|next| !next.is(Opcode::Unreachable)) {
             for address in addresses.into_iter().filter(is_foreign) {

@@ -40,6 +40,11 @@ pub fn holds(module: &Module<'_>, variable: Value) -> bool {
     variable.ty() == module.context.pointer(Space::Shared)
 }
 
+/// All the variables in team memory.
+pub fn blocks(module: &Module<'_>) -> Vec<Value> {
+    module.variables().into_iter().filter(|&variable| holds(module, variable)).collect()
+}
+
 /// The blocks stay separate variables during optimisation, so that LLVM knows that they do not overlap.
 pub fn declare(module: &Module<'_>) -> Result<(), Diagnostic> {
     let mut blocks = HashMap::new();
@@ -60,8 +65,7 @@ pub fn declare(module: &Module<'_>) -> Result<(), Diagnostic> {
 /// Merges the blocks into the arena if they take more than `max_static_bytes`. Whether the device has that much is for
 /// the launch to say.
 pub fn place(module: &Module<'_>, max_static_bytes: u64) -> TeamBytes {
-    let mut blocks: Vec<_> =
-        module.variables().into_iter().filter(|&variable| holds(module, variable)).collect();
+    let mut blocks = blocks(module);
     // ptxas lays static blocks out in an order of its own, so each counts with the most padding it can need.
     let padded: u64 = blocks.iter().map(|it| module.size_of(it.value_type()) + it.alignment() - 1).sum();
     blocks.sort_by_key(|block| std::cmp::Reverse(block.alignment()));

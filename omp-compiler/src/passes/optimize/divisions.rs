@@ -67,8 +67,7 @@ fn bypass(module: &Module<'_>, remainder: Value) {
     let next = remainder.next().expect("it is no terminator");
     let before = module.split_before(remainder);
     let slow = module.split_before(next);
-    before.terminator().erase();
-    let builder = Builder::at_end(module, before);
+    let builder = Builder::reopen(module, before);
     // A branch on poison would be undefined, where the remainder is only poison.
     let sum = builder.freeze(remainder.operand(0));
     let divisor = remainder.operand(1);

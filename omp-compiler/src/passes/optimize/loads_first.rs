@@ -5,7 +5,7 @@
 
 use super::bounds::{MAX_UNROLLED_BYTES, PREFETCH};
 use crate::{
-    analysis::loops::Flow,
+    analysis::loops::{Flow, Loop},
     llvm::{Block, Builder, Module, Opcode, Value},
     passes::lower::describe::{limit_threads, require_resident_teams},
 };
@@ -23,11 +23,7 @@ const MIN_LONG_LOADS: usize = 8;
 const MIN_BATCH_LOADS: usize = 12;
 
 pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
-    for body in Flow::of(kernel).innermost() {
-        // A batch of a worksharing loop has its tests in blocks before it.
-        let [block] = body.latches[..] else { continue };
-        let all = block.instructions();
-        let inner = &all[block.phis().len()..all.len() - 1];
+    for (block, inner) in latches(kernel) {
         let loads: Vec<_> = inner.iter().filter(|it| it.is(Opcode::Load)).collect();
         let bytes: u64 = loads.iter().map(|load| module.size_of(load.ty())).sum();
         let may_change = inner.iter().any(|it| it.is(Opcode::Store))
@@ -47,14 +43,16 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
         if loads.len() < MIN_LOADS || bytes > room || may_change || !inner.iter().copied().all(is_plain) {
             continue;
         }
-        reorder(module, block, inner);
-        module.disable_unrolling(&body.latches);
+        reorder(module, block, &inner);
+        module.disable_unrolling(&[block]);
         // The register limit is lifted only for a kernel of up to so many instructions. A longer one may need more
         // registers than a full team can have. A generic kernel may be longer, as its regions use the same registers in
         // turn.
         let longest_kernel = match mode {
             Mode::Generic if bytes > MAX_BYTES || loads.len() >= MIN_LONG_LOADS => 1500,
-            Mode::Spmd if is_batch && loads.len() >= MIN_BATCH_LOADS && all.len() <= 200 => 1000,
+            Mode::Spmd if is_batch && loads.len() >= MIN_BATCH_LOADS && block.instructions().len() <= 200 => {
+                1000
+            }
             Mode::Spmd if bytes > MAX_BYTES && !is_batch => 600,
             _ => 0,
         };
@@ -70,18 +68,26 @@ pub fn run(module: &Module<'_>, kernel: Value, mode: Mode) {
 
 /// For a jammed kernel, in place of [`run`]. Only a block of wide elements has the registers to load all at once.
 pub fn run_jammed(module: &Module<'_>, kernel: Value) {
-    for body in Flow::of(kernel).innermost() {
-        let [block] = body.latches[..] else { continue };
-        let all = block.instructions();
-        let inner = &all[block.phis().len()..all.len() - 1];
+    for (block, inner) in latches(kernel) {
         let sizes =
             Vec::from_iter(inner.iter().filter(|it| it.is(Opcode::Load)).map(|it| module.size_of(it.ty())));
         let fits = sizes.iter().all(|&size| size >= 8) && sizes.iter().sum::<u64>() <= MAX_FUSED_BYTES;
         let only_reads = |&it: &Value| is_prefetch(it) || (is_plain(it) && !it.is(Opcode::Store));
         if sizes.len() >= MIN_LOADS && fits && inner.iter().all(only_reads) {
-            reorder(module, block, inner);
+            reorder(module, block, &inner);
         }
     }
+}
+
+/// The latch of each innermost loop that has only one, with its instructions between its phis and its terminator. A
+/// batch of a worksharing loop has its tests in blocks before that.
+fn latches(kernel: Value) -> Vec<(Block, Vec<Value>)> {
+    let with_code = |body: &Loop| {
+        let [block] = body.latches[..] else { return None };
+        let all = block.instructions();
+        Some((block, all[block.phis().len()..all.len() - 1].to_vec()))
+    };
+    Flow::of(kernel).innermost().filter_map(with_code).collect()
 }
 
 fn is_prefetch(instruction: Value) -> bool {

@@ -22,7 +22,7 @@ const MAX_TEAM_BYTES: u64 = 1024;
 const MAX_LIGHT_INSTRUCTIONS: usize = 512;
 
 pub fn fits(module: &Module<'_>) -> bool {
-    let blocks = Vec::from_iter(module.variables().into_iter().filter(|&it| team_memory::holds(module, it)));
+    let blocks = team_memory::blocks(module);
     let bytes: u64 = blocks.iter().map(|it| module.size_of(it.value_type()) + it.alignment()).sum();
     bytes <= MAX_TEAM_BYTES && blocks.into_iter().all(can_rebase)
 }
@@ -48,10 +48,7 @@ pub fn run(module: &Module<'_>, kernel: Value) -> TeamBytes {
             let place = builder.call("llvm.nvvm.read.ptx.sreg.tid.y", int, &[]);
             let own = builder.index(all, builder.binary(Opcode::Mul, place, int.constant(stride)));
             for instruction in function.instructions() {
-                for (index, operand) in instruction.operands().into_iter().enumerate() {
-                    rebase(&builder, operand, arena, own)
-                        .inspect(|&moved| instruction.set_operand(index, moved));
-                }
+                instruction.replace_operands(|operand| rebase(&builder, operand, arena, own));
             }
         }
         arena.replace(arena.ty().poison());

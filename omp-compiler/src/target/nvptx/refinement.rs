@@ -62,9 +62,8 @@ fn refine(module: &Module<'_>, group: &[Value], end: Value) {
     let truth = module.context.int(1);
     let word = module.context.int(32);
     let quick = module.split_before(end);
-    quick.terminator().erase();
     let exact = end.function().append_block();
-    let builder = Builder::at_end(module, quick);
+    let builder = Builder::reopen(module, quick);
     let again = Builder::at_end(module, exact);
 
     let mut copies = HashMap::new();
@@ -91,10 +90,7 @@ fn refine(module: &Module<'_>, group: &[Value], end: Value) {
         let later = Vec::from_iter(it.users().into_iter().filter(|user| user.block() != exact));
         if !later.is_empty() {
             let either = Builder::before(module, rest.instructions()[0]).phi(it.ty());
-            for user in later {
-                let places = user.operands().into_iter().enumerate().filter(|operand| operand.1 == it);
-                places.for_each(|(index, _)| user.set_operand(index, either));
-            }
+            later.iter().for_each(|user| user.replace_operands(|operand| (operand == it).then_some(either)));
             either.add_incoming(copies[&it], quick);
             either.add_incoming(it, exact);
         }

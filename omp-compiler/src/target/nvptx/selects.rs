@@ -4,7 +4,7 @@
 //! where the program picked certain bits. So the `select` is given a copy of the operand that neither tool sees
 //! through.
 
-use crate::llvm::{Builder, FastMath, IfNan, Kind, Memory, Module, Opcode, TypeKind, Value};
+use crate::llvm::{Builder, FastMath, IfNan, Memory, Module, Opcode, TypeKind, Value};
 
 pub fn run(module: &Module<'_>) {
     let no_signed_zeros = FastMath::new("nsz");
@@ -21,14 +21,13 @@ pub fn run(module: &Module<'_>) {
     {
         let comparison = source(select.operand(0));
         let Some(if_nan) = comparison.if_nan() else { continue };
-        let is_variable = |value: Value| matches!(value.kind(), Kind::Instruction | Kind::Argument);
         for (arm, picks_nan) in [(1, if_nan == IfNan::True), (2, if_nan == IfNan::False)] {
             let value = select.operand(arm);
-            if is_variable(value)
+            if !value.is_constant()
                 && comparison.operands().into_iter().any(|operand| source(operand) == source(value))
             {
                 // ptxas does it only against a constant, and goes wrong only with a NaN.
-                let fools_ptxas = picks_nan && !is_variable(select.operand(3 - arm));
+                let fools_ptxas = picks_nan && select.operand(3 - arm).is_constant();
                 let builder = Builder::before(module, select);
                 select.set_operand(arm, opaque_copy(module, &builder, value, fools_ptxas));
             }

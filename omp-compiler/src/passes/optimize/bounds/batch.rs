@@ -91,8 +91,7 @@ impl Candidate<'_> {
     fn bypass(&self, set_up: Value, counter: Value, limit: Value) {
         let entry = self.state_from(self.preheader);
         let head = self.module.split_before(set_up);
-        head.terminator().erase();
-        let builder = Builder::at_end(self.module, head);
+        let builder = Builder::reopen(self.module, head);
         let step = self.body.step_of(counter).expect("it counts");
         let span = builder.binary(Opcode::Mul, step, step.ty().constant((SHORT - 1).into()));
         let has_batch = builder.compare(Predicate::Ult, span, limit);

@@ -46,9 +46,7 @@ impl LoopCopy {
                 let inner = original.incoming().into_iter().filter(|&(_, from)| body.contains(from));
                 inner.for_each(|(value, from)| copied.add_incoming(copy.value(value), copy.block(from)));
             } else {
-                for (index, operand) in original.operands().into_iter().enumerate() {
-                    copied.set_operand(index, copy.value(operand));
-                }
+                copied.replace_operands(|operand| copy.values.get(&operand).copied());
             }
         }
         for &original in &body.blocks {

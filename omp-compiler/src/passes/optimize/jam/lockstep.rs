@@ -157,10 +157,7 @@ impl Lockstep<'_> {
         } else if value.is(Opcode::Phi) {
             self.value(value.incoming_from(self.nest.preheader()), member)
         } else {
-            let operands = value.operands().into_iter();
-            let first: HashMap<_, _> =
-                operands.map(|it| (it, self.in_first_iteration(builder, it, member))).collect();
-            builder.copy_with(value, |operand| first.get(&operand).copied())
+            builder.copy_with(value, |operand| Some(self.in_first_iteration(builder, operand, member)))
         }
     }
 
@@ -244,8 +241,7 @@ impl Lockstep<'_> {
         let preheader = self.nest.preheader();
         let skip = self.kernel().append_block();
         let choice = self.module.split_before(preheader.terminator());
-        choice.terminator().erase();
-        Builder::at_end(self.module, choice).branch(is_saved, skip, preheader);
+        Builder::reopen(self.module, choice).branch(is_saved, skip, preheader);
         let builder = Builder::at_end(self.module, skip);
         let word = self.module.context.int(64);
         let number = markers.iter().fold(word.zero(), |number, &marker| {

@@ -21,6 +21,7 @@ use crate::{
         induction::{Check, check},
         loops::{Flow, Loop},
         memory::{base_object, is_from_argument, origins, split_offset},
+        reachable,
     },
     llvm::{Block, Kind, Module, Opcode, Value},
     passes::lower::describe::{limit_threads, require_resident_teams},
@@ -263,19 +264,13 @@ impl<'a> Nest<'a> {
     /// A block at an edge overlaps its neighbour, whose thread may be writing the members that they share. What is
     /// computed for those is thrown away, but it must not steer a load or a branch.
     fn uses_races_harmlessly(&self, changing_loads: Vec<Value>) -> bool {
-        let mut queue = changing_loads;
-        let mut seen = HashSet::new();
-        while let Some(value) = queue.pop() {
-            for user in
-                value.users().into_iter().filter(|user| self.axes.contains_key(user) && seen.insert(*user))
-            {
-                let is_stored = Some(user) == self.accumulator && user.operand(1) != value;
-                if !is_stored && (!user.is_speculatable() || user == user.block().terminator()) {
-                    return false;
-                }
-                queue.push(user);
-            }
-        }
-        true
+        let users = |value: Value| value.users().into_iter().filter(|user| self.axes.contains_key(user));
+        let is_harmless = |user: Value, value: Value| {
+            let is_stored = Some(user) == self.accumulator && user.operand(1) != value;
+            is_stored || (user.is_speculatable() && user != user.block().terminator())
+        };
+        reachable(changing_loads, users)
+            .into_iter()
+            .all(|value| users(value).all(|user| is_harmless(user, value)))
     }
 }
