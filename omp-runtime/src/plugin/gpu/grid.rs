@@ -199,7 +199,7 @@ impl Planner {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plugin::{Plugin, gpu::images::tests::IMAGE, sim::Sim};
+    use crate::plugin::{Plugin, gpu::testing::IMAGE, sim::Sim};
 
     #[test]
     fn a_distribute_loops_teams_are_small_unless_there_are_few_or_each_has_much_data() {

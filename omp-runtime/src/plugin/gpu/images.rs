@@ -119,32 +119,11 @@ impl Properties {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+mod tests {
     use super::*;
-    use crate::plugin::{Plugin, sim::Sim};
+    use crate::plugin::{Plugin, gpu::testing::IMAGE, sim::Sim};
     use omp_abi::{Mode, Site};
     use omp_device::kernel::Directive;
-
-    pub(in crate::plugin::gpu) const IMAGE: image::Kernel = image::Kernel {
-        id: 0,
-        name: "k",
-        place: "k.rs:1:1",
-        symbol: c"k",
-        arch: "sm_70",
-        variant: Variant::Plain,
-        mode: Mode::Spmd,
-        workers: image::Workers::RunAlong,
-        argument_bytes: 0,
-        argument_align: 8,
-        max_threads: None,
-        team_bytes: 0,
-        dynamic_team_bytes: 0,
-        team_scratch_bytes: 0,
-        stack_bytes: 0,
-        batch: 1,
-        prints: false,
-        code: &[],
-    };
 
     struct Spmd;
     impl Directive for Spmd {

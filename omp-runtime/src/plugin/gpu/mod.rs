@@ -9,6 +9,8 @@ pub(super) mod queue;
 pub(crate) mod region_marker;
 pub(super) mod small_copies;
 mod staging;
+#[cfg(test)]
+mod testing;
 mod timeline;
 
 use super::{Address, Fault, Plugin, Properties, Queue, Unavailable, lock};
