@@ -1,8 +1,7 @@
 //! The device code that the compiler embeds in a binary.
 
 use crate::{
-    Mode,
-    section::section,
+    Mode, section,
     wire::{Wire, conversions, records},
 };
 use std::{ffi::CStr, sync::LazyLock};

@@ -1,11 +1,12 @@
-//! Reads back what the compiler has embedded.
+//! Reads back what has been embedded in the binary.
 
 /// The bytes of the linker section `$name`, whose bounds the linker calls `$start` and `$stop`.
+#[macro_export]
 macro_rules! section {
     ($name:literal, $start:ident, $stop:ident) => {
         cfg_select! {
             target_os = "linux" => {{
-                /// Makes the section exist, and so its bounds, in a binary that the compiler has added nothing to.
+                /// Makes the section exist, and so its bounds, in a binary that has put nothing in it.
                 #[used]
                 #[unsafe(link_section = $name)]
                 static ANCHOR: [u8; 0] = [];
@@ -23,4 +24,3 @@ macro_rules! section {
         }
     };
 }
-pub(crate) use section;

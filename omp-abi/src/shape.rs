@@ -1,7 +1,7 @@
 //! Where the pointers in a type are. The compiler reads that from debug information, and embeds it for the runtime.
 
 use crate::{
-    section::section,
+    section,
     wire::{Wire, conversions, records},
 };
 use std::sync::LazyLock;

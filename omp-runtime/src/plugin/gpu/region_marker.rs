@@ -5,39 +5,19 @@ cfg_select! {
         /// Whether the compiler makes GPU code for this platform.
         pub(super) const IS_SUPPORTED: bool = true;
 
-        /// Puts a byte in a linker section, wherever the code that holds it is generated.
-        macro_rules! emit {
-            ($byte:literal) => {
-                // SAFETY: it holds no instruction, and leaves the assembler in the section where it found it.
-                unsafe {
-                    std::arch::asm!(
-                        ".pushsection omp_regions, \"aR\", %progbits",
-                        concat!(".byte ", $byte),
-                        ".popsection",
-                        options(nomem, nostack, preserves_flags),
-                    )
-                }
-            };
-        }
-
         /// Notes in the binary that the program has a region. It is generic so that only a caller generates it.
         #[inline]
         #[allow(clippy::extra_unused_type_parameters)]
         pub(crate) fn mark_region<Region>() {
-            emit!(1);
-        }
-
-        pub(super) fn has_regions() -> bool {
-            unsafe extern "C" {
-                static __start_omp_regions: [u8; 0];
-                static __stop_omp_regions: [u8; 0];
+            // SAFETY: it holds no instruction, and leaves the assembler in the section where it found it.
+            unsafe {
+                std::arch::asm!(
+                    ".pushsection omp_regions, \"aR\", %progbits",
+                    ".byte 1",
+                    ".popsection",
+                    options(nomem, nostack, preserves_flags),
+                )
             }
-            // It makes the section exist in a program with no regions.
-            emit!(0);
-            let start = &raw const __start_omp_regions;
-let stop = &raw const __stop_omp_regions;
-            // SAFETY: the linker puts these symbols at the two ends of the section, which is read-only.
-            unsafe { std::slice::from_raw_parts(start.cast::<u8>(), stop.addr() - start.addr()) }.contains(&1)
         }
     }
     _ => {
@@ -46,8 +26,10 @@ let stop = &raw const __stop_omp_regions;
         #[allow(clippy::extra_unused_type_parameters)]
         pub(crate) fn mark_region<Region>() {}
 
-        pub(super) fn has_regions() -> bool {
-            true
-        }
     }
+}
+
+/// Where regions leave no mark, any program may have one.
+pub(super) fn has_regions() -> bool {
+    !IS_SUPPORTED || omp_abi::section!("omp_regions", __start_omp_regions, __stop_omp_regions).contains(&1)
 }
