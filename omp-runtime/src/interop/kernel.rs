@@ -7,7 +7,11 @@ use crate::{
     diagnostics::KernelName,
     invalid,
     mapped::{Buf, BufMut},
-    plugin::{Grid, cuda::foreign::ForeignKernel},
+    plugin::{
+        Grid,
+        cuda::foreign,
+        gpu::driver::{Function, KernelCall},
+    },
 };
 use bytemuck::Pod;
 use omp_abi::Site;
@@ -28,7 +32,7 @@ use std::ffi::CString;
 /// ```
 pub struct PtxKernel {
     device: Device,
-    kernel: ForeignKernel,
+    function: Function,
     name: &'static str,
     /// The size of each parameter.
     parameters: Vec<usize>,
@@ -49,10 +53,10 @@ impl PtxKernel {
             CString::new(text).map_err(|_| invalid!("the PTX of kernel `{name}` holds a NUL byte"))
         };
         let (device, cuda) = current_gpu(format_args!("the PTX kernel `{name}`"))?;
-        let kernel = cuda.compile(&text(ptx.trim_end_matches('\0'))?, &text(name)?);
-        let kernel =
-            kernel.map_err(|fault| device.failure(format_args!("loading kernel `{name}`"), fault))?;
-        Ok(PtxKernel { device, kernel, name: name.to_owned().leak(), parameters })
+        let function = cuda.compile(&text(ptx.trim_end_matches('\0'))?, &text(name)?);
+        let function =
+            function.map_err(|fault| device.failure(format_args!("loading kernel `{name}`"), fault))?;
+        Ok(PtxKernel { device, function, name: name.to_owned().leak(), parameters })
     }
 
     /// Starts a call, with no arguments yet.
@@ -120,7 +124,7 @@ impl<'a> Call<'a> {
     /// # Safety
     /// The kernel must be sound to run on that grid with these arguments, and write only those given as mutable.
     pub unsafe fn launch(mut self, teams: [u32; 3], threads: [u32; 3], team_bytes: u32) -> Result<(), Error> {
-        let PtxKernel { kernel, name, parameters, .. } = self.kernel;
+        let PtxKernel { function, name, parameters, .. } = self.kernel;
         let name = KernelName::foreign(name, self.site);
         let sizes = Vec::from_iter(self.arguments.iter().map(Vec::len));
         if sizes != *parameters {
@@ -130,11 +134,12 @@ impl<'a> Call<'a> {
             ));
         }
         let [count, size] = [teams, threads].map(|sides| sides.into_iter().fold(1, u32::saturating_mul));
+        let call = KernelCall { function: *function, blocks: teams, threads, dynamic_team_bytes: team_bytes };
         let mut pointers = Vec::from_iter(self.arguments.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()));
         // SAFETY: the arguments have the parameters' sizes, and the caller ensures that the kernel is sound
         // to run with them on this grid.
         self.launch.run_foreign((name, Grid { teams: count, threads: size }), |queue| unsafe {
-            kernel.launch(queue, [teams, threads], team_bytes, &mut pointers)
+            foreign::launch(queue, call, &mut pointers)
         })
     }
 }

@@ -198,6 +198,5 @@ export! {
     fake_delay_next_wait(milliseconds: u32) => NEXT_WAIT_MS.swap(milliseconds, Relaxed);
     cuStreamWaitEvent() => in_context(|| 0);
     cuEventCreate(out: *mut usize) => in_context(|| give(out, 1));
-    cuEventDestroy_v2() => 0;
     cuEventRecord() => in_context(|| 0);
 }

@@ -1,6 +1,9 @@
 //! The CUDA driver API, as cuda.h declares it, loaded at run time.
 
-use crate::plugin::{Address, Fault, Unavailable, gpu::driver::Result};
+use crate::plugin::{
+    Address, Fault, Unavailable,
+    gpu::driver::{Function, Result},
+};
 use libloading::Library;
 use std::{
     ffi::{CStr, c_char, c_void},
@@ -24,8 +27,8 @@ pub(super) const PEER_ACCESS_ALREADY_ENABLED: Code = 704;
 /// Uncorrectable ECC, a contained error, and a kernel's faults. After these, says cuda.h, CUDA is of no further use.
 const FATAL: [Code; 12] = [214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721];
 
-/// A context, module, function, stream or event.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// A context, module, stream or event.
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Handle(pub(super) usize);
 
@@ -72,11 +75,11 @@ functions! {
     cuMemsetD8Async(Address, u8, usize, Handle);
     cuPointerGetAttribute(*mut c_void, u32, Address);
     cuModuleLoadDataEx(*mut Handle, *const c_char, u32, *mut u32, *mut usize);
-    cuModuleGetFunction(*mut Handle, Handle, *const c_char);
-    cuFuncGetAttribute(*mut u32, u32, Handle);
-    cuFuncSetAttribute(Handle, u32, u32);
-    cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut u32, Handle, u32, usize);
-    cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut *mut c_void, *mut *mut c_void);
+    cuModuleGetFunction(*mut Function, Handle, *const c_char);
+    cuFuncGetAttribute(*mut u32, u32, Function);
+    cuFuncSetAttribute(Function, u32, u32);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut u32, Function, u32, usize);
+    cuLaunchKernel(Function, u32, u32, u32, u32, u32, u32, u32, Handle, *mut *mut c_void, *mut *mut c_void);
     cuStreamCreate(*mut Handle, u32);
     cuStreamDestroy_v2(Handle);
     cuStreamQuery(Handle);
@@ -84,7 +87,6 @@ functions! {
     cuStreamWaitEvent(Handle, Handle, u32);
     cuStreamWriteValue32_v2(Handle, Address, u32, u32);
     cuEventCreate(*mut Handle, u32);
-    cuEventDestroy_v2(Handle);
     cuEventRecord(Handle, Handle);
     cuTensorMapEncodeTiled(*mut c_void, u32, u32, Address, *const u64, *const u64, *const u32, *const u32, u32, u32, u32, u32);
 }
@@ -183,11 +185,4 @@ macro_rules! call {
     };
 }
 
-/// Calls a driver function that writes its result through its first argument.
-macro_rules! get {
-    ($name:ident($($argument:expr),*)) => {{
-        let mut result = Default::default();
-        call!($name(&mut result $(, $argument)*)).map(|()| result)
-    }};
-}
-pub(super) use {call, get};
+pub(super) use call;

@@ -1,7 +1,10 @@
 //! A GPU's primary context, which the CUDA runtime and its libraries use too.
 
-use super::api::{Handle, call, get};
-use crate::plugin::{Address, Fault, gpu::driver::Result};
+use super::api::{Handle, call};
+use crate::plugin::{
+    Address, Fault,
+    gpu::driver::{Result, get},
+};
 
 pub(super) struct Context {
     pub(super) device: i32,

@@ -1,16 +1,19 @@
 //! CUDA work that was not made here: kernels in PTX, and other libraries' streams.
 
-use super::{Cuda, CudaDriver, CudaFunction, api::Handle, stream::KernelOrigin};
-use crate::plugin::{Fault, Plugin, Queue, gpu::queue::GpuQueue, lock};
+use super::{Cuda, CudaDriver, allow_dynamic_team_memory, api::Handle, compile, stream::KernelOrigin};
+use crate::plugin::{
+    Fault, Plugin, Queue,
+    gpu::{
+        driver::{Function, KernelCall},
+        queue::GpuQueue,
+    },
+    lock,
+};
 use std::{
     any::Any,
     ffi::{CStr, c_void},
     sync::Mutex,
 };
-
-/// A kernel from elsewhere, compiled for one device.
-#[derive(Clone, Copy)]
-pub(crate) struct ForeignKernel(CudaFunction);
 
 fn queue_of(queue: &mut dyn Queue) -> &mut GpuQueue<CudaDriver> {
     (queue as &mut dyn Any).downcast_mut().expect("a queue of a CUDA device")
@@ -27,31 +30,29 @@ impl Cuda {
         self.call(|| Ok(calls()))
     }
 
-    pub(crate) fn compile(&self, ptx: &CStr, name: &CStr) -> Result<ForeignKernel, Fault> {
-        self.call_with_room(|| CudaFunction::compile(ptx, name)).map(ForeignKernel)
+    pub(crate) fn compile(&self, ptx: &CStr, name: &CStr) -> Result<Function, Fault> {
+        self.call_with_room(|| compile(ptx, name))
     }
 }
 
-impl ForeignKernel {
-    /// # Safety
-    /// `queue` is of the kernel's device, `arguments` point to its arguments, and it is sound to run with them.
-    pub(crate) unsafe fn launch(
-        self,
-        queue: &mut dyn Queue,
-        shape: [[u32; 3]; 2],
-        team_bytes: u32,
-        arguments: &mut [*mut c_void],
-    ) -> Result<(), Fault> {
-        // The allowance belongs to the function, so another thread must not lower it before this launch.
-        static LAUNCHING: Mutex<()> = Mutex::new(());
-        queue_of(queue).call(|_, stream| {
-            let _launching = lock(&LAUNCHING);
-            self.0.allow_dynamic_team_memory(team_bytes)?;
-            // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
-            // them.
-            unsafe { stream.launch_with(KernelOrigin::Foreign, self.0, shape, team_bytes, arguments) }
-        })
-    }
+/// Starts a kernel from [`Cuda::compile`].
+///
+/// # Safety
+/// `queue` is of the kernel's device, `arguments` point to its arguments, and it is sound to run with them.
+pub(crate) unsafe fn launch(
+    queue: &mut dyn Queue,
+    call: KernelCall,
+    arguments: &mut [*mut c_void],
+) -> Result<(), Fault> {
+    // The allowance belongs to the function, so another thread must not lower it before this launch.
+    static LAUNCHING: Mutex<()> = Mutex::new(());
+    queue_of(queue).call(|_, stream| {
+        let _launching = lock(&LAUNCHING);
+        allow_dynamic_team_memory(call.function, call.dynamic_team_bytes)?;
+        // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
+        // them.
+        unsafe { stream.launch_with(KernelOrigin::Foreign, call, arguments) }
+    })
 }
 
 /// Makes a CUDA device's queue wait for what `stream` has been given so far.

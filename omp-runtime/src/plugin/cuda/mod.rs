@@ -12,12 +12,12 @@ use super::{
     Address, Fault, Properties, Unavailable,
     gpu::{
         Gpu,
-        driver::{Driver, Memory, Result},
+        driver::{Driver, Function, KernelCall, Memory, Result, get, text},
         small_copies::{CopyBatch, UNIT},
     },
     lock,
 };
-use api::{Handle, api, call, get};
+use api::{Handle, api, call};
 use context::Context;
 use omp_abi::image;
 use std::{ffi::CStr, sync::Mutex};
@@ -30,7 +30,7 @@ pub type Cuda = Gpu<CudaDriver>;
 pub struct CudaDriver {
     number: u32,
     /// Moves a batch of small copies.
-    copy_kernel: CudaFunction,
+    copy_kernel: Function,
     /// A stream that waits for an event takes it as it then stands, so one serves for all.
     event: Mutex<Handle>,
     context: Context,
@@ -40,10 +40,6 @@ const COPY_PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("co
     Ok(text) => text,
     Err(_) => panic!("PTX is text"),
 };
-
-fn text(buffer: &[u8]) -> String {
-    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().trim().to_owned()
-}
 
 impl CudaDriver {
     /// # Safety
@@ -61,7 +57,6 @@ impl CudaDriver {
 
 impl Driver for CudaDriver {
     type Stream = CudaStream;
-    type Function = CudaFunction;
     const IS_LOCKSTEP: bool = false;
 
     fn count() -> std::result::Result<u32, Unavailable> {
@@ -99,7 +94,7 @@ impl Driver for CudaDriver {
         const DISABLE_TIMING: u32 = 2;
         let context = Context::retain(number)?;
         // This also shows that the driver can compile PTX, while the host can still stand in.
-        let copy_kernel = context.with_current(|| CudaFunction::compile(COPY_PTX, c"omp_copy"))?;
+        let copy_kernel = context.with_current(|| compile(COPY_PTX, c"omp_copy"))?;
         // SAFETY: it writes one handle.
         let event = context.with_current(|| unsafe { get!(cuEventCreate(DISABLE_TIMING)) })?;
         Ok(CudaDriver { number, copy_kernel, event: Mutex::new(event), context })
@@ -145,7 +140,7 @@ impl Driver for CudaDriver {
         }
     }
 
-    fn load(image: &'static image::Kernel<'static>) -> Result<(CudaFunction, u32)> {
+    fn load(image: &'static image::Kernel<'static>) -> Result<(Function, u32)> {
         const STACK_SIZE: u32 = 0;
         const MAX_THREADS_PER_BLOCK: u32 = 0;
         // SAFETY: the first call writes one size, and the second takes no pointer.
@@ -154,15 +149,15 @@ impl Driver for CudaDriver {
                 call!(cuCtxSetLimit(STACK_SIZE, image.stack_bytes as usize))?;
             }
         }
-        let function = CudaFunction::compile(image.ptx().expect("the image is for this GPU"), image.symbol)?;
-        function.allow_dynamic_team_memory(image.dynamic_team_bytes)?;
+        let function = compile(image.ptx().expect("the image is for this GPU"), image.symbol)?;
+        allow_dynamic_team_memory(function, image.dynamic_team_bytes)?;
         // SAFETY: it writes one integer, and the function's module is never unloaded.
-        Ok((function, unsafe { get!(cuFuncGetAttribute(MAX_THREADS_PER_BLOCK, function.0)) }?))
+        Ok((function, unsafe { get!(cuFuncGetAttribute(MAX_THREADS_PER_BLOCK, function)) }?))
     }
 
-    fn occupancy(function: CudaFunction, threads: u32, shared: usize) -> Result<u32> {
+    fn occupancy(function: Function, threads: u32, shared: usize) -> Result<u32> {
         // SAFETY: it writes one integer, and the function's module is never unloaded.
-        unsafe { get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(function.0, threads, shared)) }
+        unsafe { get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared)) }
     }
 
     fn follow(&self, stream: &CudaStream, earlier: &CudaStream) -> Result {
@@ -173,19 +168,17 @@ impl Driver for CudaDriver {
     unsafe fn copy_batch(&self, stream: &CudaStream, batch: &CopyBatch) -> Result {
         const THREADS: usize = 128;
         let longest = batch.pieces().iter().map(|piece| piece.bytes).max().unwrap_or(1);
-        let teams = [longest.div_ceil(UNIT * THREADS) as u32, batch.pieces().len() as u32, 1];
+        let blocks = [longest.div_ceil(UNIT * THREADS) as u32, batch.pieces().len() as u32, 1];
+        let call = KernelCall {
+            function: self.copy_kernel,
+            blocks,
+            threads: [THREADS as u32, 1, 1],
+            dynamic_team_bytes: 0,
+        };
         let table = batch.table.as_ptr().cast_mut().cast();
         // SAFETY: the table is the kernel's argument, which the driver only reads. The caller keeps the
         // ranges in it valid until the copies have run.
-        unsafe {
-            stream.launch_with(
-                KernelOrigin::Ours,
-                self.copy_kernel,
-                [teams, [THREADS as u32, 1, 1]],
-                0,
-                &mut [table],
-            )
-        }
+        unsafe { stream.launch_with(KernelOrigin::Ours, call, &mut [table]) }
     }
 
     fn acquire_foreign(&self, address: Address) -> Result<bool> {
@@ -200,39 +193,26 @@ impl Driver for CudaDriver {
     }
 }
 
-impl Drop for CudaDriver {
-    fn drop(&mut self) {
-        // SAFETY: `open` made the event, and its context is released only after this.
-        _ = unsafe { call!(cuEventDestroy_v2(*lock(&self.event))) };
-    }
+fn compile(ptx: &CStr, symbol: &CStr) -> Result<Function> {
+    const ERROR_LOG_BUFFER: u32 = 5;
+    const ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+    const GENERATE_LINE_INFO: u32 = 13;
+    let mut log = [0_u8; 4096];
+    let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE_BYTES, GENERATE_LINE_INFO];
+    let mut values = [log.as_mut_ptr() as usize, log.len() - 1, 1];
+    // SAFETY: the text ends in NUL, two options describe `log`, and the third is a flag.
+    let module =
+        unsafe { get!(cuModuleLoadDataEx(ptx.as_ptr(), 3, options.as_mut_ptr(), values.as_mut_ptr())) };
+    let module = module.map_err(|fault| match fault {
+        Fault::Refused(reason) if log[0] != 0 => Fault::Refused(format!("{reason}\n{}", text(&log))),
+        fault => fault,
+    })?;
+    // SAFETY: the name ends in NUL, and the module is never unloaded.
+    unsafe { get!(cuModuleGetFunction(module, symbol.as_ptr())) }
 }
 
-/// A `CUfunction`.
-#[derive(Clone, Copy)]
-pub struct CudaFunction(Handle);
-
-impl CudaFunction {
-    fn compile(ptx: &CStr, symbol: &CStr) -> Result<CudaFunction> {
-        const ERROR_LOG_BUFFER: u32 = 5;
-        const ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
-        const GENERATE_LINE_INFO: u32 = 13;
-        let mut log = [0_u8; 4096];
-        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE_BYTES, GENERATE_LINE_INFO];
-        let mut values = [log.as_mut_ptr() as usize, log.len() - 1, 1];
-        // SAFETY: the text ends in NUL, two options describe `log`, and the third is a flag.
-        let module =
-            unsafe { get!(cuModuleLoadDataEx(ptx.as_ptr(), 3, options.as_mut_ptr(), values.as_mut_ptr())) };
-        let module = module.map_err(|fault| match fault {
-            Fault::Refused(reason) if log[0] != 0 => Fault::Refused(format!("{reason}\n{}", text(&log))),
-            fault => fault,
-        })?;
-        // SAFETY: the name ends in NUL, and the module is never unloaded.
-        unsafe { get!(cuModuleGetFunction(module, symbol.as_ptr())) }.map(CudaFunction)
-    }
-
-    fn allow_dynamic_team_memory(self, bytes: u32) -> Result {
-        const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
-        // SAFETY: the function's module is never unloaded.
-        unsafe { call!(cuFuncSetAttribute(self.0, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)) }
-    }
+fn allow_dynamic_team_memory(function: Function, bytes: u32) -> Result {
+    const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+    // SAFETY: the function's module is never unloaded.
+    unsafe { call!(cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)) }
 }

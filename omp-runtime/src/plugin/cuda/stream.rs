@@ -5,12 +5,12 @@
 //! written, and the driver's own wait then gives the error.
 
 use super::{
-    CudaDriver, CudaFunction,
-    api::{self, Handle, api, call, get},
+    CudaDriver,
+    api::{self, Handle, api, call},
 };
 use crate::plugin::{
     Address, Fault,
-    gpu::driver::{Driver, KernelCall, Memory, Result, Stream},
+    gpu::driver::{Driver, KernelCall, Memory, Result, Stream, get},
 };
 use std::{
     ffi::c_void,
@@ -54,30 +54,17 @@ impl CudaStream {
     pub(super) unsafe fn launch_with(
         &self,
         origin: KernelOrigin,
-        function: CudaFunction,
-        [[x, y, z], [width, height, depth]]: [[u32; 3]; 2],
-        shared: u32,
+        call: KernelCall,
         arguments: &mut [*mut c_void],
     ) -> Result {
+        let KernelCall { function, blocks: [x, y, z], threads: [tx, ty, tz], dynamic_team_bytes: shared } =
+            call;
         let list = arguments.as_mut_ptr();
-        let extra = null_mut();
         // SAFETY: the caller gives the function's own arguments, and ensures that it is sound to run with
         // them. `self` owns the stream.
         unsafe {
-            call!(cuLaunchKernel(
-                function.0,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                shared,
-                self.handle,
-                list,
-                extra
-            ))?
-        };
+            call!(cuLaunchKernel(function, x, y, z, tx, ty, tz, shared, self.handle, list, null_mut()))
+        }?;
         self.origins.fetch_or(origin as u8, Relaxed);
         Ok(())
     }
@@ -107,8 +94,6 @@ impl CudaStream {
 }
 
 impl Stream for CudaStream {
-    type Function = CudaFunction;
-
     fn new() -> Result<Self> {
         const NON_BLOCKING: u32 = 1;
         // SAFETY: it writes one handle.
@@ -126,19 +111,10 @@ impl Stream for CudaStream {
         unsafe { call!(cuMemsetD8Async(to, 0, bytes, self.handle)) }
     }
 
-    unsafe fn launch(&self, call: KernelCall<CudaFunction>, argument: *mut [u8]) -> Result {
-        let shape = [[call.blocks, 1, 1], [call.threads[0], call.threads[1], 1]];
+    unsafe fn launch(&self, call: KernelCall, argument: *mut [u8]) -> Result {
         // SAFETY: the caller gives the function's one argument, and ensures that the kernel is sound to run
         // with it.
-        unsafe {
-            self.launch_with(
-                KernelOrigin::Ours,
-                call.function,
-                shape,
-                call.dynamic_team_bytes,
-                &mut [argument.cast()],
-            )
-        }
+        unsafe { self.launch_with(KernelOrigin::Ours, call, &mut [argument.cast()]) }
     }
 
     fn synchronize(&self) -> Result {

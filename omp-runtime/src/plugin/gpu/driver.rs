@@ -6,6 +6,7 @@
 use super::small_copies::CopyBatch;
 use crate::plugin::{Address, Fault, Properties, Unavailable};
 use omp_abi::image;
+use std::ffi::CStr;
 
 pub(in crate::plugin) type Result<T = ()> = std::result::Result<T, Fault>;
 
@@ -17,11 +18,14 @@ pub enum Memory {
     Pinned,
 }
 
+/// The library's handle for a kernel, which stays loaded as long as its GPU is open.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Function(pub(in crate::plugin) usize);
+
 /// One open GPU.
 pub trait Driver: Sized + Send + Sync + 'static {
-    type Stream: Stream<Function = Self::Function>;
-    /// A kernel that stays loaded as long as its GPU is open.
-    type Function: Copy + Send + Sync;
+    type Stream: Stream;
 
     /// Whether the lanes of a warp run in lockstep, so that a generic kernel's main thread needs a warp of its own.
     const IS_LOCKSTEP: bool;
@@ -49,10 +53,10 @@ pub trait Driver: Sized + Send + Sync + 'static {
 
     /// Loads an image for this GPU, and reserves its stack and its team memory. It also gives the largest team that
     /// the kernel's registers and launch bounds allow.
-    fn load(image: &'static image::Kernel<'static>) -> Result<(Self::Function, u32)>;
+    fn load(image: &'static image::Kernel<'static>) -> Result<(Function, u32)>;
 
     /// How many teams one multiprocessor runs at once.
-    fn occupancy(function: Self::Function, threads: u32, dynamic_team_bytes: usize) -> Result<u32>;
+    fn occupancy(function: Function, threads: u32, dynamic_team_bytes: usize) -> Result<u32>;
 
     /// Makes later work on `stream` wait for what `earlier` has been given so far.
     fn follow(&self, stream: &Self::Stream, earlier: &Self::Stream) -> Result;
@@ -74,18 +78,15 @@ pub trait Driver: Sized + Send + Sync + 'static {
 
 /// A launch, but for its argument.
 #[derive(Clone, Copy)]
-pub struct KernelCall<F> {
-    pub(in crate::plugin) function: F,
-    pub(in crate::plugin) blocks: u32,
-    /// A block's two dimensions.
-    pub(in crate::plugin) threads: [u32; 2],
-    pub(in crate::plugin) dynamic_team_bytes: u32,
+pub struct KernelCall {
+    pub(crate) function: Function,
+    pub(crate) blocks: [u32; 3],
+    pub(crate) threads: [u32; 3],
+    pub(crate) dynamic_team_bytes: u32,
 }
 
 /// Work that runs in order, and does not wait for the default stream.
 pub trait Stream: Sized + Send + Sync {
-    type Function;
-
     fn new() -> Result<Self>;
 
     /// # Safety
@@ -100,11 +101,26 @@ pub trait Stream: Sized + Send + Sync {
     ///
     /// # Safety
     /// `argument` is the function's one argument, and the kernel is sound to run with it on this grid.
-    unsafe fn launch(&self, call: KernelCall<Self::Function>, argument: *mut [u8]) -> Result;
+    unsafe fn launch(&self, call: KernelCall, argument: *mut [u8]) -> Result;
 
     /// Work that cannot be waited for may still be running, so any failure here is [`Fault::Lost`].
     fn synchronize(&self) -> Result;
 
     /// Whether `synchronize` would return at once.
     fn is_idle(&self) -> bool;
+}
+
+/// Calls a function that writes its result, for which all zeros is valid too, through its first argument. It goes
+/// through the vendor's own `call!`, and stands in an `unsafe` block.
+macro_rules! get {
+    ($name:ident($($argument:expr),*)) => {{
+        let mut result = std::mem::MaybeUninit::zeroed();
+        call!($name(result.as_mut_ptr() $(, $argument)*)).map(|()| result.assume_init())
+    }};
+}
+pub(in crate::plugin) use get;
+
+/// The C string that a library has left in `buffer`.
+pub(in crate::plugin) fn text(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().trim().to_owned()
 }

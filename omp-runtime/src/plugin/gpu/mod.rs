@@ -1,7 +1,7 @@
 //! The plugin for real GPUs, generic over a vendor's [`Driver`].
 
 mod allocator;
-pub(super) mod driver;
+pub(crate) mod driver;
 pub(super) mod grid;
 pub(crate) mod images;
 mod outbox;
@@ -15,7 +15,7 @@ mod timeline;
 
 use super::{Address, Fault, Plugin, Properties, Queue, Unavailable, lock};
 use allocator::Allocator;
-use driver::{Driver, Memory};
+use driver::{Driver, Function, Memory};
 use omp_abi::{Mode, Report, image};
 use std::{
     alloc::Layout,
@@ -27,11 +27,6 @@ use std::{
 /// The device memory that goes with a report.
 pub(super) type Flags = [u32; Report::DEVICE_WORDS];
 
-/// For the scratch memory of all a kernel's teams, aligned to more than any local needs.
-pub(super) fn scratch_layout(bytes: usize) -> Layout {
-    Layout::from_size_align(bytes, 256).expect("a product of two `u32`s")
-}
-
 /// A kernel's id, and one of its variants.
 type VariantId = (u128, image::Variant);
 
@@ -39,7 +34,7 @@ type VariantId = (u128, image::Variant);
 pub struct Gpu<D: Driver> {
     properties: Properties,
     allocator: Allocator<D>,
-    kernels: Mutex<HashMap<VariantId, Loaded<D::Function>>>,
+    kernels: Mutex<HashMap<VariantId, Loaded>>,
     staging: staging::Pool<D>,
     /// Why the device is beyond use, once it is.
     lost: OnceLock<String>,
@@ -48,8 +43,8 @@ pub struct Gpu<D: Driver> {
 
 /// A kernel that is ready to launch.
 #[derive(Clone, Copy)]
-struct Loaded<F> {
-    function: F,
+struct Loaded {
+    function: Function,
     image: &'static image::Kernel<'static>,
     /// The threads that go before the team's own: the main thread's warp, where it needs one.
     extra_threads: u32,
@@ -104,7 +99,7 @@ impl<D: Driver> Gpu<D> {
     }
 
     /// Loads one variant of a kernel at its first use on this device.
-    fn load(&self, image: &'static image::Kernel<'static>) -> Result<Loaded<D::Function>, Fault> {
+    fn load(&self, image: &'static image::Kernel<'static>) -> Result<Loaded, Fault> {
         let mut kernels = lock(&self.kernels);
         if let Some(loaded) = kernels.get(&(image.id, image.variant)) {
             return Ok(*loaded);
@@ -112,13 +107,8 @@ impl<D: Driver> Gpu<D> {
         let (function, max_threads) = self.call_with_room(|| D::load(image))?;
         let extra_threads =
             if D::IS_LOCKSTEP && image.mode == Mode::Generic { self.properties.warp_size } else { 0 };
-        let max_threads = max_threads - extra_threads;
-        Ok(*kernels.entry((image.id, image.variant)).or_insert(Loaded {
-            function,
-            image,
-            extra_threads,
-            max_threads,
-        }))
+        let loaded = Loaded { function, image, extra_threads, max_threads: max_threads - extra_threads };
+        Ok(*kernels.entry((image.id, image.variant)).or_insert(loaded))
     }
 }
 
@@ -148,15 +138,6 @@ impl<D: Driver> Plugin for Gpu<D> {
 
     fn queue(&'static self) -> Result<Box<dyn Queue>, Fault> {
         Ok(Box::new(queue::GpuQueue::new(self)?))
-    }
-}
-
-impl<D: Driver> Drop for Gpu<D> {
-    fn drop(&mut self) {
-        _ = self.call(|| {
-            self.allocator.empty_cache();
-            Ok(())
-        });
     }
 }
 

@@ -20,13 +20,13 @@ use std::{
 };
 
 /// A kernel's variants that a queue has launched, the plain one first, and its planner.
-type Known<F> = (Vec<Loaded<F>>, Planner);
+type Known = (Vec<Loaded>, Planner);
 
 pub(in crate::plugin) struct GpuQueue<D: Driver> {
     gpu: &'static Gpu<D>,
     timeline: Arc<Timeline<D>>,
     /// So that a launch takes no lock that other threads take.
-    kernels: BTreeMap<u128, Known<D::Function>>,
+    kernels: BTreeMap<u128, Known>,
     /// The report of the kernels since the last event.
     slot: Option<ReportSlot>,
     small_copies: Option<SmallCopies<D>>,
@@ -51,7 +51,7 @@ impl<D: Driver> GpuQueue<D> {
         self.gpu.check_alive().and_then(|()| operation(self)).or_else(|fault| self.wait().and(Err(fault)))
     }
 
-    fn loaded(&mut self, kernel: &Kernel) -> Result<&mut Known<D::Function>, Fault> {
+    fn loaded(&mut self, kernel: &Kernel) -> Result<&mut Known, Fault> {
         Ok(match self.kernels.entry(kernel.id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
@@ -104,8 +104,7 @@ impl<D: Driver> GpuQueue<D> {
             self.wait()?;
             // The old memory goes first, to make room.
             self.scratch = None;
-            self.scratch =
-                Some(Allocation::new(self.gpu, Memory::Device, super::scratch_layout(bytes).size())?);
+            self.scratch = Some(Allocation::new(self.gpu, Memory::Device, bytes)?);
         }
         Ok(self.scratch.as_ref().map_or(0, |scratch| scratch.address))
     }
@@ -150,12 +149,10 @@ impl<D: Driver> Queue for GpuQueue<D> {
         let gpu = self.gpu;
         self.attempt(|queue| {
             let (variants, planner) = queue.loaded(kernel)?;
-            let Loaded { function, image, extra_threads, .. } = &variants[0];
-            planner.plan(&gpu.properties, request, |threads| {
-                gpu.call(|| {
-                    D::occupancy(*function, threads + *extra_threads, image.dynamic_team_bytes as usize)
-                })
-            })
+            let Loaded { function, image, extra_threads, .. } = variants[0];
+            let shared = image.dynamic_team_bytes as usize;
+            let occupancy = |threads| gpu.call(|| D::occupancy(function, threads + extra_threads, shared));
+            planner.plan(&gpu.properties, request, occupancy)
         })
     }
 
@@ -188,8 +185,8 @@ impl<D: Driver> Queue for GpuQueue<D> {
             let teams_a_block = grid::teams_a_block(image.variant, grid);
             let call = KernelCall {
                 function,
-                blocks: grid.teams / teams_a_block,
-                threads: [grid.threads + extra_threads, teams_a_block],
+                blocks: [grid.teams / teams_a_block, 1, 1],
+                threads: [grid.threads + extra_threads, teams_a_block, 1],
                 dynamic_team_bytes: image.dynamic_team_bytes,
             };
             queue.flush()?;

@@ -41,8 +41,8 @@ pub(super) struct ReportSlot {
 unsafe impl Send for ReportSlot {}
 
 /// A launch that waits in the outbox.
-struct Posted<D: Driver> {
-    call: KernelCall<D::Function>,
+struct Posted {
+    call: KernelCall,
     argument: SmallVec<[MaybeUninit<u8>; 128]>,
     /// The number of the event that will follow it.
     event: usize,
@@ -62,7 +62,7 @@ struct State<D: Driver> {
 pub(super) struct Timeline<D: Driver> {
     gpu: &'static Gpu<D>,
     stream: D::Stream,
-    outbox: Outbox<Posted<D>>,
+    outbox: Outbox<Posted>,
     state: Mutex<State<D>>,
     /// These change only under the lock, and spare most callers from taking it.
     recorded: AtomicUsize,
@@ -98,7 +98,7 @@ impl<D: Driver> Timeline<D> {
     /// As for [`Stream::launch`], until the kernel has run.
     pub(super) unsafe fn launch(
         self: &Arc<Self>,
-        call: KernelCall<D::Function>,
+        call: KernelCall,
         argument: *mut [u8],
     ) -> Result<(), Fault> {
         let event = self.recorded.load(Acquire);

@@ -8,15 +8,14 @@ use super::{
     Address, Fault, Properties, Unavailable,
     gpu::{
         Gpu,
-        driver::{Driver, KernelCall, Memory, Result, Stream},
+        driver::{Driver, Function, KernelCall, Memory, Result, Stream, get, text},
     },
     lock,
 };
 use hip_sys::hiprt::{self as sys, hipError_t, hipError_t::*};
 use omp_abi::{MAX_THREADS, image};
 use std::{
-    ffi::{CStr, c_char, c_void},
-    mem::MaybeUninit,
+    ffi::{CStr, c_void},
     ptr::{null_mut, without_provenance_mut},
     sync::Mutex,
 };
@@ -57,14 +56,6 @@ macro_rules! call {
     };
 }
 
-/// Calls a function that writes its result, for which all zeros is valid too, through its first argument.
-macro_rules! get {
-    ($name:ident($($argument:expr),*)) => {{
-        let mut result = MaybeUninit::zeroed();
-        call!($name(result.as_mut_ptr() $(, $argument)*)).map(|()| result.assume_init())
-    }};
-}
-
 /// Makes `device` this thread's while `calls` runs.
 fn with_device<T>(device: i32, calls: impl FnOnce() -> Result<T>) -> Result<T> {
     // SAFETY: it writes one integer.
@@ -85,8 +76,6 @@ pub struct HipDriver {
 
 impl Driver for HipDriver {
     type Stream = HipStream;
-    /// A `hipFunction_t`.
-    type Function = usize;
     const IS_LOCKSTEP: bool = true;
 
     fn count() -> std::result::Result<u32, Unavailable> {
@@ -103,16 +92,16 @@ impl Driver for HipDriver {
     }
 
     fn describe(number: u32) -> Result<Properties> {
-        let text = |buffer: &[c_char]| {
-            let text = CStr::from_bytes_until_nul(bytemuck::cast_slice(buffer)).unwrap_or_default();
-            text.to_string_lossy().into_owned()
-        };
         // SAFETY: it writes the struct of hip-sys's release: see the module's notes.
         let device = unsafe { get!(hipGetDeviceProperties(number as i32)) }?;
         Ok(Properties {
-            model: text(&device.name),
+            model: text(bytemuck::cast_slice(&device.name)),
             // Such as `gfx90a:sramecc+:xnack-`. Our code objects run with either setting of those.
-            arch: text(&device.gcnArchName).split(':').next().unwrap_or_default().into(),
+            arch: text(bytemuck::cast_slice(&device.gcnArchName))
+                .split(':')
+                .next()
+                .unwrap_or_default()
+                .into(),
             processors: device.multiProcessorCount as u32,
             // A launch has fewer than 2^32 threads.
             max_teams: u32::MAX / MAX_THREADS,
@@ -148,12 +137,11 @@ impl Driver for HipDriver {
 
     fn allocate(memory: Memory, bytes: usize) -> Result<Address> {
         let flags = sys::hipHostMallocPortable | sys::hipHostMallocMapped | sys::hipHostMallocCoherent;
-        Ok(match memory {
-            // SAFETY: it writes one address.
-            Memory::Device => unsafe { get!(hipMalloc(bytes)) }? as Address,
-            // SAFETY: it writes one address.
-            _ => unsafe { get!(hipHostMalloc(bytes, flags)) }? as Address,
-        })
+        // SAFETY: each writes one address.
+        let start = unsafe {
+            if memory == Memory::Device { get!(hipMalloc(bytes)) } else { get!(hipHostMalloc(bytes, flags)) }
+        };
+        Ok(start? as Address)
     }
 
     unsafe fn free(memory: Memory, address: Address) -> Result {
@@ -162,7 +150,7 @@ impl Driver for HipDriver {
         unsafe { if memory == Memory::Device { call!(hipFree(start)) } else { call!(hipHostFree(start)) } }
     }
 
-    fn load(image: &'static image::Kernel<'static>) -> Result<(usize, u32)> {
+    fn load(image: &'static image::Kernel<'static>) -> Result<(Function, u32)> {
         let limit = sys::hipLimit_t::hipLimitStackSize;
         let stack = image.stack_bytes;
         // The kernel checks its recursion against the stack that it asks for, so it must not run on less.
@@ -184,14 +172,14 @@ impl Driver for HipDriver {
             let module = get!(hipModuleLoadData(code.as_ptr().cast()))?;
             let function = get!(hipModuleGetFunction(module, image.symbol.as_ptr()))?;
             let max_threads = sys::hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
-            Ok((function as usize, get!(hipFuncGetAttribute(max_threads, function))? as u32))
+            Ok((Function(function as usize), get!(hipFuncGetAttribute(max_threads, function))? as u32))
         }
     }
 
-    fn occupancy(function: usize, threads: u32, shared: usize) -> Result<u32> {
+    fn occupancy(function: Function, threads: u32, shared: usize) -> Result<u32> {
         // SAFETY: it writes one integer, and the function's module is never unloaded.
         unsafe {
-            get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(function as _, threads as _, shared))
+            get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(function.0 as _, threads as _, shared))
         }
         .map(|teams| teams as u32)
     }
@@ -210,8 +198,6 @@ impl Driver for HipDriver {
 pub struct HipStream(usize);
 
 impl Stream for HipStream {
-    type Function = usize;
-
     fn new() -> Result<Self> {
         // SAFETY: it writes one handle.
         unsafe { get!(hipStreamCreateWithFlags(sys::hipStreamNonBlocking)) }
@@ -229,19 +215,20 @@ impl Stream for HipStream {
         unsafe { call!(hipMemsetAsync(to as _, 0, bytes, self.0 as _)) }
     }
 
-    unsafe fn launch(&self, call: KernelCall<usize>, argument: *mut [u8]) -> Result {
-        let KernelCall { function, blocks, threads: [x, y], dynamic_team_bytes: shared } = call;
+    unsafe fn launch(&self, call: KernelCall, argument: *mut [u8]) -> Result {
+        let KernelCall { function, blocks: [x, y, z], threads: [tx, ty, tz], dynamic_team_bytes: shared } =
+            call;
         // `HIP_LAUNCH_PARAM_BUFFER_POINTER`, `_BUFFER_SIZE` and `_END`, which are macros and so not in the bindings.
         let [pointer, size, end] = [1, 2, 3].map(without_provenance_mut);
         let mut bytes = argument.len();
         let mut extra: [*mut c_void; 5] = [pointer, argument.cast(), size, (&raw mut bytes).cast(), end];
-        let kernel = function as _;
+        let kernel = function.0 as _;
         let stream = self.0 as _;
         let list = null_mut();
         let extra = extra.as_mut_ptr();
         // SAFETY: the caller gives the function's one argument, and ensures that the kernel is sound to run
         // with it. `extra` describes that argument.
-        unsafe { call!(hipModuleLaunchKernel(kernel, blocks, 1, 1, x, y, 1, shared, stream, list, extra)) }
+        unsafe { call!(hipModuleLaunchKernel(kernel, x, y, z, tx, ty, tz, shared, stream, list, extra)) }
     }
 
     fn synchronize(&self) -> Result {

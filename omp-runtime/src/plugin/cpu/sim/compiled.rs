@@ -7,7 +7,7 @@ use crate::plugin::{
         CpuLaunch, EntryPoint, intrinsics,
         memory::{POISON, RawBuffer},
     },
-    gpu::{Flags, grid::Planner, images, scratch_layout},
+    gpu::{Flags, grid::Planner, images},
     lock,
 };
 use libloading::Library;
@@ -101,7 +101,8 @@ impl Compiled {
         let flags = filled(Layout::new::<Flags>(), 0)?;
         let output = self.image.prints.then(|| filled(Layout::new::<Output>(), 0)).transpose()?;
         let scratch_bytes = self.image.team_scratch_bytes as usize * launch.grid.teams as usize;
-        let scratch = filled(scratch_layout(scratch_bytes), POISON)?;
+        let scratch =
+            filled(Layout::from_size_align(scratch_bytes, 256).expect("a product of two `u32`s"), POISON)?;
         let report = report.start().cast::<Report>();
         // SAFETY: all zeros is an empty report and an empty output, and the buffers outlive the launch.
         unsafe {
