@@ -1,6 +1,6 @@
 //! How a kernel's thread finds its team when it runs on the CPU. The `host` and `sim` plugins supply [`Team`].
 
-use std::{alloc::Layout, cell::Cell, panic::Location, ptr};
+use std::{alloc::Layout, cell::Cell, panic::Location, ptr, sync::atomic::AtomicBool};
 
 /// Where a thread waits for the rest of its team.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,15 +24,15 @@ pub trait Team {
     /// The team's one uninitialised block with this key and layout.
     fn memory(&self, key: u64, layout: Layout) -> *mut u8;
     /// Lets other threads run while the caller spins on a lock.
-    fn pause(&self, thread: u32, at: &'static Location<'static>);
+    fn pause(&self, _thread: u32, _at: &'static Location<'static>) {
+        std::thread::yield_now();
+    }
     /// For a thread that is unwinding out of a parallel region. The main thread leaves the team and waits
     /// until the workers, which borrow its locals, have ended.
     fn retire(&self, thread: u32);
-    /// Whether any thread of the launch has panicked.
-    fn has_failed(&self) -> bool;
     /// Hears of each `scatter` to `name[index]`, which is at `address`. `writer` is the loop iteration that
     /// does it, or `None` outside a worksharing loop, where the writer is the thread between two barriers.
-    fn scattered(&self, thread: u32, write: Scattered);
+    fn scattered(&self, _thread: u32, _write: Scattered) {}
 }
 
 /// One `scatter`.
@@ -70,6 +70,8 @@ pub struct Thread<'a> {
     pub device: Option<u32>,
     /// How many parallel regions enclose it. Starts at 0.
     pub level: Cell<u8>,
+    /// Whether any thread of the launch has panicked.
+    pub failed: &'a AtomicBool,
     /// Its team.
     pub shared: &'a dyn Team,
 }

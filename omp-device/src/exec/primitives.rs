@@ -144,7 +144,7 @@ primitives! {
     pub fn rendezvous() -> u32 {
         let meet = |t: &cpu::Thread<'_>| match t.shared.barrier(t.thread, Barrier::Runtime) {
             // A barrier that counts warps cannot tell who is missing.
-            _ if t.is_lockstep && t.shared.has_failed() => {
+            _ if t.is_lockstep && t.failed.load(Relaxed) => {
                 // A main thread must not unwind its locals while workers still have them.
                 t.shared.retire(t.thread);
                 0
@@ -204,7 +204,7 @@ primitives! {
 
     /// Whether any thread of the launch has panicked.
     pub fn has_failed() -> bool {
-        cpu::current(|t| t.shared.has_failed()).unwrap_or(false)
+        cpu::current(|t| t.failed.load(Relaxed)).unwrap_or(false)
     }
 
     /// Whether an earlier kernel of the launch has panicked, after which only a GPU starts another. It may also be true

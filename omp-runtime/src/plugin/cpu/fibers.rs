@@ -147,10 +147,6 @@ impl Team for Fibers<'_> {
         }
     }
 
-    fn has_failed(&self) -> bool {
-        self.launch.has_failed()
-    }
-
     fn scattered(&self, thread: u32, write: Scattered) {
         let collision = self.checker.and_then(|it| it.collision(self.team, self.phase.get(), thread, write));
         if let Some(message) = collision {

@@ -102,11 +102,12 @@ impl CpuLaunch {
     }
 
     /// The identity of one of its threads.
-    pub(super) fn thread<'a>(&self, team: u32, thread: u32, shared: &'a dyn Team) -> Thread<'a> {
+    pub(super) fn thread<'a>(&'a self, team: u32, thread: u32, shared: &'a dyn Team) -> Thread<'a> {
         let Grid { teams, threads } = self.grid;
-        let (device, level) = (self.device, Cell::new(0));
-        let (aside, is_lockstep, warp_size) = (self.aside, self.style == Style::Amd, self.style.warp_size());
-        Thread { thread, aside, is_lockstep, threads, team, teams, warp_size, device, level, shared }
+        let CpuLaunch { device, style, aside, ref failed, .. } = *self;
+        let (is_lockstep, warp_size) = (style == Style::Amd, style.warp_size());
+        let level = Cell::new(0);
+        Thread { thread, aside, is_lockstep, threads, team, teams, warp_size, device, level, failed, shared }
     }
 
     /// Runs the kernel as the thread that has been entered. It never unwinds.

@@ -184,16 +184,10 @@ impl Queue for HostQueue {
         argument: *mut Header,
     ) -> Result<(), Fault> {
         if self.outcome.is_ok() {
+            let team_memory = self.host.properties.team_memory;
             // SAFETY: the caller gives this kernel's argument, which outlives the launch, as that ends here.
-            let launch = unsafe {
-                CpuLaunch::new(
-                    kernel,
-                    argument,
-                    grid,
-                    (None, Style::Nvidia),
-                    self.host.properties.team_memory,
-                )
-            };
+            let launch =
+                unsafe { CpuLaunch::new(kernel, argument, grid, (None, Style::Nvidia), team_memory) };
             self.run(work, &launch)?;
             self.outcome = launch.finish();
         }

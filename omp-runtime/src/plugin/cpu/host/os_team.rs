@@ -8,7 +8,7 @@ use crate::plugin::{
     fan_out::{Latch, Signal},
     lock,
 };
-use omp_device::cpu::{Barrier, Scattered, Team};
+use omp_device::cpu::{Barrier, Team};
 use rayon::ThreadPool;
 use std::{
     alloc::Layout,
@@ -163,22 +163,12 @@ impl Team for TeamThread<'_> {
         lock(&self.os_team.memory).block(self.launch, key, layout)
     }
 
-    fn pause(&self, _: u32, _: &'static Location<'static>) {
-        std::thread::yield_now();
-    }
-
     fn retire(&self, thread: u32) {
         self.launch.mark_failed();
         if thread == 0 {
             self.join_workers();
         }
     }
-
-    fn has_failed(&self) -> bool {
-        self.launch.has_failed()
-    }
-
-    fn scattered(&self, _: u32, _: Scattered) {}
 }
 
 /// Runs the launch's one team: its main thread here, and its workers on `pool`, which has a thread for each.

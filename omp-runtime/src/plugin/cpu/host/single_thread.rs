@@ -1,7 +1,7 @@
 //! Teams of one thread, which never wait and so need no fiber.
 
 use crate::plugin::cpu::{CpuLaunch, memory::TeamMemory};
-use omp_device::cpu::{Barrier, Scattered, Team};
+use omp_device::cpu::{Barrier, Team};
 use std::{alloc::Layout, cell::RefCell, panic::Location};
 
 struct SingleThread<'a> {
@@ -26,17 +26,7 @@ impl Team for SingleThread<'_> {
         self.memory.borrow_mut().block(self.launch, key, layout)
     }
 
-    fn pause(&self, _: u32, _: &'static Location<'static>) {
-        std::thread::yield_now();
-    }
-
     fn retire(&self, _: u32) {}
-
-    fn has_failed(&self) -> bool {
-        self.launch.has_failed()
-    }
-
-    fn scattered(&self, _: u32, _: Scattered) {}
 }
 
 /// Runs `teams` one after another, in the same team memory.
