@@ -65,7 +65,7 @@ pub(crate) use for_types;
 
 /// Whether `T` is a primitive integer or float, and so has no padding.
 #[inline]
-pub(crate) fn is_primitive<T>() -> bool {
+pub fn is_primitive<T>() -> bool {
     for_types!(N in integers {
         if is::<T, N>() {
             return true;

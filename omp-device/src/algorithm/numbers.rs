@@ -3,12 +3,6 @@
 use crate::number::{for_types, is};
 use std::{iter, mem::transmute_copy};
 
-/// Whether adding or multiplying `T`s is known to be commutative.
-#[inline]
-pub fn commutes<T>() -> bool {
-    crate::number::is_primitive::<T>()
-}
-
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:ident: $trait:ident, $wrapping:ident;)*) => {$(
         $(#[$doc])*

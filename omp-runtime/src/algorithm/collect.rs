@@ -95,12 +95,9 @@ fn sides<T, const SIDES: usize>(
 }
 
 #[track_caller]
-pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(
-    name: &'static str,
-    mut chain: I,
-) -> Result<C, Error> {
+pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(mut chain: I) -> Result<C, Error> {
     let mut outputs = [Output::new()];
-    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let (mut pipeline, space) = start("collect", |launch| chain.__omp_bind(launch))?;
     // SAFETY: the space is the chain's, and the kernels write as many elements as `fill` says.
     unsafe {
         let len = fill::<I, _>(&mut pipeline, space, |it, lens, more| sides(it, &mut outputs, lens, more))?;
@@ -112,11 +109,10 @@ pub(crate) fn collect<I: Chain, C: FromTargetIterator<I::Item>>(
 /// An item goes to the first collection if it comes with `true`.
 #[track_caller]
 pub(crate) fn partition<T, A: FromTargetIterator<T>, B: FromTargetIterator<T>>(
-    name: &'static str,
     mut chain: impl Chain<Item = (bool, T)>,
 ) -> Result<(A, B), Error> {
     let mut outputs = [Output::new(), Output::new()];
-    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let (mut pipeline, space) = start("partition", |launch| chain.__omp_bind(launch))?;
     let space = space.map(|item| item.map(|(is_first, item)| (usize::from(!is_first), item)));
     // SAFETY: the space is the chain's, and the kernels write as many elements as `compact` says.
     unsafe {
@@ -128,11 +124,10 @@ pub(crate) fn partition<T, A: FromTargetIterator<T>, B: FromTargetIterator<T>>(
 
 #[track_caller]
 pub(crate) fn unzip<I: Chain<Item = (A, B)>, A, B, L: FromTargetIterator<A>, R: FromTargetIterator<B>>(
-    name: &'static str,
     mut chain: I,
 ) -> Result<(L, R), Error> {
     let (mut left, mut right) = (Output::<A>::new(), Output::<B>::new());
-    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let (mut pipeline, space) = start("unzip", |launch| chain.__omp_bind(launch))?;
     // SAFETY: the space is the chain's. `fill` gives each item a place of its own, for which both outputs have room.
     unsafe {
         let len = fill::<I, _>(&mut pipeline, space, |pipeline, [len], more| {
@@ -150,11 +145,7 @@ pub(crate) fn unzip<I: Chain<Item = (A, B)>, A, B, L: FromTargetIterator<A>, R: 
 /// Each pass folds the part of a run that lies in one piece of the pairs. Once no run fills a piece, a last pass takes
 /// whole runs. So no thread has much to do, however long a run is.
 #[track_caller]
-pub(crate) fn reduce_by_key<I, K, V, C>(
-    name: &'static str,
-    mut chain: I,
-    operator: impl Fn(V, V) -> V + Sync,
-) -> Result<C, Error>
+pub(crate) fn reduce_by_key<I, K, V, C>(mut chain: I, operator: impl Fn(V, V) -> V + Sync) -> Result<C, Error>
 where
     I: Chain<Item = (K, V)>,
     K: Copy + PartialEq,
@@ -163,7 +154,7 @@ where
 {
     let (mut pairs, mut shorter) = ([Output::new()], [Output::new()]);
     let (mut pipeline, (space, operator)) =
-        start(name, |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
+        start("reduce_by_key", |launch| (chain.__omp_bind(launch), Closure::bind(launch, &operator)))?;
     // SAFETY: the first space is the chain's. Each later one reads only the pairs that the pass before has written.
     unsafe {
         let mut len = fill::<I, _>(&mut pipeline, space, |it, lens, more| sides(it, &mut pairs, lens, more))?;
@@ -198,12 +189,11 @@ where
 
 #[track_caller]
 pub(crate) fn histogram<C: FromTargetIterator<usize>>(
-    name: &'static str,
     mut chain: impl Chain<Item = usize>,
     bins: usize,
 ) -> Result<C, Error> {
     let mut output = Output::<usize>::new();
-    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
+    let (mut pipeline, space) = start("histogram", |launch| chain.__omp_bind(launch))?;
     let counts = ptr::slice_from_raw_parts(output.room(&mut pipeline, 0, bins)?.cast::<AtomicUsize>(), bins);
     // SAFETY: the space is the chain's, its bins are checked, and the counts are the output's, which starts as zeros.
     unsafe {

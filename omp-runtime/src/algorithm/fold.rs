@@ -11,8 +11,8 @@ use std::mem::MaybeUninit;
 
 /// Makes every item, for what its closures do.
 #[track_caller]
-pub(crate) fn exhaust(name: &'static str, mut chain: impl Chain<Item = ()>) -> Result<(), Error> {
-    let (mut pipeline, space) = start(name, |launch| chain.__omp_bind(launch))?;
+pub(crate) fn for_each(mut chain: impl Chain<Item = ()>) -> Result<(), Error> {
+    let (mut pipeline, space) = start("for_each", |launch| chain.__omp_bind(launch))?;
     if space.trips() != 0 {
         // SAFETY: the space is the device's, and the loop gives each of its iterations to one thread.
         unsafe {

@@ -10,6 +10,7 @@ use crate::{
 use omp_device::{
     algorithm::{fold::Order, numbers},
     exec::level::is_initial_device,
+    number::is_primitive,
 };
 use std::{
     cmp::Ordering,
@@ -17,10 +18,10 @@ use std::{
     iter::{self, Product, Sum},
 };
 
-/// How `T`s may be added or multiplied.
+/// How `T`s may be added or multiplied. Only for primitive numbers is that known to be commutative.
 #[inline(always)]
 fn arithmetic_order<T>() -> Order {
-    if numbers::commutes::<T>() { Order::Any } else { Order::Kept }
+    if is_primitive::<T>() { Order::Any } else { Order::Kept }
 }
 
 /// The item that is left when, of every two, the later is taken just if `prefers_later` says so.
@@ -99,7 +100,7 @@ pub trait TargetIterator: Chain + Sized {
     /// As [`Iterator::for_each`], in no particular order.
     #[track_caller]
     fn for_each<F: Fn(Self::Item) + Sync>(self, body: F) {
-        or_panic(fold::exhaust("for_each", Map(self, body)))
+        or_panic(fold::for_each(Map(self, body)))
     }
 
     /// As [`Iterator::sum`]. As in any reduction, floats are grouped in another way, and integers wrap.
@@ -216,7 +217,7 @@ pub trait TargetIterator: Chain + Sized {
     /// ```
     #[track_caller]
     fn collect<C: FromTargetIterator<Self::Item>>(self) -> C {
-        or_panic(collect::collect("collect", self))
+        or_panic(collect::collect(self))
     }
 
     /// As [`Iterator::unzip`].
@@ -225,7 +226,7 @@ pub trait TargetIterator: Chain + Sized {
     where
         Self: Chain<Item = (A, B)>,
     {
-        or_panic(collect::unzip("unzip", self))
+        or_panic(collect::unzip(self))
     }
 
     /// As [`Iterator::partition`].
@@ -236,7 +237,7 @@ pub trait TargetIterator: Chain + Sized {
         B: FromTargetIterator<Self::Item>,
         F: Fn(&Self::Item) -> bool + Sync,
     {
-        or_panic(collect::partition("partition", Map(self, move |item| (test(&item), item))))
+        or_panic(collect::partition(Map(self, move |item| (test(&item), item))))
     }
 
     /// Makes one pair of each run of pairs with equal keys. It has the run's first key, and its values combined in
@@ -257,7 +258,7 @@ pub trait TargetIterator: Chain + Sized {
         C: FromTargetIterator<(K, V)>,
         F: Fn(V, V) -> V + Sync,
     {
-        or_panic(collect::reduce_by_key("reduce_by_key", self, combine))
+        or_panic(collect::reduce_by_key(self, combine))
     }
 
     /// How often each of the numbers below `bins` occurs.
@@ -275,7 +276,7 @@ pub trait TargetIterator: Chain + Sized {
     where
         Self: Chain<Item = usize>,
     {
-        or_panic(collect::histogram("histogram", self, bins))
+        or_panic(collect::histogram(self, bins))
     }
 }
 

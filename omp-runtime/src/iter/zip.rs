@@ -35,14 +35,14 @@ pub trait TargetZip<F> {
 /// `halve` splits a zip that has more than one element, and `run` goes through one. Neither captures anything.
 #[track_caller]
 fn for_each<Parts, D: Dimension, F: Sync>(
-    name: &'static str,
-    (mut zip, body): (Zip<Parts, D>, F),
+    mut zip: Zip<Parts, D>,
+    body: F,
     halve: impl Fn(Zip<Parts, D>) -> (Zip<Parts, D>, Zip<Parts, D>) + Copy,
     run: impl Fn(Zip<Parts, D>, &F) + Copy,
 ) -> Result<(), Error> {
     const { assert!(!std::mem::needs_drop::<Zip<Parts, D>>(), "`target_for_each` needs a fixed number of axes") };
     let size = zip.size();
-    let (mut pipeline, (zip, body)) = start(name, |launch| {
+    let (mut pipeline, (zip, body)) = start("target_for_each", |launch| {
         let zip = launch.whole(launch.item("the zip"), ViewMut::from(slice::from_mut(&mut zip)));
         (zip.cast::<Zip<Parts, D>>(), Closure::bind(launch, &body))
     })?;
@@ -75,7 +75,7 @@ macro_rules! arities {
             F: Fn($($part::Item),*) + Sync,
         {
             fn target_for_each(self, body: F) {
-                or_panic(for_each("target_for_each", (self, body), Self::split, |zip, body| zip.for_each(body)))
+                or_panic(for_each(self, body, Self::split, |zip, body| zip.for_each(body)))
             }
         }
     )*};
