@@ -1,12 +1,12 @@
 //! What `#[atomic]` statements become.
 
-use crate::ownership::{
-    raw::{AccessSite, RawIndex, RawSlice, Whole},
-    unowned::Unowned,
-};
 use crate::{
     exec::{parallel::Sharing, primitives},
-    number::{cast, for_types},
+    number::{cast, for_types, is},
+    ownership::{
+        raw::{AccessSite, RawIndex, RawSlice, Whole},
+        unowned::Unowned,
+    },
 };
 use std::{
     marker::PhantomData,
@@ -254,7 +254,7 @@ unsafe fn in_hardware<T: Word, U: Copy>(
 ) -> Option<(T, T)> {
     macro_rules! native {
         ($($plain:ty: $atomic:ident),*) => {$(
-            if update != Update::Other && crate::number::is::<T, $plain>() {
+            if update != Update::Other && is::<T, $plain>() {
                 if let Some(x) = cast::<U, $plain>(operand) {
                     // SAFETY: `T` is this type, and the caller ensures that threads reach `place` only with atomics.
                     let cell = unsafe { atomic::$atomic::from_ptr(place.cast()) };
@@ -275,46 +275,24 @@ unsafe fn in_hardware<T: Word, U: Copy>(
     }
     native!(u8: AtomicU8, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64, usize: AtomicUsize);
     native!(i8: AtomicI8, i16: AtomicI16, i32: AtomicI32, i64: AtomicI64, isize: AtomicIsize);
-    if matches!(update, Update::Add | Update::Sub) && order == Ordering::Relaxed {
-        for_types!(Float in [f32 f64] {
-            if let (true, Some(x)) = (crate::number::is::<T, Float>(), cast::<U, Float>(operand)) {
-                // SAFETY: `T` is this type, and the caller ensures that threads reach `place` only with atomics.
-                if let Some(old) = unsafe { Float::add(place.cast(), if update == Update::Add { x } else { -x }) } {
-                    return Some((convert(old), combine(convert(old), operand)));
-                }
-            }
-        });
+    if !matches!(update, Update::Add | Update::Sub) || order != Ordering::Relaxed {
+        return None;
     }
-    None
-}
-
-/// A float with an atomic add in hardware.
-trait NativeAdd: Sized {
-    /// The old value, or `None` if the instruction could round otherwise than `+` and so was not used.
-    ///
-    /// # Safety
-    /// As for [`in_hardware`].
-    unsafe fn add(place: *mut Self, operand: Self) -> Option<Self>;
-}
-
-impl NativeAdd for f32 {
-    #[inline]
-    unsafe fn add(place: *mut f32, operand: f32) -> Option<f32> {
-        // The instruction flushes subnormals. From 2^-100 up, a subnormal is below the operand's rounding
-        // error, and no sum but zero is subnormal.
-        const SMALLEST: f32 = f32::from_bits((127 - 100) << 23);
-        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as
-        // the integer.
+    // The instruction for `f32` flushes subnormals. From 2^-100 up, a subnormal is below the operand's rounding
+    // error, and no sum but zero is subnormal.
+    const SMALLEST: f32 = f32::from_bits((127 - 100) << 23);
+    let old = if is::<T, f32>() {
+        let x = cast::<U, f32>(operand).filter(|x| x.abs() >= SMALLEST)?;
+        // SAFETY: `T` is `f32`, and the caller ensures that threads reach `place` only with atomics.
         let cell = unsafe { atomic::AtomicU32::from_ptr(place.cast()) };
-        (operand.abs() >= SMALLEST).then(|| primitives::atomic_add_f32(cell, operand))
-    }
-}
-
-impl NativeAdd for f64 {
-    #[inline]
-    unsafe fn add(place: *mut f64, operand: f64) -> Option<f64> {
-        // SAFETY: the caller passes a valid float that other threads reach only with atomics, and it is as aligned as
-        // the integer.
-        Some(primitives::atomic_add_f64(unsafe { atomic::AtomicU64::from_ptr(place.cast()) }, operand))
-    }
+        convert(primitives::atomic_add_f32(cell, if update == Update::Add { x } else { -x }))
+    } else if is::<T, f64>() {
+        let x = cast::<U, f64>(operand)?;
+        // SAFETY: `T` is `f64`, and the caller ensures that threads reach `place` only with atomics.
+        let cell = unsafe { atomic::AtomicU64::from_ptr(place.cast()) };
+        convert(primitives::atomic_add_f64(cell, if update == Update::Add { x } else { -x }))
+    } else {
+        return None;
+    };
+    Some((old, combine(old, operand)))
 }
