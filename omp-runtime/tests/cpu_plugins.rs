@@ -8,7 +8,7 @@ use omp_device::{
     primitives::{self, team_id, team_size, thread_id},
 };
 use omp_runtime::plugin::{
-    Address, Fault, Plugin, Queue, Request, Work,
+    Address, Fault, KernelLaunch, Plugin, Queue, Request, Work,
     host::Host,
     sim::{Operation, Sim},
 };
@@ -70,8 +70,10 @@ fn start<D: Directive, C>(
     });
     let grid = queue.plan(&kernel, request)?;
     let mut argument = Argument { header: Header::default(), captures };
+    let launch =
+        KernelLaunch { kernel: &kernel, work: request.work, grid, argument: (&raw mut argument).cast() };
     // SAFETY: the argument is the kernel's, and each test keeps what it points to until it has waited.
-    unsafe { queue.launch(&kernel, request.work, grid, (&raw mut argument).cast()) }
+    unsafe { queue.launch(launch) }
 }
 
 fn run<D: Directive, C>(

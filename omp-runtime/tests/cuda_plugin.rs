@@ -14,7 +14,7 @@ use omp_runtime::{
     },
     mapped::Mapped,
     num_devices,
-    plugin::{Fault, Grid, Plugin, Queue, Work, cuda::Cuda},
+    plugin::{Fault, Grid, KernelLaunch, Plugin, Queue, Work, cuda::Cuda},
 };
 use std::{alloc::Layout, ffi::c_void, process::ExitCode, ptr::null_mut, thread};
 
@@ -231,8 +231,9 @@ fn a_refusal_reaches_its_own_event_or_wait() {
     let (mut queue, kernel) = (open().queue().unwrap(), Kernel::of::<Spmd, (), _>(|()| ()));
     let launch = |queue: &mut dyn Queue, is_refused| {
         let grid = Grid { teams: 1, threads: if is_refused { 5 } else { 3 } };
+        let argument = &mut Header::default();
         // SAFETY: the kernel captures nothing, so a header is all its argument.
-        unsafe { queue.launch(&kernel, Work::Block, grid, &mut Header::default()) }
+        unsafe { queue.launch(KernelLaunch { kernel: &kernel, work: Work::Block, grid, argument }) }
     };
     let started =
         Vec::from_iter((0..100).map(|n| launch(&mut *queue, n == 60).and_then(|()| queue.record())));

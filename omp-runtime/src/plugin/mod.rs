@@ -156,6 +156,19 @@ pub struct Grid {
     pub threads: u32,
 }
 
+/// One run of a kernel.
+#[derive(Clone, Copy)]
+pub struct KernelLaunch<'a> {
+    /// What runs.
+    pub kernel: &'a Kernel,
+    /// What its threads share out.
+    pub work: Work,
+    /// What [`Queue::plan`] gave for that work, or fewer teams.
+    pub grid: Grid,
+    /// The start of its one argument.
+    pub argument: *mut Header,
+}
+
 /// One device.
 pub trait Plugin: Any + Send + Sync {
     /// Its name and limits.
@@ -215,18 +228,11 @@ pub trait Queue: Any + Send {
     /// Loads the kernel if need be, and picks its grid.
     fn plan(&mut self, kernel: &Kernel, request: Request) -> Result<Grid, Fault>;
 
-    /// Starts a kernel on the grid that `plan` gave for `work`, or on fewer teams. Fills in the argument's
-    /// header, and has read the argument when it returns.
+    /// Starts a kernel. Fills in the argument's header, and has read the argument when it returns.
     ///
     /// # Safety
-    /// `argument` is this kernel's, and what it points to is valid on the device until `wait` or an error.
-    unsafe fn launch(
-        &mut self,
-        kernel: &Kernel,
-        work: Work,
-        grid: Grid,
-        argument: *mut Header,
-    ) -> Result<(), Fault>;
+    /// The argument is this kernel's, and what it points to is valid on the device until `wait` or an error.
+    unsafe fn launch(&mut self, launch: KernelLaunch) -> Result<(), Fault>;
 
     /// Waits for everything in the queue.
     fn wait(&mut self) -> Result<(), Fault>;

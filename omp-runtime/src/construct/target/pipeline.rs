@@ -10,7 +10,7 @@ use crate::{
     diagnostics::{Cause, Direction, KernelName, Label},
     invalid,
     mapped::{Mapped, Storage},
-    plugin::{Fault, Grid, Work, gpu::region_marker::mark_region},
+    plugin::{Fault, Grid, KernelLaunch, Work, gpu::region_marker::mark_region},
 };
 use omp_abi::{Header, Mode, Site};
 use omp_device::{
@@ -267,10 +267,11 @@ impl<'a> Pipeline<'a> {
             grid.teams = grid.teams.min(self.most_resident() as u32);
         }
         let timer = self.launch.note_launch(name, grid, format_args!("{} mode", kernel.mode));
+        let launch = KernelLaunch { kernel: &kernel, work, grid, argument };
         self.queue(|stream| {
             // SAFETY: the caller ensures that the argument is this kernel's and suits these teams, and the pipeline
             // keeps its memory until it has waited.
-            unsafe { stream.queue().launch(&kernel, work, grid, argument) }.map_err(failure)?;
+            unsafe { stream.queue().launch(launch) }.map_err(failure)?;
             stream.time(timer, Ok(())).map_err(failure)
         })
     }

@@ -2,7 +2,7 @@
 //! kernels. They go into the kernel's own queue, and the host does not wait for them.
 
 use super::{Item, Launch, Packet, binding::Temporary};
-use crate::plugin::{Fault, Queue, Request, Work};
+use crate::plugin::{Fault, KernelLaunch, Queue, Request, Work};
 use omp_abi::Header;
 use omp_device::kernel::{Directive, Kernel};
 use std::alloc::Layout;
@@ -20,7 +20,7 @@ impl Launch<'_> {
             let work = Work::of_loop(*iterations, &[*iterations]);
             let grid = queue.plan(kernel, Request { work, teams: None, threads: None, bytes: 0 })?;
             // SAFETY: whoever added the kernel ensures that it takes the launch's argument, which the caller passes.
-            unsafe { queue.launch(kernel, work, grid, argument) }?;
+            unsafe { queue.launch(KernelLaunch { kernel, work, grid, argument }) }?;
         }
         Ok(())
     }

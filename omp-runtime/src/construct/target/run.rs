@@ -9,7 +9,7 @@ use crate::{
     device::{Failure, Stream},
     diagnostics::{Activity, Cause, Direction, Info, KernelName, Label, Timer, counters, log},
     mapping::{self, Dependences, EntryKind, Inputs, Task},
-    plugin::{Fault, Grid, Work, gpu::region_marker::mark_region},
+    plugin::{Fault, Grid, KernelLaunch, Work, gpu::region_marker::mark_region},
 };
 use omp_abi::{
     Header,
@@ -147,10 +147,11 @@ impl Launch<'_> {
             unsafe { self.upload(&mut stream, argument) }.inspect_err(|_| _ = stream.queue().wait())?;
 
         let timer = self.note_launch(name, grid, format_args!("{} mode", kernel.mode));
+        let launch = KernelLaunch { kernel, work, grid, argument: argument.header };
         // SAFETY: the argument is this kernel's, and the launch or its task keeps the memory until it is over.
         let mut started = unsafe {
             let prepared = self.prepare(stream.queue(), argument.header);
-            prepared.and_then(|()| stream.queue().launch(kernel, work, grid, argument.header))
+            prepared.and_then(|()| stream.queue().launch(launch))
         };
         if let (Some((lane, mut inputs)), Ok(())) = (deferral, &started) {
             match stream.queue().record() {

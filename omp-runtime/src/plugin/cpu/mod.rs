@@ -10,14 +10,11 @@ mod panics;
 mod scheduler;
 pub mod sim;
 
-use super::{Fault, Grid, lock};
+use super::{Fault, Grid, KernelLaunch, lock};
 pub use crate::settings::Style;
 use omp_abi::{Header, Mode, Panic, Site};
-use omp_device::{
-    cpu::{Team, Thread},
-    kernel::Kernel,
-};
-use sim::checker::Checker;
+use omp_device::cpu::{Team, Thread};
+use sim::{Sim, checker::Checker};
 use std::{
     cell::Cell,
     sync::{
@@ -56,7 +53,7 @@ pub(super) struct CpuLaunch {
     pub(super) entry: EntryPoint,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only an overflow's report shows it"))]
     site: Site,
-    argument: *const Header,
+    argument: *mut Header,
     pub(super) grid: Grid,
     /// The device's number, or `None` for the host.
     device: Option<u32>,
@@ -72,22 +69,20 @@ pub(super) struct CpuLaunch {
 unsafe impl Sync for CpuLaunch {}
 
 impl CpuLaunch {
+    /// With no `sim`, it runs on the host device.
+    ///
     /// # Safety
-    /// `argument` is this kernel's, and it and what it points to outlive the launch.
-    pub(super) unsafe fn new(
-        kernel: &Kernel,
-        argument: *const Header,
-        grid: Grid,
-        (device, style): (Option<u32>, Style),
-        team_memory: usize,
-    ) -> CpuLaunch {
+    /// The argument is this kernel's, and it and what it points to outlive the launch.
+    pub(super) unsafe fn new(launch: KernelLaunch, sim: Option<&Sim>, team_memory: usize) -> CpuLaunch {
+        let KernelLaunch { kernel, grid, argument, .. } = launch;
+        let style = sim.map_or(Style::Nvidia, |sim| sim.style);
         panics::install_hook();
         CpuLaunch {
             entry: EntryPoint::Host(kernel.entry),
             site: kernel.site,
             argument,
             grid,
-            device,
+            device: sim.map(|sim| sim.number),
             style,
             aside: style.aside(kernel.mode),
             team_memory,

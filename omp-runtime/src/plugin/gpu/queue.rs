@@ -9,7 +9,7 @@ use super::{
     staging,
     timeline::{GpuEvent, ReportSlot, Timeline},
 };
-use crate::plugin::{Address, Event, Fault, Grid, Queue, Request, Work};
+use crate::plugin::{Address, Event, Fault, Grid, KernelLaunch, Queue, Request};
 use omp_abi::{Header, image};
 use omp_device::kernel::Kernel;
 use std::{
@@ -156,13 +156,8 @@ impl<D: Driver> Queue for GpuQueue<D> {
         })
     }
 
-    unsafe fn launch(
-        &mut self,
-        kernel: &Kernel,
-        work: Work,
-        grid: Grid,
-        argument: *mut Header,
-    ) -> Result<(), Fault> {
+    unsafe fn launch(&mut self, launch: KernelLaunch) -> Result<(), Fault> {
+        let KernelLaunch { kernel, work, grid, argument } = launch;
         self.attempt(|queue| {
             let gpu = queue.gpu;
             let (variants, planner) = queue.loaded(kernel)?;

@@ -4,12 +4,12 @@ mod os_team;
 mod single_thread;
 
 use crate::plugin::{
-    Address, Event, Fault, Finished, Grid, Plugin, Properties, Queue, Request, Work,
-    cpu::{CpuLaunch, Style, WARP_SIZE, fibers},
+    Address, Event, Fault, Finished, Grid, KernelLaunch, Plugin, Properties, Queue, Request, Work,
+    cpu::{CpuLaunch, WARP_SIZE, fibers},
     fan_out::{cores, fan_out, pool},
     teams_for,
 };
-use omp_abi::{Header, MAX_THREADS};
+use omp_abi::MAX_THREADS;
 use omp_device::kernel::Kernel;
 use rayon::ThreadPool;
 use std::{
@@ -176,20 +176,12 @@ impl Queue for HostQueue {
         Ok(Grid { teams: request.teams.unwrap_or(usual_teams), threads })
     }
 
-    unsafe fn launch(
-        &mut self,
-        kernel: &Kernel,
-        work: Work,
-        grid: Grid,
-        argument: *mut Header,
-    ) -> Result<(), Fault> {
+    unsafe fn launch(&mut self, launch: KernelLaunch) -> Result<(), Fault> {
         if self.outcome.is_ok() {
-            let team_memory = self.host.properties.team_memory;
             // SAFETY: the caller gives this kernel's argument, which outlives the launch, as that ends here.
-            let launch =
-                unsafe { CpuLaunch::new(kernel, argument, grid, (None, Style::Nvidia), team_memory) };
-            self.run(work, &launch)?;
-            self.outcome = launch.finish();
+            let running = unsafe { CpuLaunch::new(launch, None, self.host.properties.team_memory) };
+            self.run(launch.work, &running)?;
+            self.outcome = running.finish();
         }
         Ok(())
     }

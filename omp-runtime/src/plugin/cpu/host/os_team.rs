@@ -21,6 +21,7 @@ use std::{
 };
 
 /// A barrier that threads can leave for good.
+#[derive(Default)]
 struct ThreadBarrier {
     /// Threads that have not left, and how many of them are waiting.
     counts: Mutex<(u32, u32)>,
@@ -31,11 +32,7 @@ struct ThreadBarrier {
 
 impl ThreadBarrier {
     fn new(threads: u32) -> ThreadBarrier {
-        ThreadBarrier {
-            counts: Mutex::new((threads, 0)),
-            opened: AtomicU64::new(0),
-            signal: Signal::default(),
-        }
+        ThreadBarrier { counts: Mutex::new((threads, 0)), ..ThreadBarrier::default() }
     }
 
     /// Changes the counts, and opens if all have come. Returns `opened` as it was.

@@ -2,7 +2,7 @@
 
 use super::{Sim, Style, checker};
 use crate::plugin::{
-    Fault, Grid, Work,
+    Fault, KernelLaunch,
     cpu::{
         CpuLaunch, EntryPoint, intrinsics,
         memory::{POISON, RawBuffer},
@@ -46,15 +46,10 @@ impl Compiled {
     }
 
     /// The code for a launch, if it is not to run as host code.
-    pub(super) fn find(
-        sim: &Sim,
-        kernel: &Kernel,
-        work: Work,
-        grid: Grid,
-    ) -> Result<Option<&'static Self>, Fault> {
+    pub(super) fn find(sim: &Sim, launch: KernelLaunch) -> Result<Option<&'static Self>, Fault> {
         static LOADED: Mutex<BTreeMap<(u128, Variant), &Compiled>> = Mutex::new(BTreeMap::new());
-        let Some(planner) = Compiled::planner(sim, kernel)? else { return Ok(None) };
-        let image = planner.image_for(&sim.properties, work, grid);
+        let Some(planner) = Compiled::planner(sim, launch.kernel)? else { return Ok(None) };
+        let image = planner.image_for(&sim.properties, launch.work, launch.grid);
         let mut loaded = lock(&LOADED);
         if let Some(known) = loaded.get(&(image.id, image.variant)) {
             return Ok(Some(known));
@@ -89,13 +84,8 @@ impl Compiled {
     }
 
     /// # Safety
-    /// `header` starts the argument that `launch` has, and nothing else uses it.
-    pub(super) unsafe fn run(
-        &self,
-        sim: &Sim,
-        mut launch: CpuLaunch,
-        header: *mut Header,
-    ) -> Result<(), Fault> {
+    /// Nothing else uses the launch's argument.
+    pub(super) unsafe fn run(&self, sim: &Sim, mut launch: CpuLaunch) -> Result<(), Fault> {
         let filled = |layout, byte| RawBuffer::filled(layout, byte).ok_or(Fault::OutOfMemory { free: 0 });
         let report = filled(Layout::new::<Report>(), 0)?;
         let flags = filled(Layout::new::<Flags>(), 0)?;
@@ -104,10 +94,11 @@ impl Compiled {
         let scratch =
             filled(Layout::from_size_align(scratch_bytes, 256).expect("a product of two `u32`s"), POISON)?;
         let report = report.start().cast::<Report>();
-        // SAFETY: all zeros is an empty report and an empty output, and the buffers outlive the launch.
+        // SAFETY: all zeros is an empty report and an empty output, and the buffers outlive the launch. The caller
+        // lends the argument, which starts with a header.
         unsafe {
             output.as_ref().inspect(|output| Report::attach_output(report, output.start().cast()));
-            header.write(Header { report, flags: flags.start().cast(), scratch: scratch.start() });
+            launch.argument.write(Header { report, flags: flags.start().cast(), scratch: scratch.start() });
         }
         launch.entry = self.entry;
         let team_memory = lock(&self.team_memory);

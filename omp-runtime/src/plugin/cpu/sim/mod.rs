@@ -42,8 +42,8 @@ enum Injection {
 
 /// One simulated device.
 pub struct Sim {
-    number: u32,
-    style: Style,
+    pub(super) number: u32,
+    pub(super) style: Style,
     properties: Properties,
     memory: Mutex<SimMemory>,
     injection: Mutex<Injection>,

@@ -2,11 +2,11 @@
 
 use super::{Operation, Sim, checker, compiled::Compiled};
 use crate::plugin::{
-    Address, Event, Fault, Grid, Queue, Request, Work,
+    Address, Event, Fault, Grid, KernelLaunch, Queue, Request, Work,
     cpu::{CpuLaunch, memory::RawBuffer},
     lock, teams_for,
 };
-use omp_abi::{Header, MAX_THREADS};
+use omp_abi::MAX_THREADS;
 use omp_device::kernel::Kernel;
 use std::{
     alloc::Layout,
@@ -51,13 +51,14 @@ impl Step {
                 }
                 Step::Zero { to, bytes } => device(to, bytes)?.write_bytes(0, bytes),
                 Step::Launch { kernel, work, grid, argument } => {
-                    let (number, limit) = ((Some(sim.number), sim.style), sim.properties.team_memory);
-                    let launch = CpuLaunch::new(&kernel, argument.start().cast(), grid, number, limit);
-                    if let Some(compiled) = Compiled::find(sim, &kernel, work, grid)? {
-                        return compiled.run(sim, launch, argument.start().cast());
+                    let launch =
+                        KernelLaunch { kernel: &kernel, work, grid, argument: argument.start().cast() };
+                    let running = CpuLaunch::new(launch, Some(sim), sim.properties.team_memory);
+                    if let Some(compiled) = Compiled::find(sim, launch)? {
+                        return compiled.run(sim, running);
                     }
-                    checker::run(sim, &launch, || ());
-                    launch.finish()?;
+                    checker::run(sim, &running, || ());
+                    running.finish()?;
                 }
             }
         }
@@ -201,13 +202,8 @@ impl Queue for SimQueue {
         Ok(Grid { teams: request.teams.unwrap_or(usual_teams), threads })
     }
 
-    unsafe fn launch(
-        &mut self,
-        kernel: &Kernel,
-        work: Work,
-        grid: Grid,
-        argument: *mut Header,
-    ) -> Result<(), Fault> {
+    unsafe fn launch(&mut self, launch: KernelLaunch) -> Result<(), Fault> {
+        let KernelLaunch { kernel, work, grid, argument } = launch;
         // SAFETY: the argument is this kernel's.
         let argument = unsafe { snapshot(argument.cast(), kernel.argument) };
         let step = argument.map(|argument| Step::Launch { kernel: *kernel, work, grid, argument });
