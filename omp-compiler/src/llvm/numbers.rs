@@ -119,7 +119,6 @@ numbered! {
     Opcode by |sample| of_instruction(sample, |it| llvm!(GetInstructionOpcode(it)));
     // Before LLVM 23, a jump has this opcode too.
     Branch = "br i1 %c, label %next, label %next",
-    Switch = "switch i32 %i, label %next []",
     Unreachable = "unreachable",
     Add = "add i32 %i, %i",
     Sub = "sub i32 %i, %i",
