@@ -40,7 +40,8 @@ pub unsafe fn run<T, const SIDES: usize>(
     put: impl Fn(usize, usize, T),
 ) {
     primitives::launch_bounds(THREADS as u32, 0);
-    let (number, len) = (tiles.take(), THREADS * const { each::<T>() });
+    let number = tiles.take();
+    let len = THREADS * const { each::<T>() };
     let (start, count) = (number * len, (space.trips() - number * len).min(len));
     let places_before = |total| {
         let before = tiles.before(number, [None, Some(total)], &add).unwrap_or([0; SIDES]);
@@ -70,7 +71,8 @@ unsafe fn serially<T, const SIDES: usize>(
     put: impl Fn(usize, usize, T),
 ) {
     let len = THREADS * const { each::<T>() };
-    let (kept, mut total) = (TeamBuffer::Tile.of::<T>(SIDES * len), [0; SIDES]);
+    let kept = TeamBuffer::Tile.of::<T>(SIDES * len);
+    let mut total = [0; SIDES];
     // SAFETY: the caller gives these iterations. Each side has room for a whole tile, and each item is read once.
     unsafe {
         for (side, item) in (start..start + count).filter_map(|k| space.item(k)) {
@@ -94,7 +96,8 @@ unsafe fn in_warps<T, const SIDES: usize>(
     places_before: impl FnOnce([usize; SIDES]) -> [usize; SIDES],
     put: impl Fn(usize, usize, T),
 ) {
-    let (rounds, own_warp) = (const { each::<T>() }, thread() / lanes());
+    let rounds = const { each::<T>() };
+    let own_warp = thread() / lanes();
     let first = own_warp * rounds * lanes() + warp::lane();
     let mut held: Held<T> = [const { MaybeUninit::uninit() }; MAX_HELD];
     // For each side, a bit for each round.
@@ -114,7 +117,8 @@ unsafe fn in_warps<T, const SIDES: usize>(
     }
 
     let totals = TeamBuffer::Totals.of::<[u32; SIDES]>(WARPS);
-    let (mut sums, mut distance) = (kept.map(u32::count_ones), 1);
+    let mut sums = kept.map(u32::count_ones);
+    let mut distance = 1;
     while distance < lanes() {
         // SAFETY: the whole warp is here, unless one has panicked, and then the barrier ends the rest.
         let other = unsafe { warp::shuffle(sums, warp::lane() ^ distance) };

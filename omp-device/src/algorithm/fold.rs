@@ -101,7 +101,8 @@ fn across_warp<T>(mut value: Option<T>, operator: &impl Fn(T, T) -> T) -> Option
 /// Folds the threads' values in order. Thread 0 gets the result, and the others `None`.
 #[inline(always)]
 fn across_team<T>(value: Option<T>, operator: &impl Fn(T, T) -> T) -> Option<T> {
-    let (value, slots) = (across_warp(value, operator), TeamBuffer::Totals.of::<Option<T>>(WARPS));
+    let value = across_warp(value, operator);
+    let slots = TeamBuffer::Totals.of::<Option<T>>(WARPS);
     if warp::lane() == 0 {
         // SAFETY: the slot is this warp's until the barrier.
         unsafe { slots.add(thread() / lanes()).write(value) };
@@ -121,9 +122,11 @@ fn across_team<T>(value: Option<T>, operator: &impl Fn(T, T) -> T) -> Option<T> 
 /// All the kernel's threads call it, once.
 #[inline(always)]
 unsafe fn fold_in_order<T>(space: &impl Space<Item = Option<T>>, operator: &impl Fn(T, T) -> T) -> Option<T> {
-    let ([rank, trips, among], at_once) = (own_iterations(space.trips()), RUN * lanes());
+    let [rank, trips, among] = own_iterations(space.trips());
+    let at_once = RUN * lanes();
     let each = trips.div_ceil(among / lanes()).next_multiple_of(at_once);
-    let (mut start, mut total) = ((rank / lanes()).saturating_mul(each), None);
+    let mut start = (rank / lanes()).saturating_mul(each);
+    let mut total = None;
     let end = start.saturating_add(each).min(trips);
     while start < end {
         let first = start + warp::lane() * RUN;
@@ -178,7 +181,8 @@ pub unsafe fn run<T>(
             _ => fold_iterations(space, own_iterations(space.trips()), in_order),
         }
     };
-    let (teams, is_last) = (primitives::team_count() as usize, TeamBuffer::State.of::<bool>(1));
+    let teams = primitives::team_count() as usize;
+    let is_last = TeamBuffer::State.of::<bool>(1);
     for slot in [primitives::team_id() as usize, 0] {
         markers::unroll::<1>();
         let total = across_team(value, operator);

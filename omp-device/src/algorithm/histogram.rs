@@ -21,7 +21,8 @@ const ROUND: usize = 1 << 31;
 pub unsafe fn run(space: &impl Space<Item: IntoIterator<Item = usize>>, bins: &[AtomicUsize]) {
     primitives::launch_bounds(THREADS as u32, 0);
     let own = TeamBuffer::Totals.of::<AtomicU32>(TEAM_BINS);
-    let (mut start, own_bins) = (0, if bins.len() <= TEAM_BINS { bins.len() } else { 0 });
+    let mut start = 0;
+    let own_bins = if bins.len() <= TEAM_BINS { bins.len() } else { 0 };
     // SAFETY: the caller ensures that items name only bins that exist, and that each iteration is one thread's. A
     // team's own counts are zeroed and read by the same threads, with barriers round the counting.
     unsafe {

@@ -64,7 +64,8 @@ impl<T: Pod> Tiles<T> {
     /// The kind and the value. The kind is 0 if there is no whole value yet.
     #[inline(always)]
     fn peek(self, tile: usize) -> (u64, T) {
-        let (mut kinds, mut value) = (TOTAL | PREFIX, T::zeroed());
+        let mut kinds = TOTAL | PREFIX;
+        let mut value = T::zeroed();
         for word in 0..Self::WORDS {
             let bits = self.word(tile, word).load(Relaxed);
             kinds &= bits >> 32;
@@ -110,8 +111,8 @@ impl<T: Pod> Tiles<T> {
         [first, total]: [Option<T>; 2],
         operator: &impl Fn(T, T) -> T,
     ) -> Option<T> {
-        let (window, result) =
-            (TeamBuffer::Window.of::<T>(Self::WINDOW), TeamBuffer::State.of::<Option<T>>(1));
+        let window = TeamBuffer::Window.of::<T>(Self::WINDOW);
+        let result = TeamBuffer::State.of::<Option<T>>(1);
         let mut nearest = None;
         if tile != 0 && thread() < lanes() {
             total.filter(|_| thread() == 0).inspect(|&total| self.publish(tile, TOTAL, total));

@@ -169,7 +169,8 @@ pub unsafe fn sort_tiles<T>(pass: Pass<T>, tile_len: usize, compare: &impl Fn(&T
             tile.put_back();
             for doublings in 0..THREADS.ilog2() {
                 markers::unroll::<1>();
-                let (width, pair) = ((each::<T>() as u32) << doublings, thread() as u32 >> (doublings + 1));
+                let width = (each::<T>() as u32) << doublings;
+                let pair = thread() as u32 >> (doublings + 1);
                 tile.merge([0, 1, 2].map(|n| (2 * pair + n) * width), compare);
             }
             store_tile(tile.elements.cast(), [count, each::<T>()], pass.to.add(start));
@@ -226,8 +227,10 @@ impl<T> Merge<T> {
     #[inline(always)]
     pub unsafe fn run(&self, compare: &impl Fn(&T, &T) -> Ordering) {
         primitives::launch_bounds(THREADS as u32, 0);
-        let (Pass { from, to, len, .. }, number) = (self.pass, primitives::team_id() as usize);
-        let ((start, [left_len, right_len]), first) = (self.runs(number), number * self.tile_len);
+        let Pass { from, to, len, .. } = self.pass;
+        let number = primitives::team_id() as usize;
+        let (start, [left_len, right_len]) = self.runs(number);
+        let first = number * self.tile_len;
         let count = (len - first).min(self.tile_len);
         // SAFETY: each cut is within its runs. Once they are known not to cross, the two ranges are this team's alone,
         // as is its tile of the output.

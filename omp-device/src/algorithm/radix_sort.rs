@@ -66,7 +66,9 @@ pub struct Counts {
 /// The sum of the earlier threads' values. The whole team calls it, and it has barriers.
 #[inline(always)]
 fn sum_before<N: bytemuck::Pod + std::ops::Add<Output = N>>(value: N) -> N {
-    let (mut sum, mut distance, totals) = (value, 1, TeamBuffer::Window.of::<u64>(WARPS).cast::<N>());
+    let mut sum = value;
+    let mut distance = 1;
+    let totals = TeamBuffer::Window.of::<u64>(WARPS).cast::<N>();
     // SAFETY: the whole warp is here. Each total is written by one lane, with barriers round the reads.
     unsafe {
         while distance < lanes() {
@@ -112,7 +114,8 @@ fn rank(digit: u32, counts: &[AtomicU32; DIGITS]) -> u32 {
     // The lanes meet between a round's write and the next one's read, and again before its write.
     ballot(true);
     let count = &counts[digit as usize % DIGITS];
-    let (before, peers) = (count.load(Relaxed), peers(digit));
+    let before = count.load(Relaxed);
+    let peers = peers(digit);
     let rank = before.wrapping_add((peers & earlier_lanes()).count_ones());
     let later = peers & (!earlier_lanes() << 1);
     // In halves, of which one is known to be zero in a warp of 32.
@@ -153,7 +156,9 @@ fn look_back<'a>(mut tile: usize, pass: usize, word: impl Fn(usize) -> &'a Atomi
 #[inline(always)]
 pub unsafe fn run<T>(pass: Pass<T>, counts: Counts, keys: Keys, digit_of: impl Fn(&T) -> u8) {
     primitives::launch_bounds(THREADS as u32, 2);
-    let (rounds, own_warp, digit) = (const { each::<T>() }, thread() / lanes(), thread());
+    let rounds = const { each::<T>() };
+    let own_warp = thread() / lanes();
+    let digit = thread();
     let tile = TeamBuffer::Tile.of::<MaybeUninit<T>>(THREADS * rounds);
     let digits = if keys == Keys::Checked {
         TeamBuffer::Digits.of::<u8>(THREADS * rounds)

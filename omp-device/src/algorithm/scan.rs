@@ -47,7 +47,9 @@ unsafe fn scan_serially<T: Copy>(values: *mut T, [count, pitch]: [usize; 2], ope
 #[inline(always)]
 pub unsafe fn run<T: Pod>(data: *mut [T], first: Option<T>, operator: &impl Fn(T, T) -> T, tiles: Tiles<T>) {
     primitives::launch_bounds(THREADS as u32, 0);
-    let (side, run, number) = (Tile::<T>::SIDE, Tile::<T>::RUN, tiles.take());
+    let side = Tile::<T>::SIDE;
+    let run = Tile::<T>::RUN;
+    let number = tiles.take();
     let start = number * Tile::<T>::LEN;
     let count = (data.len() - start).min(Tile::<T>::LEN);
     let is_last = start + count == data.len();

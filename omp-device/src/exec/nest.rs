@@ -19,7 +19,8 @@ pub fn total<const N: usize>(trips: [usize; N]) -> usize {
 /// What [`total`] has checked.
 #[inline]
 pub(crate) fn product<const N: usize>(trips: [usize; N]) -> usize {
-    let (mut product, mut axis) = (trips[0], 1);
+    let mut product = trips[0];
+    let mut axis = 1;
     while axis < N {
         product = product.wrapping_mul(trips[axis]);
         axis += 1;
@@ -30,7 +31,8 @@ pub(crate) fn product<const N: usize>(trips: [usize; N]) -> usize {
 /// The number, in serial order, of the iteration that is at `at` in each loop.
 #[inline]
 pub fn number<const N: usize>(at: [usize; N], trips: [usize; N]) -> usize {
-    let (mut k, mut axis) = (at[0], 1);
+    let mut k = at[0];
+    let mut axis = 1;
     while axis < N {
         k = k.wrapping_mul(trips[axis]).wrapping_add(at[axis]);
         axis += 1;
@@ -48,7 +50,8 @@ fn divide(k: usize, count: usize) -> (usize, usize) {
 /// Where the iteration with this [`number`] is in each loop.
 #[inline]
 pub(crate) fn split<const N: usize>(mut k: usize, trips: [usize; N]) -> [usize; N] {
-    let (mut at, mut axis) = ([0; N], N - 1);
+    let mut at = [0; N];
+    let mut axis = N - 1;
     while axis > 0 {
         (k, at[axis]) = divide(k, trips[axis]);
         axis -= 1;
@@ -66,7 +69,9 @@ pub(crate) fn split_in_blocks<const N: usize>(k: usize, trips: [usize; N]) -> [u
     if N == 1 {
         return [k; N];
     }
-    let ([height, width], columns, mut outer) = (BLOCK, trips[N - 1], trips);
+    let [height, width] = BLOCK;
+    let columns = trips[N - 1];
+    let mut outer = trips;
     outer[N - 1] = 1;
     let (band, within) = divide(k, columns.saturating_mul(height));
     // The last band may be short, and each band has some columns left over. Those go row by row.

@@ -40,7 +40,8 @@ struct ParallelRegion {
 #[unsafe(export_name = symbol!(run_region))]
 #[inline(never)]
 unsafe fn run_region(is_main: bool, work: Option<Work>, context: *const ()) -> bool {
-    let (posted, role) = (memory::<ParallelRegion>(TeamSlot::ParallelRegion), primitives::role());
+    let posted = memory::<ParallelRegion>(TeamSlot::ParallelRegion);
+    let role = primitives::role();
     if is_main {
         // SAFETY: the workers read the posted only between the two barriers below.
         unsafe { posted.write(ParallelRegion { work, context }) };

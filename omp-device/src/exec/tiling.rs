@@ -55,7 +55,8 @@ impl<const N: usize> Runs<N> {
     /// The threads should finish together. So each has one run, if the launch has been sized for that, or else several.
     #[inline]
     fn new(nest: [usize; N], threads: usize) -> Self {
-        let (mut tiles, mut log_length) = (nest, 0);
+        let mut tiles = nest;
+        let mut log_length = 0;
         if N > 1 {
             let trips = product(nest);
             let nearly = threads.leading_zeros().saturating_sub(trips.leading_zeros());
@@ -137,7 +138,8 @@ impl<const N: usize> Blocks<N> {
     fn place(&self, tile: usize) -> ([usize; N], [usize; 2]) {
         let threads = Self::TEAM[0] * Self::TEAM[1];
         let thread = [tile % threads / Self::TEAM[1] * self.shape[0], tile % Self::TEAM[1]];
-        let (mut at, mut own) = (split(tile / threads, self.patches()), [0; 2]);
+        let mut at = split(tile / threads, self.patches());
+        let mut own = [0; 2];
         for (side, axis) in Self::axes() {
             let extent = Self::TEAM[side] * self.shape[side];
             own[side] = at[axis] * extent;

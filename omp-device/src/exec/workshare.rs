@@ -101,7 +101,8 @@ fn auto<const N: usize>(nest: [usize; N], [rank, among]: [usize; 2], mut body: i
     if is_initial_device() {
         return in_blocks(nest, [rank, among], body);
     }
-    let (trips, mut k) = (product(nest), rank);
+    let trips = product(nest);
+    let mut k = rank;
     while k < trips {
         body(split(k, nest));
         // A loop that came near 2^64 would never have got here.
@@ -192,7 +193,8 @@ pub unsafe fn over_threads<const N: usize>(
         // A thread then stays in one column. That is the same share, but with no division in the loop, and with
         // indices that move evenly, whose bounds the compiler checks once.
         Schedule::Auto if N == 2 && !is_initial_device() && divides(nest[N - 1], among) => {
-            let (shift, mut at) = ((nest[N - 1] as u32).trailing_zeros(), [0; N]);
+            let shift = (nest[N - 1] as u32).trailing_zeros();
+            let mut at = [0; N];
             (at[0], at[N - 1]) = (rank >> shift, rank & (nest[N - 1] - 1));
             let rows_at_once = among >> shift;
             while at[0] < nest[0] {

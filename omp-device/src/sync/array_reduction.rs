@@ -97,7 +97,8 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Partials<T, O, F> {
     #[inline]
     pub unsafe fn finish_team(self, active: ActiveThreads, totals: *mut Option<T>) {
         let Accumulators::Private { first, pitch: threads } = self.slots else { return };
-        let (count, (rank, _)) = (self.shape.mapped().len(), active.rank_and_size());
+        let count = self.shape.mapped().len();
+        let (rank, _) = active.rank_and_size();
         if threads > 1 {
             team::sync();
         }

@@ -129,8 +129,9 @@ impl<T: Copy, O: Operator, F: Fn(T, T) -> T + Copy> Reducer<T, O, F> {
         // A thread that has panicked would leave a hole in the shuffles. This also keeps a reduction's
         // partials from being written while the one before it still reads them.
         team::sync();
-        let (thread, threads, size) =
-            (primitives::thread_id(), primitives::team_size(), primitives::warp_size());
+        let thread = primitives::thread_id();
+        let threads = primitives::team_size();
+        let size = primitives::warp_size();
         let (lane, lanes) = (warp::lane() as u32, warp::lanes() as u32);
         let mut distance = 1;
         while distance < size {
