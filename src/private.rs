@@ -24,6 +24,7 @@ pub use omp_runtime::{
         Clause, Item, Limits, Region, Timing,
         checks::{Inherited, Verdict, question::*},
         dispatch::{As, Dispatch, Slice, Untouched, probe, purpose::*, resident},
+        purity::operation,
         target::{Extents, Launch, Source, body, narrowed, speculate},
         target_data::{
             Exit, Id, MapClause, Parameter, Section, Start, announce, parameter, section, show_table,

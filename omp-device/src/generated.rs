@@ -9,6 +9,7 @@ pub use crate::{
         fields::{HasFields, Portion, Type, require_plain},
         footprint::{
             Dimension, Footprint, Intent, Linear, Subscript, checked_bound,
+            purity::{Impure, Pure},
             samples::{Samples, as_counter},
         },
         marks::{LocalMarks, Marks, TeamMarks},

@@ -81,19 +81,28 @@ pub struct Invariant {
     pub expr: Expr,
     /// Whether every iteration evaluates it.
     pub is_always_reached: bool,
-    /// If it [calls a helper](calls_helper), the number of the [`Sample`](super::helpers::Sample) that evaluates it.
+    /// The number of the [`Sample`](super::helpers::Sample) that evaluates it if it is impure. One that
+    /// [calls a helper](calls_helper) always has it. Another gets it from the model, if its `fallback` can be taken.
     pub sample: Option<usize>,
+    /// If it calls no helper, the sample that it needs should its types make it impure.
+    pub fallback: Option<usize>,
 }
 
-/// Whether `expr` only reads a variable or a constant, and so cannot panic.
+/// Whether `expr` only reads or measures a variable or a constant, and so cannot panic if it is pure.
 pub fn is_plain_read(expr: &Expr) -> bool {
     match bare(expr) {
         Expr::Lit(_) | Expr::Path(_) => true,
         Expr::Field(syn::ExprField { base: inner, .. })
         | Expr::Cast(syn::ExprCast { expr: inner, .. })
         | Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr: inner, .. }) => is_plain_read(inner),
+        Expr::MethodCall(call) => is_measure(call) && is_plain_read(&call.receiver),
         _ => false,
     }
+}
+
+/// Whether `call` looks like `x.len()` or `x.nrows()`.
+pub fn is_measure(call: &syn::ExprMethodCall) -> bool {
+    call.args.is_empty() && is_among(&call.method, MEASURES)
 }
 
 /// The names of the functions and methods that `expr` calls, each with whether it is a method.
@@ -116,11 +125,14 @@ pub fn queries_thread(expr: &Expr) -> bool {
     calls(expr).any(|(name, is_method)| !is_method && name.is_some_and(|it| is_among(it, THREAD_QUERIES)))
 }
 
-/// Whether `expr` calls something that may have a side effect: anything but a measure, arithmetic or a query routine.
+/// Whether `expr` calls anything but what looks like a measure, arithmetic or a query routine. If not, its types
+/// decide whether it is pure.
 pub fn calls_helper(expr: &Expr) -> bool {
-    !calls(expr).all(|(name, is_method)| {
-        let known = if is_method { [MEASURES, ARITHMETIC] } else { [THREAD_QUERIES, TEAM_QUERIES] };
-        name.is_some_and(|name| known.iter().any(|names| is_among(name, names)))
+    let is_query = |name| is_among(name, THREAD_QUERIES) || is_among(name, TEAM_QUERIES);
+    subexpressions(expr).into_iter().any(|part| match part {
+        Expr::MethodCall(call) => !is_measure(call) && !is_among(&call.method, ARITHMETIC),
+        Expr::Call(call) => !call.args.is_empty() || !last_name(&call.func).is_some_and(is_query),
+        _ => false,
     })
 }
 

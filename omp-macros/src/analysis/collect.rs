@@ -9,8 +9,8 @@ use super::{
     writes,
 };
 use crate::syntax::{
-    Atomic, Axis, Construct, Id, Kind, Node, Place, Sort, Target, Tree, attributes, bare, bindings, is_among,
-    is_compound_assignment, outermost, tag_of,
+    Atomic, Axis, Construct, Id, Kind, Node, Place, Sort, Target, Tree, attributes, bare, bindings, id_of,
+    is_among, is_compound_assignment, outermost, tag_of,
 };
 use syn::{
     Attribute, BinOp, Expr, ExprForLoop, ExprMethodCall, Item, Local, Pat, Stmt, UnOp,
@@ -200,7 +200,8 @@ impl<'a> UseCollector<'a> {
             base = bare(&field.base);
         }
         while let Expr::Index(index) = base {
-            indices.insert(0, (tag_of(base), &*index.index));
+            // The index that stands for a name in `let [a, b] = x` has no id.
+            indices.insert(0, (id_of(&index.attrs).unwrap_or(0), &*index.index));
             base = bare(&index.expr);
         }
         match self.free(base) {

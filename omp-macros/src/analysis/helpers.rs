@@ -9,7 +9,7 @@ use crate::syntax::{Id, attributes, bare, id_of, ids_in, is_among, last_name, sa
 use quote::format_ident;
 use syn::{Expr, Ident, Stmt};
 
-/// A call whose arguments are affine, and so whose result may be; or a fixed value that has a call in it.
+/// A call whose arguments are affine, and so whose result may be; or a fixed value that may be impure.
 pub struct Sample {
     /// In terms of the variables around the loop, and of a [`sampled_counter`] for each counter.
     pub call: Expr,
@@ -19,11 +19,19 @@ pub struct Sample {
     pub loops: Vec<usize>,
     /// Where it is made at every point of those loops, unless one of them is cut short.
     pub site: Option<Id>,
+    /// The values of the body's `let`s that it names. No iteration skips those, so they must be pure.
+    pub substitutes: Vec<Expr>,
 }
+
+const SAMPLED_COUNTER: &str = "__omp_sampled_";
 
 /// What stands for a counter in [`Sample::call`].
 pub fn sampled_counter(variable: Id) -> Ident {
-    format_ident!("__omp_sampled_{variable}")
+    format_ident!("{SAMPLED_COUNTER}{variable}")
+}
+
+pub fn is_sampled_counter(expr: &Expr) -> bool {
+    last_name(expr).is_some_and(|name| name.to_string().starts_with(SAMPLED_COUNTER))
 }
 
 impl Values {
@@ -43,11 +51,17 @@ impl Values {
     }
 
     /// The number of a sample of `call` that is taken wherever the code that is being read runs.
-    pub(super) fn sample(&mut self, call: Expr, callee: Option<&Ident>, site: Option<Id>) -> usize {
+    pub(super) fn sample(
+        &mut self,
+        call: Expr,
+        callee: Option<&Ident>,
+        site: Option<Id>,
+        substitutes: Vec<Expr>,
+    ) -> usize {
         let covers = |known: &Sample| {
             known.loops == self.loops || (known.site.is_some() && self.loops.starts_with(&known.loops))
         };
-        let sample = Sample { call, callee: callee.cloned(), loops: self.loops.clone(), site };
+        let sample = Sample { call, callee: callee.cloned(), loops: self.loops.clone(), site, substitutes };
         let Some(number) = self.samples.iter().position(|it| covers(it) && same(&it.call, &sample.call))
         else {
             self.samples.push(sample);
@@ -80,7 +94,7 @@ impl Values {
         }
         let (call, substitutes) = self.with_counters(expr)?;
         let site = self.site(expr, &substitutes);
-        let number = self.sample(call, Some(callee), site);
+        let number = self.sample(call, Some(callee), site, substitutes);
         counters.retain(|counter| matches!(counter, Term::Counter { .. }));
         counters.extend(self.samples[number].loops.iter().copied().map(Term::Inner));
         Some(Term::Sampled(number, counters))

@@ -12,9 +12,9 @@ mod tests;
 mod uses;
 mod values;
 
-pub use affine::{Bounds, Invariant, Subscript, Term, is_plain_read, may_vary};
+pub use affine::{Bounds, Invariant, Subscript, Term, calls_helper, is_measure, is_plain_read, may_vary};
 pub use collect::{Taken, moved_by, uses};
-pub use helpers::{Sample, sampled_counter};
+pub use helpers::{Sample, is_sampled_counter, sampled_counter};
 pub use jumps::{Jump, Way, jumps};
-pub use methods::{ARRAY_METHODS, MEASURES, RESIZERS};
+pub use methods::{ARITHMETIC, ARRAY_METHODS, MEASURES, RESIZERS};
 pub use uses::{Declared, Effect, Form, Index, Loop, Output, Use, Users, Uses, rank, within, writes};

@@ -112,16 +112,17 @@ impl Values {
 
     fn invariant(&mut self, written: &Expr) -> Option<Term> {
         let (expr, substitutes) = self.substituted(written, |known| known.fixed.as_ref())?;
-        let sample = calls_helper(&expr).then(|| {
+        let taken = has_operation(&expr).then(|| {
             let site = self.site(written, &substitutes).filter(|_| !queries_thread(&expr));
-            self.sample(expr.clone(), None, site)
+            self.sample(expr.clone(), None, site, substitutes)
         });
-        let known =
-            self.invariants.iter().position(|known| known.sample == sample && same(&known.expr, &expr));
-        let number = known.unwrap_or(self.invariants.len());
-        if known.is_none() {
-            self.invariants.push(Invariant { expr, is_always_reached: false, sample });
-        }
+        let (sample, fallback) = if calls_helper(&expr) { (taken, None) } else { (None, taken) };
+        let is_same =
+            |known: &Invariant| known.sample.or(known.fallback) == taken && same(&known.expr, &expr);
+        let number = self.invariants.iter().position(is_same).unwrap_or_else(|| {
+            self.invariants.push(Invariant { expr, is_always_reached: false, sample, fallback });
+            self.invariants.len() - 1
+        });
         self.invariants[number].is_always_reached |= self.is_always_reached;
         Some(Term::Invariant(number))
     }
@@ -311,6 +312,17 @@ impl Values {
         let is_affine = term.as_ref().is_some_and(|term| term.samples().next().is_none());
         let moving = self.with_counters(value).filter(|_| is_affine).map(|(moving, _)| moving);
         self.known.insert(id, Known { term, fixed: self.hoisted(value), moving, bounds });
+    }
+}
+
+/// Whether `expr` does more than to name a variable or its field, and to cast that.
+fn has_operation(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Lit(_) | Expr::Path(_) | Expr::Const(_) => false,
+        Expr::Field(syn::ExprField { base: inner, .. }) | Expr::Cast(syn::ExprCast { expr: inner, .. }) => {
+            has_operation(inner)
+        }
+        _ => true,
     }
 }
 

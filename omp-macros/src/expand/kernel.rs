@@ -234,10 +234,13 @@ impl<'m> Expander<'m> {
         let view = emit::with_traits(view);
         launch.host.extend(quote!(let (#item, #field) = (#described, #view);));
         let rank = variable.rank();
-        if variable.is_disjoint() {
-            launch.host.extend(
-                quote_spanned!(span=> let #marks = ::omp::__private::Extents::<#rank>::extents(&#field);),
-            );
+        // Marks stand in for a footprint whose fixed values turn out to be impure.
+        let purity = invariants.purity.as_ref().filter(|_| variable.footprint().is_some());
+        let has_marks = variable.is_disjoint() || purity.is_some();
+        if has_marks {
+            let extents = quote_spanned!(span=> ::omp::__private::Extents::<#rank>::extents(&#field));
+            let extents = purity.map_or(extents.clone(), |purity| quote!(#purity.map(|()| #extents)));
+            launch.host.extend(quote!(let #marks = #extents;));
         }
         let value = match mapping.section() {
             Some(section) => quote_spanned!(span=> #handle.indexed_section(#item, #field, #section)),
@@ -256,13 +259,14 @@ impl<'m> Expander<'m> {
             let proved = quote!(unsafe { #handle.prove(#item, #proof, #field.overwritable()) });
             launch.host.extend(quote!(let #proof = #proved;));
             launch.pass_copy(proof);
-        } else if variable.is_disjoint() {
+        }
+        if has_marks {
             let trips = trips(construct);
             let zeroed = launch.zeroed(&format!("the marks of {}", mapping.name), span);
-            launch.host.extend(quote! {
-                // SAFETY: `zeroed` gives new memory of this launch, which no other kernel has.
-                let #marks = unsafe { ::omp::__private::Marks::new(#field.mapped(), #marks, ::omp::__private::total(#trips), #zeroed) };
-            });
+            // SAFETY: `zeroed` gives new memory of this launch, which no other kernel has.
+            let made = quote!(unsafe { ::omp::__private::Marks::new(#field.mapped(), #marks, ::omp::__private::total(#trips), #zeroed) });
+            let made = if purity.is_some() { quote!(#marks.map(|#marks| #made)) } else { made };
+            launch.host.extend(quote!(let #marks = #made;));
             launch.pass_copy(marks);
         }
     }
@@ -407,6 +411,7 @@ impl<'m> Expander<'m> {
         }
         launch.pass_copy(local("spaces", id));
         launch.pass_copy(local("invariants", id));
+        invariants.purity.iter().for_each(|purity| launch.pass_copy(purity.clone()));
         body.samples().into_iter().for_each(|number| launch.pass_copy(nth_local("samples", id, number)));
         let active = if teams == Teams::Distribute { quote!(Alone) } else { quote!(whole_team()) };
         launch.device.extend(quote! {

@@ -177,10 +177,10 @@ impl<'m> Expander<'m> {
         let thread = self.thread(body, &invariants, emit::optional(None::<TokenStream>));
         let schedule = emit::schedule(clauses.schedule.as_ref(), body.is_ordered(), quote!(#values.2));
         let evaluate = &invariants.statement;
-        let are_known = invariants.are_all_known();
+        let are_known = invariants.are_all_known().into_iter();
         let declarations = &headers.declarations;
         let arguments = quote! {
-            #values.0 && #are_known #conditions,
+            #values.0 #(&& #are_known)* #conditions,
             #values.1,
             #inline |__omp_active| {
                 let (#spaces, #array, #sharing) = (#spaces, #array, ::omp::__private::Sharing::from(__omp_active));

@@ -175,6 +175,7 @@ impl<'m> Expander<'m> {
                         self.edit_use(body, n, index, Some(guess));
                     }
                     let trips = trips(construct);
+                    let number = quote!(::omp::__private::number(__omp_at, #trips));
                     let rule = match (built, rule) {
                         (Some(built), _) => {
                             self.edits.extend(built.edits(&name));
@@ -184,10 +185,12 @@ impl<'m> Expander<'m> {
                             };
                             let built = built.build();
                             code.before.extend(quote!(let #footprint_local = #built;));
-                            quote!(::omp::__private::Affine::new(&#footprint_local, #proof, #units, __omp_at))
+                            let affine = quote!(::omp::__private::Affine::new(&#footprint_local, #proof, #units, __omp_at));
+                            let may_mark = body.region.is_some() && invariants.purity.is_some();
+                            if may_mark { quote!(#marks.rule(#affine, #number)) } else { affine }
                         }
                         (None, Rule::Serial) => quote!(::omp::__private::Serial::new()),
-                        (None, _) => quote!(#marks.rule(::omp::__private::number(__omp_at, #trips))),
+                        (None, _) => quote!(#marks.rule(#number)),
                     };
                     quote!(Owned::new(&#lent, #name, #rule, __omp_is_by_field))
                 }

@@ -4,6 +4,7 @@ use super::{
     Expander, Owner,
     checks::escaped,
     emit,
+    footprint::if_sampled,
     hidden_writes::argument_local,
     is_offload, local,
     proxy::{IndexEdit, edit_index, projection},
@@ -65,14 +66,15 @@ pub(super) enum Access {
 #[derive(Clone)]
 pub(super) enum Edit<'m> {
     Index(IndexEdit),
-    /// Calls a helper only where `recalled` gives `None`. `predicted` is its result if it is affine.
+    /// Evaluates an expression only if its `samples`, an `Option`, give nothing for the method `recall` at `point`.
     Recall {
-        recalled: TokenStream,
-        predicted: TokenStream,
+        samples: TokenStream,
+        recall: TokenStream,
+        point: TokenStream,
     },
     /// Keeps a loop's counter under a name that nothing can hide.
     Counter,
-    /// Checks the ends of a range against these values, for the variable of this name.
+    /// Checks the ends of a range against these `Option`s, for the variable of this name.
     CheckRange([Option<TokenStream>; 2], String),
     /// Calls `len` or its like on a proxy.
     Measure,
@@ -293,7 +295,7 @@ impl<'m> Expander<'m> {
         } else if let Some(node) = self.model.tree.node(expr) {
             return Some(self.node(id_of(attributes(expr))?, node));
         }
-        Some(match (edits.last()?, expr) {
+        Some(match (edits.iter().rfind(|edit| !matches!(edit, Edit::Recall { .. }))?, expr) {
             (Edit::Replace(tokens), _) => tokens.clone(),
             (Edit::Push { statement, partial, is_operator }, _) => {
                 let index = statement.index.as_ref().map(|index| self.expr(index));
@@ -368,7 +370,8 @@ impl<'m> Expander<'m> {
 /// Makes a change to an expression whose parts have been expanded.
 fn apply(edit: &Edit, expr: &mut Expr) {
     match (edit, expr) {
-        (Edit::Recall { recalled, .. }, call) => {
+        (Edit::Recall { samples, recall, point }, call) => {
+            let recalled = if_sampled(samples.clone(), quote!(#recall(#point)), emit::optional(None::<Expr>));
             *call = Expr::Verbatim(quote!((match #recalled {
                 ::core::option::Option::Some(__omp_value) => __omp_value,
                 ::core::option::Option::None => #call,
@@ -401,6 +404,7 @@ impl VisitMut for Expander<'_> {
         if let Some(tokens) = self.replacement(expr, &edits) {
             let others = attributes(expr).iter().filter(|attribute| !is_tag(attribute));
             *expr = Expr::Verbatim(quote!(#(#others)* #tokens));
+            edits.iter().for_each(|edit| apply(edit, expr));
         } else if matches!(expr, Expr::Closure(_) | Expr::Async(_)) && !self.stand_ins.is_empty() {
             self.scoped(|this| {
                 let lets = this.move_into(expr);

@@ -62,7 +62,7 @@ impl<'m> Expander<'m> {
         let mut phases = self.proxies(body, invariants, writer);
         self.explain_writes(body, &mut phases);
         let Phases { before, start, end, .. } = phases;
-        let at = self.recall_samples(body);
+        let at = self.recall_samples(body, invariants);
         self.edits
             .extend(body.criticals.iter().map(|(block, variables)| (*block, Edit::Lock(id, variables))));
         for (n, Reduction { clause, found }) in body.active_reductions().enumerate() {

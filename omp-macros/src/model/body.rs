@@ -2,12 +2,12 @@
 
 use super::{
     Captured, Fields, Footprint, Mapping, Model, Ownership, Role, Rule,
-    footprint::{ParallelLoop, invariants_behind},
+    footprint::{ParallelLoop, invariants_around, invariants_behind},
     samples_of, terms_behind,
 };
 use crate::{
     analysis::{
-        Form, Index, Jump, Output, Subscript, Use, Users, Uses, jumps, rank,
+        Form, Index, Jump, Output, Subscript, Use, Users, Uses, is_plain_read, jumps, rank,
         reduction::{self, Found, Step},
         uses,
     },
@@ -93,7 +93,25 @@ impl<'t> Body<'t> {
         let reduction = |clause| Reduction { clause, found: reduction::find(tree, clause, &nest.body) };
         let reductions = reductions.iter().map(reduction).collect();
         let jumps = jumps(tree, &nest.body);
-        Body { construct, region, variables, reductions, criticals, jumps, uses: all }
+        let can_sample = Vec::from_iter((0..all.samples.len()).map(|number| loops.can_sample(number)));
+        let mut body = Body { construct, region, variables, reductions, criticals, jumps, uses: all };
+        body.adopt_fallbacks(&can_sample);
+        body
+    }
+
+    /// Gives the invariants that may turn out impure their samples. Most are pure, and must not pay for that, so a
+    /// sample is left out if finding its loops' bounds would be new work.
+    fn adopt_fallbacks(&mut self, can_sample: &[bool]) {
+        let needed = self.invariants();
+        let all = &mut self.uses;
+        for number in 0..all.invariants.len() {
+            let is_free =
+                |bound: usize| needed.contains(&bound) || is_plain_read(&all.invariants[bound].expr);
+            let fallback = all.invariants[number].fallback.filter(|&sample| {
+                can_sample[sample] && invariants_around(sample, all).into_iter().all(is_free)
+            });
+            all.invariants[number].sample = all.invariants[number].sample.or(fallback);
+        }
     }
 
     /// Whether every iteration assigns the item in `variable`, and none reads it.

@@ -75,12 +75,16 @@ pub fn terms_behind<'a>(subscript: &'a Subscript, loops: &'a [Loop]) -> Vec<&'a 
 pub fn invariants_behind<'a>(terms: impl IntoIterator<Item = &'a Term>, all: &'a Uses) -> BTreeSet<usize> {
     let mut found = BTreeSet::new();
     for number in terms.into_iter().flat_map(Term::invariants) {
-        let loops = all.invariants[number].sample.iter().flat_map(|&it| &all.samples[it].loops);
-        let counters = loops.filter_map(|&it| all.loops[it].counter.as_ref());
-        found.extend(invariants_behind(Vec::from_iter(counters.flat_map(|(_, bounds)| bounds.terms())), all));
+        found.extend(all.invariants[number].sample.into_iter().flat_map(|it| invariants_around(it, all)));
         found.insert(number);
     }
     found
+}
+
+/// The numbers of the invariants that tell where the sample with this number is reached.
+pub(super) fn invariants_around(sample: usize, all: &Uses) -> BTreeSet<usize> {
+    let counters = all.samples[sample].loops.iter().filter_map(|&it| all.loops[it].counter.as_ref());
+    invariants_behind(Vec::from_iter(counters.flat_map(|(_, bounds)| bounds.terms())), all)
 }
 
 pub(super) fn moves_with_iteration(subscript: &Subscript, loops: &[Loop]) -> bool {
@@ -112,16 +116,16 @@ impl ParallelLoop<'_> {
     }
 
     /// Whether the serial program surely makes each call that taking this sample makes.
-    fn can_sample(&self, number: usize) -> bool {
+    pub fn can_sample(&self, number: usize) -> bool {
         let sample = &self.all.samples[number];
         let is_rectangular = |&number: &usize| {
             matches!(&self.all.loops[number], Loop { counter: Some((_, bounds)), is_jumped: false }
                 if bounds.exact_range.is_some() && bounds.fixed_range.is_some() && bounds.step == Term::Literal(1))
         };
-        let arguments = uses(self.tree, Id::MAX, &[], &[Stmt::Expr(sample.call.clone(), None)]).found;
+        let arguments = || uses(self.tree, Id::MAX, &[], &[Stmt::Expr(sample.call.clone(), None)]).found;
         sample.site.is_some()
             && sample.loops.iter().all(is_rectangular)
-            && !arguments.iter().any(|used| used.form.may_change() && self.is_written(&used.place))
+            && !arguments().iter().any(|used| used.form.may_change() && self.is_written(&used.place))
     }
 
     /// Whether finding the fixed values in `subscript` adds no call of a helper to the program.

@@ -4,12 +4,12 @@
 //! the user's code means the slice's own, and not those of a type that dereferences to one. Generated code calls
 //! these functions under `if false`, and words the error itself if a [`Verdict`] is against it.
 
-use super::dispatch::{As, ByValue, Dispatch, Known, Probe, Proxy, Shared, Slice, Unknown, table};
+use super::dispatch::{As, ByValue, Dispatch, Known, Probe, Shared, Slice, Unknown, table};
 use crate::mapped::{Buf, Mapped, Sequence};
 use omp_device::{
     iter::tiles::Tile,
     number::Integer,
-    ownership::{Extent, offsets::Table, section::Section},
+    ownership::{offsets::Table, section::Section},
     sync::atomic::Word,
 };
 use question::*;
@@ -149,6 +149,10 @@ pub mod question {
     pub enum Naming {}
     /// Whether a variable that a kernel only indexes is one of ndarray's arrays, for which any view of it will do.
     pub enum OnlyIndexed {}
+    /// Whether a value is a primitive integer.
+    pub enum AsInteger {}
+    /// Whether a value is a slice, whose length tells which indices would panic.
+    pub enum AsSlice {}
 }
 
 table! {
@@ -170,6 +174,10 @@ table! {
     [V: ?Sized, S] &Probe<Naming, Mapped<V, S>> => PhantomData<V>;
     [T: ?Sized] Probe<Naming, T> => PhantomData<T>;
     [T: ?Sized] Probe<OnlyIndexed, T> => Unknown;
+    [I: Integer] &Probe<AsInteger, I> => Known;
+    [T: ?Sized] Probe<AsInteger, T> => Unknown;
+    [T, B: Buf<T> + ?Sized] &Probe<AsSlice, B>, T => Slice;
+    [T: ?Sized] Probe<AsSlice, T> => Unknown;
 }
 
 // SAFETY: its `Deref` gives the same value every time.
@@ -276,39 +284,32 @@ impl As<Unknown> {
     pub fn is_exclusive<T: ?Sized>(self, _: &T) {}
 }
 
-/// For each kind of [`Inspect`](super::dispatch::purpose::Inspect): the value as an integer; its length; and the
-/// length below which indexing it cannot panic.
-macro_rules! inspections {
-    ($($kind:ident [$($element:ident)?] $bound:path: |$value:pat_param| $integer:expr, $len:expr, $is_slice:literal;)*) => {$(
-        impl As<$kind> {
-            /// The value, if it is an integer.
-            #[inline]
-            pub fn integer<$($element,)? V: $bound + ?Sized>(self, $value: &V) -> Option<i64> {
-                $integer
-            }
-
-            /// Its length, if it has one.
-            #[inline]
-            pub fn len<$($element,)? V: $bound + ?Sized>(self, $value: &V) -> Option<i64> {
-                $len
-            }
-
-            /// `Some` if it is a slice that has this element.
-            #[inline]
-            pub fn has<$($element,)? V: $bound + ?Sized>(self, value: &V, index: i64) -> Option<()> {
-                ($is_slice && (0..self.len(value)?).contains(&index)).then_some(())
-            }
-        }
-    )*};
+impl As<Known> {
+    /// The value, since it is an integer.
+    #[inline]
+    pub fn integer(self, value: &impl Integer) -> Option<i64> {
+        Some(value.wide())
+    }
 }
 
-/// Every type.
-pub trait Anything {}
-impl<T: ?Sized> Anything for T {}
+impl As<Slice> {
+    /// `Some` if the slice has this element.
+    #[inline]
+    pub fn has<T>(self, slice: &(impl Buf<T> + ?Sized), index: i64) -> Option<()> {
+        (0..slice.view().len() as i64).contains(&index).then_some(())
+    }
+}
 
-inspections! {
-    Known [] Integer: |_value| Some(_value.wide()), None, false;
-    Slice [T] Buf<T>: |_value| None, Some(_value.view().len() as i64), true;
-    Proxy [] Extent: |_value| None, Some(_value.extent() as i64), false;
-    Unknown [] Anything: |_value| None, None, false;
+impl As<Unknown> {
+    /// Nothing, since the value is no integer.
+    #[inline]
+    pub fn integer<V: ?Sized>(self, _: &V) -> Option<i64> {
+        None
+    }
+
+    /// Nothing, since the value is no slice.
+    #[inline]
+    pub fn has<V: ?Sized>(self, _: &V, _index: i64) -> Option<()> {
+        None
+    }
 }

@@ -9,9 +9,8 @@ use super::threads::{Capture, KernelSafe};
 use crate::mapped::{Buf, BufMut, IsField, Mapped, Resident, Sequence, UniqueField};
 use omp_device::{
     iter::{Copied, Space},
-    number::Integer,
     ownership::{
-        Extent, Writable,
+        Writable,
         capture::{Behind, Direct, Exclusive, Form, Indirect},
     },
 };
@@ -89,8 +88,6 @@ pub mod purpose {
         Move
         /// Whether a variable is one of the containers and ranges whose methods are known.
         Container
-        /// What can be read of a variable without running the user's code.
-        Inspect
         /// Whether a field of a value, or what it points to, can be found without running the user's code.
         Project
     }
@@ -127,8 +124,6 @@ markers! {
     Shared
     /// A type whose operations are the language's, std's or ours.
     Known
-    /// What stands for a slice in a kernel.
-    Proxy
     /// A type that is not known to be `Send` and `Sync`, but is as good in a kernel.
     Vouched
     /// A type that may run the user's code.
@@ -256,11 +251,6 @@ table! {
     [W: Writable] &&Probe<Container, &mut W> => Known;
     [W: Writable] &Probe<Container, W> => Known;
     [T: ?Sized] Probe<Container, T> => Unknown;
-
-    [I: Integer] &&&Probe<Inspect, I> => Known;
-    [T, B: Buf<T> + ?Sized] &&Probe<Inspect, B>, T => Slice;
-    [E: Extent] &Probe<Inspect, E> => Proxy;
-    [T: ?Sized] Probe<Inspect, T> => Unknown;
 
     // A field is looked for through any number of `Deref`s.
     [T: Deref + ?Sized] &&&Probe<Project, Box<T>> => Unknown;

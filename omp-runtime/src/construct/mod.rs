@@ -4,6 +4,7 @@ pub mod checks;
 mod clauses;
 pub mod dispatch;
 pub mod fields;
+pub mod purity;
 pub mod target;
 pub mod target_data;
 pub mod threads;

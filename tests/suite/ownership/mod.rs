@@ -5,5 +5,6 @@ mod disjoint;
 mod fields;
 mod guesses;
 mod helpers;
+mod purity;
 mod ragged;
 mod writes;

@@ -4,6 +4,7 @@
 //! the footprint is disjoint, and [`Owned`](crate::ownership::owned::Owned) checks that each access lies in it.
 
 mod lattice;
+pub mod purity;
 pub mod samples;
 
 use crate::{exec::primitives, number::Integer};
@@ -342,11 +343,13 @@ impl<const D: usize, const S: usize> Footprint<D, S> {
 }
 
 /// A bound of an inner loop, checked against the value that the footprint has for it. The launch may have skipped
-/// an upload because the loop, with that bound, assigns every element.
+/// an upload because the loop, with that bound, assigns every element. A footprint with no such value skips none.
 #[inline]
 #[track_caller]
-pub fn checked_bound<I: Integer>(bound: I, expected: i64, name: &'static str) -> I {
-    if bound.wide() != expected {
+pub fn checked_bound<I: Integer>(bound: I, expected: Option<i64>, name: &'static str) -> I {
+    if let Some(expected) = expected
+        && bound.wide() != expected
+    {
         let template = "a bound of this loop is {0}, but before the parallel loop it was found to be {1}, so some \
             of `{name}` would have no value: make the bound fixed and free of overflow";
         primitives::fail(template, name, bound.wide() as u64, expected as u64, Location::caller());

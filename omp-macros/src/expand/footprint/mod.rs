@@ -1,9 +1,11 @@
 //! The runtime's `Footprint` of a variable, and the hints at its uses.
 
 mod invariants;
+mod purity;
 mod samples;
 
 pub(super) use invariants::Invariants;
+pub(super) use samples::if_sampled;
 
 use super::{
     local, nth_local,
@@ -77,13 +79,12 @@ impl FootprintCode<'_> {
                 needed.iter().filter(|_| is_kernel).filter_map(|n| self.invariants.is_known.get(n).cloned());
             let is_reached =
                 samples_of(subscript).map(|n| self.sample(n).0).map(|it| quote!(#it.is_reached()));
-            let conditions = Vec::from_iter(is_known.chain(is_reached));
+            let conditions = Vec::from_iter(is_known.chain(is_reached).chain(self.invariants.is_pure()));
             let only_if = (!conditions.is_empty()).then(|| quote!(.only_if(#(#conditions)&&*)));
             quote!(#made #only_if)
         });
-        let are_known = self.invariants.are_all_known();
-        let serial_if =
-            (!is_kernel && !self.invariants.is_known.is_empty()).then(|| quote!(.serial_if(!#are_known)));
+        let are_known = self.invariants.are_all_known().filter(|_| !is_kernel);
+        let serial_if = are_known.map(|are_known| quote!(.serial_if(!#are_known)));
         quote!(::omp::__private::Footprint::new(#count, [#(::omp::__private::Dimension::#dimensions),*], [#(#subscripts),*]) #serial_if)
     }
 
@@ -124,8 +125,11 @@ impl FootprintCode<'_> {
                     edits.push((*variable, Edit::Counter));
                 }
             }
-            let expected = [&bounds.start, end]
-                .map(|term| (!matches!(term, Term::Literal(_))).then(|| self.value(term)));
+            let is_pure = self.invariants.is_pure().unwrap_or(quote!(true));
+            let expected = [&bounds.start, end].map(|term| {
+                let value = self.value(term);
+                (!matches!(term, Term::Literal(_))).then(|| quote!(#is_pure.then_some(#value)))
+            });
             edits.push((range, Edit::CheckRange(expected, name.to_owned())));
         }
         edits

@@ -20,11 +20,25 @@ fn bind(variable: Id, like: TokenStream, value: TokenStream) -> TokenStream {
     quote!(let #wide: i64 = #value; let #typed = ::omp::__private::as_counter(|| #like, #wide);)
 }
 
+/// Calls `method` on the `Samples` in an `Option`, or else gives `otherwise`.
+pub(in crate::expand) fn if_sampled(
+    samples: TokenStream,
+    method: TokenStream,
+    otherwise: TokenStream,
+) -> TokenStream {
+    quote!((match #samples {
+        ::core::option::Option::Some(__omp_samples) => __omp_samples.#method,
+        ::core::option::Option::None => #otherwise,
+    }))
+}
+
 impl Expander<'_> {
-    /// What a loop around this one expects of a call that it has sampled too.
-    fn predicted(&self, sample: &Sample) -> Option<TokenStream> {
-        let mut edits = self.edits_of(sample.site?).into_iter();
-        edits.find_map(|edit| if let Edit::Recall { predicted, .. } = edit { Some(predicted) } else { None })
+    /// Of the loops around this one that sample the same call: each one's `Option` of `Samples`, and its point.
+    fn outer_samples(&self, sample: &Sample) -> Vec<(TokenStream, TokenStream)> {
+        let edits = sample.site.into_iter().flat_map(|site| self.edits_of(site));
+        let recall =
+            |edit| if let Edit::Recall { samples, point, .. } = edit { Some((samples, point)) } else { None };
+        edits.filter_map(recall).collect()
     }
 
     /// An expression for the runtime's `Samples`.
@@ -36,14 +50,19 @@ impl Expander<'_> {
     ) -> TokenStream {
         let construct = body.construct;
         let spaces = local("spaces", construct.id);
-        let call = self.predicted(sample).unwrap_or_else(|| self.expr(&sample.call).into_token_stream());
+        // If an outer loop has made the calls already, this one samples what that loop expects of them.
+        let mut call = self.expr(&sample.call).into_token_stream();
+        for (samples, point) in self.outer_samples(sample) {
+            call = if_sampled(samples, quote!(predict(#point)), call);
+        }
         let is_named = |variable| {
             let text = call.to_string();
             let names = [counter(variable), sampled_counter(variable)];
             text.split(|it: char| it != '_' && !it.is_alphanumeric())
                 .any(|word| names.iter().any(|name| name == word))
         };
-        let (mut loops, mut counters, mut are_known) = (Vec::new(), TokenStream::new(), Vec::new());
+        let (mut loops, mut counters, mut are_known) =
+            (Vec::new(), TokenStream::new(), Vec::from_iter(invariants.is_pure()));
         for (n, axis) in construct.nest.axes.iter().enumerate() {
             let field = syn::Index::from(n);
             loops.push(quote!(0..::omp::__private::Space::trips(&#spaces.#field) as i64));
@@ -74,7 +93,7 @@ impl Expander<'_> {
             counters.extend(bind(variable, quote!(#range), quote!(__omp_point[#n])));
             loops.push(quote!(#start..#end));
             let needed = bounds.terms().into_iter().flat_map(Term::invariants);
-            are_known.extend(needed.filter_map(|n| invariants.is_known.get(&n)));
+            are_known.extend(needed.filter_map(|n| invariants.is_known.get(&n).cloned()));
         }
         let helper = quote!(|__omp_point| { #counters #call });
         let taken = quote_spanned!(crate::syntax::span_of(&sample.call)=> ::omp::__private::Samples::take([#(#loops),*], #helper));
@@ -82,7 +101,11 @@ impl Expander<'_> {
     }
 
     /// Has each helper recall its result where it has been made already. It returns what an iteration needs first.
-    pub(in crate::expand) fn recall_samples(&mut self, body: &Body) -> Option<TokenStream> {
+    pub(in crate::expand) fn recall_samples(
+        &mut self,
+        body: &Body,
+        invariants: &Invariants,
+    ) -> Option<TokenStream> {
         let at = local("at", body.construct.id);
         let needed = body.samples();
         for &number in &needed {
@@ -97,13 +120,11 @@ impl Expander<'_> {
                 (Some(_), None) => quote!(recall_fixed),
                 (Some(_), Some(_)) => quote!(recall_if_printing),
             };
-            let edit = Edit::Recall {
-                recalled: quote!(#samples.#recall(#point)),
-                predicted: quote!(#samples.predict(#point)),
-            };
-            if self.predicted(sample).is_none() {
-                self.edits.extend(site.map(|site| (site, edit)));
-            }
+            let outer = self.outer_samples(sample).into_iter().map(|(samples, _)| quote!(#samples.is_none()));
+            let has_called = outer.chain(invariants.is_pure());
+            let samples =
+                quote!((if true #(&& #has_called)* { #samples.get() } else { ::core::option::Option::None }));
+            self.edits.extend(site.map(|site| (site, Edit::Recall { samples, recall, point })));
             self.edits.extend(variables.into_iter().map(|variable| (variable, Edit::Counter)));
         }
         (!needed.is_empty()).then(|| quote!(let #at = __omp_at;))

@@ -52,6 +52,13 @@ pub fn helper(kernel: &mut Kernel) -> String {
             ("let layout = Layout { pitch: m, first: 0 };\n", "", "out[2 * layout.at([n - 1 - i, j]) + 1]"),
             ("", "let at = |row, column| row * m + column;\n", "out[at(i, j)]"),
             ("", "", "out[i * m..][j]"),
+            ("", "", "out[i * (m + k).max(1) + j + order.len() % 2]"),
+            ("let layout = Layout { pitch: m + k, first: 0 };\n", "", "out[i * layout.len() + j]"),
+            (
+                "let layout = Layout { pitch: 2 * m + 1, first: 0 };\n",
+                "let pitch = layout.len();\n",
+                "out[i * (pitch / 2) + j]",
+            ),
         ],
     );
     let mut leaves = kernel.reads(&["i * m + j", "row_major(n, j, i)", "j + k"]);

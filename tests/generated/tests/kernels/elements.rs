@@ -97,6 +97,11 @@ impl Layout {
     pub fn at(&self, [row, column]: [usize; 2]) -> usize {
         self.first + row * self.pitch + column
     }
+
+    /// It has the name of a slice's method, so only its type shows that it is a helper.
+    pub fn len(&self) -> usize {
+        self.pitch
+    }
 }
 
 /// The offsets of `n` rows of up to `m` elements. If `k` is a multiple of 4, one offset is less than the one before.
