@@ -34,6 +34,13 @@ pub mod operation {
     pub enum Member {}
     /// A call of the first of two functions, of which the second is a query routine.
     pub enum Routine {}
+    /// The end of a struct that the value makes.
+    pub enum Dropping {}
+
+    /// Gives a probe the type of a field that cannot be borrowed, as it may be packed.
+    pub fn pointee<'a, T: ?Sized>(_: *const T) -> &'a T {
+        unreachable!("operands are not evaluated")
+    }
 }
 
 /// One of std's pointers, or ours.
@@ -89,6 +96,9 @@ table! {
 
     [F] &Probe<Routine, (F, F)> => Known;
     [T] Probe<Routine, T> => Unknown;
+
+    [T: Copy] &Probe<Dropping, T> => Known;
+    [T] Probe<Dropping, T> => Unknown;
 }
 
 #[cfg(feature = "ndarray")]

@@ -292,6 +292,36 @@ fn built_in_operations_keep_the_footprint_under_a_condition() {
     assert_mentions(message, &[OVERLAP]);
 }
 
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Packed(u8, usize, [usize; 1]);
+
+#[derive(Clone, Copy)]
+struct Pitch {
+    pitch: usize,
+}
+
+impl Pitch {
+    fn at(self, i: usize) -> usize {
+        i * self.pitch
+    }
+}
+
+#[test]
+#[offload]
+fn so_do_packed_fields_literal_structs_and_the_names_in_a_pattern() {
+    let (mut c, packed, sizes) = ([0; 4], [Packed(0, 1, [0])], [0_usize, 1]);
+    let message = panic_of(|| {
+        #[target_teams_distribute_parallel_for]
+        for i in 0..2 {
+            let [none, one] = sizes;
+            let layout = Pitch { pitch: packed[0].1 / 2 + packed[0].2[0] + none };
+            c[layout.at(i) + usize::from(packed[0].0) + one / 2] = 1;
+        }
+    });
+    assert_mentions(message, &[OVERLAP]);
+}
+
 #[cfg(feature = "ndarray")]
 #[test]
 #[offload]

@@ -5,23 +5,33 @@ use crate::{
     analysis::{ARITHMETIC, calls_helper, is_sampled_counter},
     expand::{Expander, emit, rewrite::Edit},
     model::Body,
-    syntax::{Place, attributes, bare, id_of, is_among, last_name, subexpressions},
+    syntax::{Place, Sort, attributes, bare, id_of, is_among, last_name, subexpressions},
 };
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{format_ident, quote};
 use syn::{Expr, ExprUnary, UnOp};
 
-/// The parts of an operand or an index that need not be primitive, even if all the operators in it are built in.
-fn operands(expr: &Expr) -> Vec<&Expr> {
+/// The parts of an operand or an index that must be primitive numbers. Operators and casts on those give others.
+fn numbers(expr: &Expr) -> Vec<(&'static str, &Expr)> {
     match bare(expr) {
         Expr::Lit(_) | Expr::Cast(_) | Expr::Binary(_) => Vec::new(),
         Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => Vec::new(),
         Expr::Array(syn::ExprArray { elems, .. }) | Expr::Tuple(syn::ExprTuple { elems, .. }) => {
-            elems.iter().flat_map(operands).collect()
+            elems.iter().flat_map(numbers).collect()
         }
-        Expr::Range(range) => range.start.iter().chain(&range.end).flat_map(|end| operands(end)).collect(),
+        Expr::Range(range) => range.start.iter().chain(&range.end).flat_map(|end| numbers(end)).collect(),
         counter if is_sampled_counter(counter) => Vec::new(),
-        other => vec![other],
+        other => vec![("Arithmetic", other)],
+    }
+}
+
+/// The variable of which `expr` is a part.
+fn root_of(expr: &Expr) -> Option<Place> {
+    match bare(expr) {
+        Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Index(syn::ExprIndex { expr: inner, .. })
+        | Expr::Unary(ExprUnary { op: UnOp::Deref(_), expr: inner, .. }) => root_of(inner),
+        root => Place::of(root),
     }
 }
 
@@ -53,39 +63,46 @@ impl Expander<'_> {
         let edits = id_of(attributes(part)).map_or(Vec::new(), |id| self.edits_of(id));
         // A field that is captured by itself is taken before the construct starts, and its owner cannot be borrowed.
         let is_captured = |owner: Place| body.variables.iter().any(|it| it.place.contains(&owner));
-        let (operation, numbers) = match part {
+        let asked = match part {
             // The index of a proxy may mark an element.
             _ if edits.iter().any(|edit| matches!(edit, Edit::Index(_))) => return None,
-            // It may have a `Drop`.
-            Expr::Struct(_) => return None,
             // A proxy gives the measure.
-            _ if !edits.is_empty() => (None, Vec::new()),
-            Expr::Binary(binary) => (None, vec![&*binary.left, &*binary.right]),
-            Expr::Unary(ExprUnary { op: UnOp::Deref(_), expr, .. }) => {
-                (Some((quote!(Pointee), expr)), Vec::new())
-            }
-            Expr::Unary(unary) => (None, vec![&*unary.expr]),
+            _ if !edits.is_empty() => Vec::new(),
+            Expr::Binary(binary) => [numbers(&binary.left), numbers(&binary.right)].concat(),
+            Expr::Unary(ExprUnary { op: UnOp::Deref(_), expr, .. }) => vec![("Pointee", &**expr)],
+            Expr::Unary(unary) => numbers(&unary.expr),
             Expr::Field(field) if Place::of(&field.base).is_none_or(is_captured) => {
-                (Some((quote!(Member), &field.base)), Vec::new())
+                vec![("Member", &*field.base)]
             }
-            Expr::Index(index) => (Some((quote!(Length), &index.expr)), vec![&*index.index]),
-            Expr::MethodCall(call) if is_among(&call.method, ARITHMETIC) => (None, vec![&*call.receiver]),
-            Expr::MethodCall(call) => {
-                let is_length = is_among(&call.method, "len is_empty");
-                (Some((if is_length { quote!(Length) } else { quote!(Shape) }, &call.receiver)), Vec::new())
+            Expr::Index(index) => [vec![("Length", &*index.expr)], numbers(&index.index)].concat(),
+            Expr::Struct(_) => vec![("Dropping", part)],
+            Expr::MethodCall(call) if is_among(&call.method, ARITHMETIC) => numbers(&call.receiver),
+            Expr::MethodCall(call) if is_among(&call.method, "len is_empty") => {
+                vec![("Length", &*call.receiver)]
             }
+            Expr::MethodCall(call) => vec![("Shape", &*call.receiver)],
             Expr::Call(call) => {
-                let (function, name) = (self.expr(&call.func), last_name(&call.func)?);
-                return Some(vec![ask(quote!(Routine), &quote!(&#function, &::omp::#name))]);
+                let function = self.expr(&call.func);
+                let name = last_name(&call.func)?;
+                return Some(vec![emit::dispatch(
+                    quote!(operation::Routine),
+                    &quote!((&#function, &::omp::#name)),
+                )]);
             }
-            _ => (None, Vec::new()),
+            _ => Vec::new(),
         };
-        let numbers = numbers.into_iter().flat_map(operands).map(|number| (quote!(Arithmetic), number));
-        let asked = operation.map(|(operation, operand)| (operation, &**operand)).into_iter().chain(numbers);
-        Some(asked.map(|(operation, operand)| ask(operation, &self.expr(operand))).collect())
+        Some(asked.into_iter().map(|(operation, operand)| self.ask(operation, operand)).collect())
     }
-}
 
-fn ask(operation: TokenStream, operand: &dyn ToTokens) -> TokenStream {
-    emit::dispatch(quote!(operation::#operation), &quote!((#operand)))
+    fn ask(&mut self, operation: &str, operand: &Expr) -> TokenStream {
+        let operation = format_ident!("{operation}");
+        let is_local = |root: Place| self.model.tree.variable(&root).sort != Sort::Item;
+        let may_be_packed = !matches!(bare(operand), Expr::Path(_)) && root_of(operand).is_some_and(is_local);
+        let operand = self.expr(operand);
+        let operand = match may_be_packed {
+            true => quote!(*::omp::__private::operation::pointee(&raw const #operand)),
+            false => quote!((#operand)),
+        };
+        emit::dispatch(quote!(operation::#operation), &operand)
+    }
 }
