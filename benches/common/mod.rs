@@ -35,6 +35,7 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
 
 /// Element `index` of the peers' random stream `seed`, uniform in [-1, 1).
 #[allow(dead_code, reason = "not every benchmark uses it")]
+#[inline]
 pub fn random(seed: u64, index: usize) -> f64 {
     let mut z = (index as u64).wrapping_add((seed << 40) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     z = (z ^ (z >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);

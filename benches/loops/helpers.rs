@@ -73,9 +73,9 @@ fn add_by_rows(Shape { rows, columns: n }: Shape, u: &[f32], sum: &mut [f32]) {
 
 pub fn run(table: &mut Table) {
     let shape = Shape { rows: scaled(8192), columns: 8192 };
-    let (u, zeros) = (tabulated(shape.at(shape.rows, 0), |p, _| hash(p) as f32), || {
-        Mapped::zeroed(shape.at(shape.rows, 0))
-    });
+    let len = shape.rows * shape.columns;
+    let u = tabulated(len, |p, _| hash(p) as f32);
+    let zeros = || Mapped::zeroed(len);
     race(
         table,
         "helper_stencil",

@@ -10,17 +10,9 @@ mod stream;
 mod teams;
 mod transfers;
 
+use common::random;
 use omp::{Device, DeviceKind, prelude::*};
 use std::process::ExitCode;
-
-/// Element `index` of the peers' random stream `seed`, uniform in [-1, 1).
-#[inline]
-fn random(seed: u64, index: usize) -> f64 {
-    let mut z = (index as u64).wrapping_add((seed << 40) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    z = (z ^ (z >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    z = (z ^ (z >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    (z as i64 >> 11) as f64 / (1_u64 << 52) as f64
-}
 
 fn floats(seed: u64, len: usize) -> Vec<f32> {
     (0..len).map(|index| random(seed, index) as f32).collect()

@@ -253,3 +253,34 @@ fn just_the_kernels_with_straight_code_lose_their_state_machine() {
         assert!(found.iter().all(|&(name, has)| has == name.ends_with("<true>")), "{found:?}");
     }
 }
+
+#[target]
+fn through_a_tile(a: &[f32], b: &mut [f32]) {
+    #[teams_distribute]
+    for (a, b) in a.chunks_exact(1024).zip(b.chunks_exact_mut(1024)) {
+        let mut tile = [[0.0; 33]; 32];
+        #[parallel_for(collapse(2))]
+        for y in 0..32 {
+            for x in 0..32 {
+                tile[y][x] = a[32 * y + x];
+            }
+        }
+        #[parallel_for]
+        for at in 0..1024 {
+            b[at] = tile[at % 32][at / 32];
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has device code")]
+fn a_small_array_that_a_team_shares_is_in_team_memory() {
+    let mut b = [0.0; 1024];
+    through_a_tile(&Vec::from_iter((0..1024).map(|at| at as f32)), &mut b);
+    assert_eq!(b, std::array::from_fn(|at| (at % 32 * 32 + at / 32) as f32));
+
+    let kernels = omp_abi::image::embedded().iter().filter(|kernel| kernel.name.contains("through_a_tile"));
+    let memory = Vec::from_iter(kernels.map(|kernel| (kernel.team_bytes, kernel.team_scratch_bytes)));
+    assert!(!memory.is_empty(), "the kernel has code");
+    assert!(memory.iter().all(|&(team, scratch)| team >= 4 * 32 * 33 && scratch == 0), "{memory:?}");
+}
