@@ -85,7 +85,9 @@ fn compare(
 }
 
 fn streams(table: &mut Table, n: usize) {
-    let (b, c, gigabytes) = (wave(n, 1.0), wave(n, 1.0 + 1e-8), 8e-9 * n as f64);
+    let b = wave(n, 1.0);
+    let c = wave(n, 1.0 + 1e-8);
+    let gigabytes = 8e-9 * n as f64;
     if table.wants("host_triad") {
         let (mut ours, mut theirs) = (wave(n, 2.0), wave(n, 3.0));
         let rival = || theirs.par_iter_mut().zip(&b).zip(&c).for_each(|((a, b), c)| *a = b + SCALAR * c);
@@ -117,7 +119,8 @@ fn streams(table: &mut Table, n: usize) {
 fn product(table: &mut Table, n: usize) {
     let [a, b, mut ours, mut theirs] =
         [1.0, 2.0, 3.0, 4.0].map(|step| wave(n * n, step).into_iter().map(|x| x as f32).collect::<Vec<_>>());
-    let (row, work) = (("host_naive_gemm", "GFLOP/s"), 2e-9 * (n as f64).powi(3));
+    let row = ("host_naive_gemm", "GFLOP/s");
+    let work = 2e-9 * (n as f64).powi(3);
     compare(table, row, work, || gemm(&a, &b, &mut ours, n), || rayon_gemm(&a, &b, &mut theirs, n));
     table.verify("host_naive_gemm", ours == theirs);
 }

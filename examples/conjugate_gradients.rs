@@ -39,7 +39,9 @@ fn solve(matrix: Csr, b: &[f64]) -> (Vec<f64>, usize) {
     let (n, matrix) = (b.len(), Mapped::new(matrix));
     let (mut x, mut r, mut p, mut ap) =
         (Mapped::zeroed(n), Mapped::new(b.to_vec()), Mapped::zeroed(n), Mapped::zeroed(n));
-    let (mut residual, mut beta, mut steps) = (b.iter().map(|b| b * b).sum::<f64>(), 0.0, 0);
+    let mut residual = b.iter().map(|b| b * b).sum::<f64>();
+    let mut beta = 0.0;
+    let mut steps = 0;
     while residual.sqrt() > TOLERANCE {
         #[target_teams_distribute_parallel_for]
         for i in 0..n {
@@ -69,7 +71,8 @@ fn solve_serially(matrix: &Csr, b: &[f64]) -> Vec<f64> {
     let (mut x, mut r, mut p) = (vec![0.0; b.len()], b.to_vec(), b.to_vec());
     while dot(&r, &r).sqrt() > TOLERANCE {
         let ap = Vec::from_iter((0..b.len()).map(|i| matrix.row_times(i, &p)));
-        let (residual, alpha) = (dot(&r, &r), dot(&r, &r) / dot(&p, &ap));
+        let residual = dot(&r, &r);
+        let alpha = dot(&r, &r) / dot(&p, &ap);
         x.iter_mut().zip(&p).for_each(|(x, p)| *x += alpha * p);
         r.iter_mut().zip(&ap).for_each(|(r, ap)| *r -= alpha * ap);
         let beta = dot(&r, &r) / residual;
@@ -83,7 +86,9 @@ fn run(side: u32) {
     let ((x, steps), counters) = omp::count(|| solve(matrix.clone(), &b));
     // The sums are in another order, so the last digits differ.
     assert!(x.iter().zip(solve_serially(&matrix, &b)).all(|(x, serial)| (x - serial).abs() < 1e-8 * serial));
-    let (vector, sent, fetched) = (size_of_val(&b[..]), counters.bytes_to_device, counters.bytes_from_device);
+    let vector = size_of_val(&b[..]);
+    let sent = counters.bytes_to_device;
+    let fetched = counters.bytes_from_device;
     let arrays = size_of_val(&matrix.row_starts[..])
         + size_of_val(&matrix.columns[..])
         + size_of_val(&matrix.values[..]);

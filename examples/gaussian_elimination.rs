@@ -43,8 +43,9 @@ fn run(n: usize) {
     assert!(
         a.iter().chain(&x).map(|v| v.to_bits()).eq(serial_a.iter().chain(&serial_b).map(|v| v.to_bits()))
     );
-    let (once, sent, fetched) =
-        (8 * (n * n + n) as u64, counters.bytes_to_device, counters.bytes_from_device);
+    let once = 8 * (n * n + n) as u64;
+    let sent = counters.bytes_to_device;
+    let fetched = counters.bytes_from_device;
     assert!(sent <= once && fetched <= once, "the matrix crosses at most once each way");
 
     for i in (0..n).rev() {

@@ -38,8 +38,9 @@ fn solve_serially(start: &[f64], n: usize) -> Vec<f64> {
 fn run(n: usize) {
     let hot_top = Vec::from_iter((0..n * n).map(|at| if at < n { 100.0 } else { 0.0 }));
     let (u, counters) = omp::count(|| solve(&hot_top, n));
-    let (grid, sent, fetched) =
-        (size_of_val(&u[..]) as u64, counters.bytes_to_device, counters.bytes_from_device);
+    let grid = size_of_val(&u[..]) as u64;
+    let sent = counters.bytes_to_device;
+    let fetched = counters.bytes_from_device;
     assert_eq!(u, solve_serially(&hot_top, n));
     assert!(sent <= 2 * grid && fetched <= grid, "each grid crosses at most once each way");
     println!(

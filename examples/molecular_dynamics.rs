@@ -158,7 +158,9 @@ fn simulate_serially(cube: Cube, start: &[Particle], steps: usize) -> Vec<Partic
 
 /// Eight particles to a cell, on a lattice, with random velocities. `side` is at least 3.
 fn run(side: usize, steps: usize) {
-    let (cube, across, mut random) = (Cube { side }, 2 * side, fastrand::Rng::with_seed(1));
+    let cube = Cube { side };
+    let across = 2 * side;
+    let mut random = fastrand::Rng::with_seed(1);
     let particle = |id| Particle {
         id,
         place: [id % across, id / across % across, id / across / across].map(|k| k as f64 * CUTOFF / 2.0),

@@ -49,7 +49,9 @@ fn stencils(table: &mut Table) {
 
 fn jacobi(table: &mut Table) {
     let n = size(6000, 100);
-    let (u, mut next, mut change) = (Mapped::new(doubles(1, n * n)), Mapped::zeroed(n * n), 0.0);
+    let u = Mapped::new(doubles(1, n * n));
+    let mut next = Mapped::zeroed(n * n);
+    let mut change = 0.0;
     time(table, "jacobi_2d", || change = kernels::jacobi(&u, &mut next, n));
     let (u, next) = (&u[..], &next[..]);
     let inside = (1..n - 1).into_par_iter().flat_map_iter(|i| i * n + 1..i * n + n - 1);

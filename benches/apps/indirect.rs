@@ -49,7 +49,8 @@ fn element_forces(table: &mut Table) {
     let elements = Mapped::new(generate(side.pow(3), |element| nodes_from(first_node(element))));
     let positions = Mapped::new(generate(n.pow(3), |node| lattice_point(node, n, 0.1)));
     let displacements = Mapped::new(generate(n.pow(3), |node| from_fn(|axis| random(2, 3 * node + axis))));
-    let (mut forces, mut calls) = (Mapped::zeroed(3 * n.pow(3)), 0.0);
+    let mut forces = Mapped::zeroed(3 * n.pow(3));
+    let mut calls = 0.0;
     time(table, "element_forces", || {
         kernels::assemble_forces(&elements, &positions, &displacements, &mut forces);
         calls += 1.0;
@@ -90,7 +91,9 @@ fn lennard_jones(table: &mut Table) {
     let neighbours =
         Mapped::new(generate(MOST_NEIGHBOURS * n, |at| *lists[at % n].get(at / n).unwrap_or(&0)));
     let positions = Mapped::new(generate(n, |atom| lattice_point(atom, side, 0.1).map(|x| 1.1 * x)));
-    let (mut velocities, mut moved, mut calls) = (Mapped::zeroed(n), Mapped::zeroed(n), 0.0);
+    let mut velocities = Mapped::zeroed(n);
+    let mut moved = Mapped::zeroed(n);
+    let mut calls = 0.0;
     time(table, "lennard_jones", || {
         kernels::lennard_jones(&counts, &neighbours, &positions, &mut velocities, &mut moved);
         calls += 1.0;
@@ -112,7 +115,8 @@ fn lennard_jones(table: &mut Table) {
 fn critical(table: &mut Table, name: &str, entries: usize, samples: usize) {
     if table.wants(name) {
         kernels::largest(&Mapped::new(vec![0.0]));
-        let (values, mut best) = (Mapped::new(floats(1, entries)), (0.0, 0, 0));
+        let values = Mapped::new(floats(1, entries));
+        let mut best = (0.0, 0, 0);
         values.update_to(..);
         table.row(name, 1e6 * median(0, samples, || best = kernels::largest(&values)), "us");
         let (value, index, count) = best;

@@ -54,7 +54,8 @@ fn load(names: &[&str]) -> Result<&'static Library, String> {
 
 impl Cublas {
     pub fn open() -> Result<Cublas, String> {
-        let (blas, driver) = (load(&["libcublas.so.13", "libcublas.so.12"])?, load(&["libcuda.so.1"])?);
+        let blas = load(&["libcublas.so.13", "libcublas.so.12"])?;
+        let driver = load(&["libcuda.so.1"])?;
         let text = |error: libloading::Error| error.to_string();
         let mut handle = null_mut();
         // SAFETY: the types are those in cublas_api.h and cuda.h.

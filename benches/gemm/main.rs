@@ -88,7 +88,8 @@ impl Bench {
     /// The fastest kernel, beside cuBLAS.
     fn tuned<T: Tuned + Checked + Typed>(&mut self, kind: &str, [m, n, k]: [usize; 3]) {
         let size = if m == n && n == k { m.to_string() } else { format!("{m}x{n}x{k}") };
-        let (name, shape) = (format!("{kind}_{size}"), Shape::dense(m, n, k));
+        let name = format!("{kind}_{size}");
+        let shape = Shape::dense(m, n, k);
         if !self.table.wants(&name) {
             return;
         }

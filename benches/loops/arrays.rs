@@ -38,7 +38,8 @@ pub fn run(table: &mut Table) {
     let grid = || Mapped::new(Array2::from_shape_vec((shape.rows, shape.columns), flat.clone()).unwrap());
     let (u, flat_u) = (grid(), Mapped::new(flat.clone()));
     let mut race = |name, form: fn(&Grid, &mut Grid), rival: &dyn Fn(&mut Mapped<Vec<f32>>)| {
-        let (mut out, mut flat_out) = (grid(), Mapped::new(flat.clone()));
+        let mut out = grid();
+        let mut flat_out = Mapped::new(flat.clone());
         form(&u, &mut out);
         rival(&mut flat_out);
         table.verify(name, out.as_slice() == Some(&flat_out[..]) && flat_out[..] != flat);

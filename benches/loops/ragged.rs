@@ -59,7 +59,8 @@ fn reverse(starts: &[u32], out: &mut [f32]) {
 fn reverse_unchecked(starts: &[u32], out: &mut [f32]) {
     #[teams_distribute_parallel_for]
     for i in 0..starts.len() - 1 {
-        let (start, end) = (starts[i] as usize, starts[i + 1] as usize);
+        let start = starts[i] as usize;
+        let end = starts[i + 1] as usize;
         // SAFETY: the offsets in `starts` never fall and end at the length, so this row is the iteration's own.
         unsafe { std::slice::from_raw_parts_mut(out.as_mut_ptr().add(start), end - start) }.reverse();
     }
@@ -78,7 +79,8 @@ pub fn run(table: &mut Table) {
         move || tabulated(len, |p, _| hash(p) as f32)
     };
     let factors = |rows| tabulated(rows, |i, _| [1.0_f32, -1.0][i % 2]);
-    let (starts, by) = (offsets::<8>(scaled(1 << 23)), factors(scaled(1 << 23)));
+    let starts = offsets::<8>(scaled(1 << 23));
+    let by = factors(scaled(1 << 23));
     let forms: [&dyn Fn(&mut _); 2] =
         [&|out| scale(&starts, &by, out), &|out| scale_unchecked(&starts, &by, out)];
     race(table, "ragged_index", values(&starts), forms);
@@ -88,7 +90,8 @@ pub fn run(table: &mut Table) {
         values(&starts),
         [&|out| reverse(&starts, out), &|out| reverse_unchecked(&starts, out)],
     );
-    let (starts, by) = (offsets::<256>(scaled(1 << 18)), factors(scaled(1 << 18)));
+    let starts = offsets::<256>(scaled(1 << 18));
+    let by = factors(scaled(1 << 18));
     let forms: [&dyn Fn(&mut _); 2] =
         [&|out| scale_in_teams(&starts, &by, out), &|out| scale_in_teams_unchecked(&starts, &by, out)];
     race(table, "ragged_teams", values(&starts), forms);

@@ -66,7 +66,8 @@ pub fn run(table: &mut Table, n: usize) {
     table.row(names[4], 2.0 * gigabytes / median(3, 21, || sum = dot(&a, &b)), "GB/s");
 
     // The first four leave `a` and `b` as these multiples of what `a` began as.
-    let (a_factor, b_factor) = (SCALAR + SCALAR * (1.0 + SCALAR), SCALAR);
+    let a_factor = SCALAR + SCALAR * (1.0 + SCALAR);
+    let b_factor = SCALAR;
     let want = a_factor * b_factor * (0..n).map(|i| random(1, i).powi(2)).sum::<f64>();
     table.verify("stream_dot", (sum - want).abs() <= 1e-9 * want);
     table.verify("stream", a.iter().enumerate().all(|(i, x)| (x - a_factor * random(1, i)).abs() <= 1e-14));

@@ -31,7 +31,9 @@ pub fn run(table: &mut Table, n: usize) {
         table.verify("map_from_pageable", values.iter().enumerate().all(|(i, &x)| x == random(2, i)));
     }
     if table.wants("saxpy_e2e") {
-        let (x, mut y, mut calls) = (floats(1, n / 2), floats(2, n / 2), 0.0);
+        let x = floats(1, n / 2);
+        let mut y = floats(2, n / 2);
+        let mut calls = 0.0;
         let call = || {
             saxpy(&x, &mut y);
             calls += 1.0;

@@ -17,7 +17,8 @@ use omp::{Device, DeviceKind, prelude::*};
 use std::time::Instant;
 
 fn run<T: Tuned + Checked>(type_name: &str, n: usize) -> Result<(), String> {
-    let (shape, scale) = (Shape::dense(n, n, n), [T::Sum::one(), T::Sum::zero()]);
+    let shape = Shape::dense(n, n, n);
+    let scale = [T::Sum::one(), T::Sum::zero()];
     let [mut a, mut b, mut c] = [(); 3].map(|()| Mapped::zeroed(n * n));
     fill(&mut a, Some(1));
     fill(&mut b, Some(2));

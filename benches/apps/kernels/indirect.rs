@@ -102,7 +102,8 @@ pub fn element_forces(positions: &[Vector; 8], displacements: &[Vector; 8]) -> [
                 }
             }
         }
-        let (scale, trace) = (1.0 / volume, stretch[0][0] + stretch[1][1] + stretch[2][2]);
+        let scale = 1.0 / volume;
+        let trace = stretch[0][0] + stretch[1][1] + stretch[2][2];
         for i in 0..3 {
             let mut stress = [0.0; 3];
             for j in 0..3 {

@@ -42,7 +42,9 @@ pub fn conjugate_gradients(
     steps: usize,
 ) -> f64 {
     let Csr { starts, columns, values } = matrix;
-    let (n, mut residual, mut beta) = (b.len(), 0.0, 0.0);
+    let n = b.len();
+    let mut residual = 0.0;
+    let mut beta = 0.0;
     #[target_teams_distribute_parallel_for(reduction(+: residual), fp(contract))]
     for i in 0..n {
         x[i] = 0.0;

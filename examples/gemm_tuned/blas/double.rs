@@ -71,7 +71,9 @@ impl<T, const M: usize, const N: usize, const ROWS: usize, const COLUMNS: usize>
     /// The first row and real column of the thread's warp, and its lane's `row` and `slot` (see [`mma`]).
     #[inline(always)]
     fn place(thread: usize) -> [usize; 4] {
-        let (warp, lane, warps_across) = (thread / 32, thread % 32, N / (8 * COLUMNS));
+        let warp = thread / 32;
+        let lane = thread % 32;
+        let warps_across = N / (8 * COLUMNS);
         [warp / warps_across * 16 * ROWS, warp % warps_across * 8 * COLUMNS, lane / 4, lane % 4]
     }
 }
@@ -98,7 +100,9 @@ impl<T: Doubles, const M: usize, const N: usize, const ROWS: usize, const COLUMN
 
     #[inline(always)]
     unsafe fn fetch<const WHOLE: bool>(thread: usize, stage: *mut Self::Stage, a: View<T>, b: View<T>) {
-        let (a, b, copiers) = (a.split(), b.split(), Copiers { thread, threads: Self::THREADS, across: 32 });
+        let a = a.split();
+        let b = b.split();
+        let copiers = Copiers { thread, threads: Self::THREADS, across: 32 };
         // SAFETY: the caller gives a stage that no thread is reading, and valid matrices that are aligned and
         // cover the strip if `WHOLE`. `cell` gives each run a place of its own in the stage.
         unsafe {

@@ -78,7 +78,8 @@ impl Turn {
 /// The first row and column of each of this team's tiles.
 #[inline(always)]
 fn corners<const TEAMS: usize>(shape: Shape) -> impl Iterator<Item = [usize; 2]> {
-    let (stack, rank) = ([TEAMS * TILE[0], TILE[1]], team_num() % TEAMS);
+    let stack = [TEAMS * TILE[0], TILE[1]];
+    let rank = team_num() % TEAMS;
     let stacks = (team_num() / TEAMS..shape.tiles(stack)).step_by(num_teams() / TEAMS);
     stacks.map(move |at| shape.corner(stack, at)).map(move |[top, left]| [top + rank * TILE[0], left])
 }
@@ -120,7 +121,8 @@ unsafe fn produce<const TEAMS: usize>(mut turn: Turn, shape: Shape, [a, b]: &[Te
                 #[unroll]
                 for share in 0..TILE[1] / LINE / TEAMS {
                     let part = share * TEAMS + team_num() % TEAMS;
-                    let (to, from) = (&raw mut (*stage).b[part], [depth, (left + part * LINE) as u32]);
+                    let to = &raw mut (*stage).b[part];
+                    let from = [depth, (left + part * LINE) as u32];
                     if TEAMS == 1 {
                         tma::load(to, b, from, full)
                     } else {
@@ -138,7 +140,8 @@ unsafe fn produce<const TEAMS: usize>(mut turn: Turn, shape: Shape, [a, b]: &[Te
 #[offload]
 #[inline(always)]
 unsafe fn consume<const TEAMS: usize>(mut turn: Turn, shape: Shape, c: Output<bf16>) {
-    let (group, thread) = (thread_num() / 128 % 2, thread_num() % 128);
+    let group = thread_num() / 128 % 2;
+    let thread = thread_num() % 128;
     for [top, left] in corners::<TEAMS>(shape) {
         let (mut sums, mut previous) = ([0.0; 128], turn);
         // SAFETY: a stage is read between its `full` barrier and the wait for the products that use it.
@@ -190,7 +193,9 @@ fn narrow([first, second]: [f32; 2]) -> [bf16; 2] {
 unsafe fn store<const PLAIN: bool>(c: Output<bf16>, sums: &[f32; 128]) {
     #[unroll]
     for pair in 0..64 {
-        let (row, column, sums) = (pair % 2 * 8, pair / 2 * 8, [sums[2 * pair], sums[2 * pair + 1]]);
+        let row = pair % 2 * 8;
+        let column = pair / 2 * 8;
+        let sums = [sums[2 * pair], sums[2 * pair + 1]];
         // SAFETY: the caller gives a valid matrix from this thread's first element on, and has asked
         // `is_plain` if `PLAIN`. These pairs are the thread's own in `wgmma`'s layout, and start at even
         // columns.

@@ -52,7 +52,8 @@ impl Shape {
     pub fn corner(&self, [height, width]: [usize; 2], tile: usize) -> [usize; 2] {
         let tall = 2048 / height;
         let (down, across) = (self.m.div_ceil(height), self.n.div_ceil(width));
-        let (top, within) = (tile / (tall * across) * tall, tile % (tall * across));
+        let top = tile / (tall * across) * tall;
+        let within = tile % (tall * across);
         let band = tall.min(down - top);
         [(top + within % band) * height, within / band * width]
     }

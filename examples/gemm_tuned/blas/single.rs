@@ -24,7 +24,9 @@ impl<const M: usize, const N: usize, const K: usize, const ROWS: usize, const CO
     /// The thread's first row and column. Its further runs are 16 rows and 32 columns apart.
     #[inline(always)]
     fn place(thread: usize) -> [usize; 2] {
-        let (warp, lane, warps_across) = (thread / 32, thread % 32, N / (32 * COLUMNS));
+        let warp = thread / 32;
+        let lane = thread % 32;
+        let warps_across = N / (32 * COLUMNS);
         [warp / warps_across * 16 * ROWS + lane / 8 * 4, warp % warps_across * 32 * COLUMNS + lane % 8 * 4]
     }
 }

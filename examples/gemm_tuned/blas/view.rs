@@ -76,7 +76,8 @@ impl<T: Pod> View<T> {
     ) {
         let across = copiers.across.min(columns / RUN).min(copiers.threads);
         let (down, right) = (copiers.threads / across, across * RUN);
-        let (row, column) = (copiers.thread / across, copiers.thread % across * RUN);
+        let row = copiers.thread / across;
+        let column = copiers.thread % across * RUN;
         let mine = self.skip(row, column);
         // A bit for each of the thread's rows that is inside, because bits are quick to test.
         let inside = ((1_u64 << mine.rows.min(rows).div_ceil(down)) - 1) as u32;
@@ -85,7 +86,8 @@ impl<T: Pod> View<T> {
         for i in 0..rows / down {
             #[unroll]
             for j in 0..columns / right {
-                let (to, from) = (to(row + i * down, column + j * right), from.wrapping_add(j * right));
+                let to = to(row + i * down, column + j * right);
+                let from = from.wrapping_add(j * right);
                 let is_inside = (if j * right < mine.columns { inside } else { 0 }) >> i & 1 != 0;
                 // SAFETY: the caller gives aligned places in team memory that nothing else uses, and a valid
                 // matrix. If `WHOLE` it ensures that the run is inside that and aligned; if not, `is_inside`

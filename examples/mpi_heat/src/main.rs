@@ -48,8 +48,10 @@ fn solve(world: &SimpleCommunicator, side: usize, steps: usize) -> Vec<f64> {
             std::mem::swap(&mut u, &mut next);
         }
     });
-    let (rank, device, sent, fetched) =
-        (world.rank(), Device::current(), counters.bytes_to_device, counters.bytes_from_device);
+    let rank = world.rank();
+    let device = Device::current();
+    let sent = counters.bytes_to_device;
+    let fetched = counters.bytes_from_device;
     let halos = (halo_rows * side * size_of::<f64>()) as u64;
     assert!(sent <= halos && fetched <= halos, "only the halo rows cross the bus");
     println!(
@@ -65,8 +67,9 @@ fn run(world: &SimpleCommunicator) -> Result<(), String> {
             text.trim().parse().map_err(|_| format!("{name} is {text:?}, but it must be a whole number"))
         })
     };
-    let (side, steps, least) =
-        (number(0, "SIDE", 1024)?, number(1, "STEPS", 1000)?, world.size().max(2) as usize);
+    let side = number(0, "SIDE", 1024)?;
+    let steps = number(1, "STEPS", 1000)?;
+    let least = world.size().max(2) as usize;
     if side < least {
         return Err(format!("SIDE is {side}, but it must be at least {least}"));
     }

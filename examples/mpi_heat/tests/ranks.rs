@@ -41,7 +41,8 @@ fn any_number_of_ranks_gives_the_serial_grid_and_moves_only_halos() {
 
         // The first step's edge rows are still current on the host.
         let neighbours = usize::from(ranks > 1);
-        let (sent, fetched) = (neighbours * STEPS * SIDE * 8, neighbours * (STEPS - 1) * SIDE * 8);
+        let sent = neighbours * STEPS * SIDE * 8;
+        let fetched = neighbours * (STEPS - 1) * SIDE * 8;
         let first = log.lines().find(|line| line.starts_with("rank 0 ")).unwrap();
         let moved = if first.contains("on host") {
             "0 bytes sent and 0 fetched".into()

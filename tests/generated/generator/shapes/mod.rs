@@ -353,8 +353,10 @@ fn synchronised(kernel: &mut Kernel) -> String {
 /// What a main thread does with row `i`: regions, and between them code that may or may not let the kernel run as SPMD.
 fn main_thread(kernel: &mut Kernel) -> String {
     const INDICES: &[&str] = &["i * m + j", "i * m + j", "j", "j * n + i", "i * m + j + k"];
-    let (ty, len) = (integer(&mut kernel.random), pick(&mut kernel.random, &[3, 40, 40, 300, 2500]));
-    let (state, tile) = (("state".to_owned(), ty), |index: &str| (format!("tile[({index}) % {len}]"), ty));
+    let ty = integer(&mut kernel.random);
+    let len = pick(&mut kernel.random, &[3, 40, 40, 300, 2500]);
+    let state = ("state".to_owned(), ty);
+    let tile = |index: &str| (format!("tile[({index}) % {len}]"), ty);
     let mut body = format!(
         "let mut state = i as {ty};\nlet mut tile = [{}_{ty}; {len}];\n",
         kernel.pick(&["0", "0", "7"])

@@ -32,7 +32,9 @@ pub fn product(kernel: &mut Kernel) -> String {
         body +=
             &format!("if {} {{ {SKIP}; }}\n", kernel.pick(&["i == 37", "j > i + 200", "(i + j) % 97 == 0"]));
     }
-    let (mut before, mut clause, mut after) = ("", String::new(), "");
+    let mut before = "";
+    let mut clause = String::new();
+    let mut after = "";
     match kernel.random.u32(..10) {
         // The element itself is the accumulator.
         0 | 1 => {

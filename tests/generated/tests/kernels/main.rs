@@ -71,7 +71,9 @@ fn compare<X: Element, Y: Element, O: Element, B: Element>(
         random.shuffle(&mut order);
         let run = |function: Function<X, Y, O, B>,
                    Case { lengths: [x_len, y_len, out_len], bad_index_at }| {
-            let (mut out, mut bins, mut order) = (out[..out_len].to_vec(), bins.clone(), order.clone());
+            let mut out = out[..out_len].to_vec();
+            let mut bins = bins.clone();
+            let mut order = order.clone();
             if let Some(place) = bad_index_at {
                 order[place] = (ample + place) as u32;
             }
@@ -116,7 +118,8 @@ fn check(got: Result<Vec<u8>, Panic>, expected: Outcome, distance: u32, context:
         }
         (Err(got), Err(possible)) => {
             let is_possible = possible.iter().any(|panic| got.reports(panic, distance));
-            let (count, some) = (possible.len(), &possible[..possible.len().min(8)]);
+            let count = possible.len();
+            let some = &possible[..possible.len().min(8)];
             assert!(
                 is_possible,
                 "{got:?} is none of {count} such as {some:?}, {distance} lines on, {context}"
