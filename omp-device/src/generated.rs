@@ -6,7 +6,7 @@ pub use crate::{
     ownership::{
         Extent,
         affine::{Affine, Guess, Single},
-        fields::{HasFields, Portion, Type, require_plain},
+        fields::Portion,
         footprint::{
             Dimension, Footprint, Intent, Linear, Subscript, checked_bound,
             purity::{Impure, Pure},
@@ -15,7 +15,7 @@ pub use crate::{
         marks::{LocalMarks, Marks, TeamMarks},
         measures::{self, Measure},
         offsets::{Offsets, Table, require_checked_offsets},
-        owned::{Hint, Owned, Serial},
+        owned::{Hint, Owned},
         raw::{Nested, Within},
         unowned::Unowned,
     },

@@ -7,7 +7,7 @@ use super::{
     raw::{Elements, Lent},
     rows::Row,
 };
-use std::{marker::PhantomData, ops::Deref};
+use std::marker::PhantomData;
 
 /// Which part of an element a use is of, in one loop.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,10 +34,9 @@ impl<B: Elements> Lent<'_, B> {
 }
 
 impl<T: ?Sized> Type<T> {
-    /// The type of `value`.
-    #[inline]
-    pub fn of(_value: &T) -> Self {
-        Type(PhantomData)
+    /// Gives a probe the type.
+    pub fn never<'a>(self) -> &'a T {
+        unreachable!("checks are not evaluated")
     }
 
     /// The type of a field. rustc refuses the closure if that is a union's, or may be misaligned.
@@ -91,57 +90,3 @@ pub struct Projected<I, R, W> {
     pub(crate) read: R,
     pub(crate) write: W,
 }
-
-/// If `IS_PLAIN`, the language itself finds a type's fields, so that different names mean different memory. If not,
-/// `x.field` may call a `Deref`, which can lead anywhere.
-pub struct Lookup<const IS_PLAIN: bool>;
-
-impl<const IS_PLAIN: bool> Lookup<IS_PLAIN> {
-    /// See the type.
-    #[inline]
-    pub fn is_plain(&self) -> bool {
-        IS_PLAIN
-    }
-}
-
-/// Tells how a type's fields are found, by autoref specialisation: call it on `&&&&Type<T>`.
-pub trait HasFields {
-    /// A [`Lookup`].
-    type Lookup;
-    /// The odd name cannot collide with a user's methods.
-    fn __omp_lookup(&self) -> Self::Lookup;
-}
-
-macro_rules! lookups {
-    ($([$($generics:tt)*] $probe:ty => $is_plain:literal;)*) => {$(
-        impl<$($generics)*> HasFields for $probe {
-            type Lookup = Lookup<$is_plain>;
-            #[inline]
-            fn __omp_lookup(&self) -> Self::Lookup {
-                Lookup
-            }
-        }
-    )*};
-}
-lookups! {
-    [T: Deref + ?Sized] &&&Type<&T> => false;
-    [T: Deref + ?Sized] &&&Type<&mut T> => false;
-    [T: ?Sized] &&Type<&T> => true;
-    [T: ?Sized] &&Type<&mut T> => true;
-    [T: Deref + ?Sized] &Type<T> => false;
-    [T: ?Sized] Type<T> => true;
-}
-
-/// See [`require_plain`].
-#[diagnostic::on_unimplemented(
-    message = "a parallel loop cannot check offsets that it reaches through a `Deref`",
-    label = "take them into a variable before the loop, as in `let starts = &x.starts[..];`"
-)]
-pub trait IsPlain {}
-
-#[diagnostic::do_not_recommend]
-impl IsPlain for Lookup<true> {}
-
-/// Compiles only for a type whose fields are the same memory every time.
-#[inline]
-pub fn require_plain(_: impl IsPlain) {}

@@ -152,23 +152,3 @@ unsafe impl<B: Copy, R: Copy> Writable for Owned<'_, B, R> {
         self.checked
     }
 }
-
-/// The rule of a loop that one thread runs: it allows everything.
-#[derive(Clone, Copy)]
-pub struct Serial(());
-
-impl Serial {
-    /// # Safety
-    /// No two of the loop's iterations run at the same time.
-    #[inline]
-    pub unsafe fn new() -> Serial {
-        Serial(())
-    }
-}
-
-// SAFETY: `new`'s caller ensures that only one iteration exists at a time.
-unsafe impl<B: RawIndex<I>, I> Rule<B, I> for Serial {
-    type Guess = ();
-    #[inline]
-    fn check(&self, _: &B, (): (), _: &Found<B::Output, B::Coordinates>, _: AccessSite) {}
-}

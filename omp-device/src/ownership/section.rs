@@ -1,6 +1,6 @@
 //! A slice of which only an array section is on the device.
 
-use super::raw::{AccessSite, Extent, Part, Position, RawIndex, RawSlice, Writable};
+use super::raw::{AccessSite, Part, Position, RawIndex, RawSlice, Writable};
 use std::{
     marker::PhantomData,
     ops::{Deref, DerefMut, Index, IndexMut},
@@ -88,12 +88,5 @@ unsafe impl<T> Writable for Section<'_, T> {
     #[inline]
     unsafe fn raw(&mut self) -> Self::Raw {
         self.raw
-    }
-}
-
-impl<T> Extent for Section<'_, T> {
-    #[inline]
-    fn extent(&self) -> usize {
-        self.raw.len
     }
 }

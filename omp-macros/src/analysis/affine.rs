@@ -5,7 +5,7 @@ use super::{
     methods::{ARITHMETIC, TEAM_QUERIES, THREAD_QUERIES},
 };
 use crate::syntax::{Id, bare, is_among, last_name, subexpressions};
-use syn::{Expr, Ident, UnOp};
+use syn::{Expr, UnOp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Term {
@@ -105,24 +105,15 @@ pub fn is_measure(call: &syn::ExprMethodCall) -> bool {
     call.args.is_empty() && is_among(&call.method, MEASURES)
 }
 
-/// The names of the functions and methods that `expr` calls, each with whether it is a method.
-fn calls(expr: &Expr) -> impl Iterator<Item = (Option<&Ident>, bool)> {
-    subexpressions(expr).into_iter().filter_map(|part| match part {
-        Expr::MethodCall(call) => Some((Some(&call.method), true)),
-        Expr::Call(call) => Some((last_name(&call.func), false)),
-        _ => None,
-    })
-}
-
-/// Whether `expr` calls something that may give another value in the kernel than on the host.
+/// Whether `expr` calls a function, which may give another value in the kernel than on the host.
 pub fn may_vary(expr: &Expr) -> bool {
-    !calls(expr)
-        .all(|(name, is_method)| is_method && name.is_some_and(|it| is_among(it, "len min max div_ceil")))
+    calls_helper(expr) || subexpressions(expr).into_iter().any(|part| matches!(part, Expr::Call(_)))
 }
 
 /// Whether `expr` asks which thread runs it, so that no iteration can take the answer from before the loop.
 pub fn queries_thread(expr: &Expr) -> bool {
-    calls(expr).any(|(name, is_method)| !is_method && name.is_some_and(|it| is_among(it, THREAD_QUERIES)))
+    let is_query = |function| last_name(function).is_some_and(|name| is_among(name, THREAD_QUERIES));
+    subexpressions(expr).into_iter().any(|part| matches!(part, Expr::Call(call) if is_query(&call.func)))
 }
 
 /// Whether `expr` calls anything but what looks like a measure, arithmetic or a query routine. If not, its types

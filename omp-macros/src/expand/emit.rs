@@ -53,6 +53,11 @@ pub fn dispatch(purpose: TokenStream, variable: &dyn ToTokens) -> TokenStream {
     }))
 }
 
+/// A value of the type of `expr`, which holds nothing. `expr` is checked, but never runs.
+pub fn unevaluated(expr: TokenStream) -> TokenStream {
+    quote!((if false { #expr } else { ::core::default::Default::default() }))
+}
+
 /// A `&'static Item` for a variable.
 pub fn item(name: &str, span: Span, clause: Option<&Map>) -> TokenStream {
     let direction =

@@ -3,7 +3,7 @@
 use super::{Expander, checks::Check, emit, local, nth_local};
 use crate::{
     analysis::ARRAY_METHODS,
-    syntax::{Call, Construct, Source, SourceForm, Space, bare, is_among, span_of, text},
+    syntax::{Call, Construct, Source, SourceForm, Space, bare, is_among, root_of, span_of, text},
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
@@ -28,16 +28,6 @@ pub(super) fn trips(construct: &Construct) -> TokenStream {
     let spaces = local("spaces", construct.id);
     let axes = (0..construct.nest.axes.len()).map(syn::Index::from);
     quote!([#(::omp::__private::Space::trips(&#spaces.#axes)),*])
-}
-
-fn is_place(expr: &Expr) -> bool {
-    match bare(expr) {
-        Expr::Path(_) => true,
-        Expr::Field(syn::ExprField { base: inner, .. })
-        | Expr::Index(syn::ExprIndex { expr: inner, .. })
-        | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr: inner, .. }) => is_place(inner),
-        _ => false,
-    }
 }
 
 /// Given a source, what names it, and a view of it: the statements that come first, and its space.
@@ -80,7 +70,7 @@ impl<'m> Builder<'_, 'm> {
     /// What names `expr` each time that it is needed.
     fn named(&mut self, expr: &Expr) -> TokenStream {
         let expanded = self.expander.expr(expr);
-        if is_place(expr) { quote!(#expanded) } else { self.evaluate(&expanded) }
+        if matches!(root_of(expr), Expr::Path(_)) { quote!(#expanded) } else { self.evaluate(&expanded) }
     }
 
     /// Evaluates a call that may be one of ndarray's. The runtime then stands in for the array, so that it is not

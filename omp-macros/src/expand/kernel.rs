@@ -300,7 +300,10 @@ impl<'m> Expander<'m> {
                 quote_spanned!(variable.surest_write().span()=> #offsets.check_in_kernel(#failure_message);),
             );
             counts.push(quote!(#hull[1].abs_diff(#hull[0]) as usize));
-            launch.device.extend(self.offsets_in_kernel(body, table, [offsets, hull]));
+            checks.extend(self.check_table(body, table));
+            let seen = self.place(table);
+            let made = quote_spanned!(table.span()=> ::omp::__private::Offsets::new(#offsets, #hull));
+            launch.device.extend(quote!(let #offsets = &#seen; let #offsets = #made;));
         }
         if !counts.is_empty() {
             let opens = &launch.device;

@@ -68,6 +68,7 @@ impl<'m> Expander<'m> {
                 ["proof", "offsets", "marks"].map(|it| nth_local(it, construct.id, n));
             match variable.ownership().map(|ownership| &ownership.rule) {
                 Some(Rule::Proved(footprint)) => {
+                    conditions.extend(footprint.is_serial.then(|| quote!(&&false)));
                     let built = FootprintCode { body, number: n, footprint, invariants }.build();
                     let name = variable.place.to_string();
                     code.extend(quote_spanned!(construct.span=> let #proof = #built.prove_or_panic(#name);));
@@ -81,7 +82,6 @@ impl<'m> Expander<'m> {
                     }
                 }
                 Some(Rule::Disjoint) => conditions.extend(quote!(&& #marks.is_checked())),
-                Some(Rule::Serial) => conditions.extend(quote!(&&false)),
                 None => {}
             }
         }

@@ -3,6 +3,7 @@
 use super::{
     Expander, Phases,
     checks::{Check, checked_mut},
+    emit,
     footprint::{FootprintCode, Invariants},
     header::trips,
     local, nth_local,
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     analysis::{Form, Index, MEASURES, Use},
-    model::{Body, Captured, Fields, KernelInput, Ownership, Role, Rule},
+    model::{Body, Captured, Fields, KernelInput, Role},
     syntax::{Construct, Id, Place},
 };
 use proc_macro2::TokenStream;
@@ -75,14 +76,6 @@ pub(super) fn edit_index(edits: &[Edit], outer: &mut syn::ExprIndex) {
     *outer.index = Expr::Verbatim(index);
 }
 
-/// The runtime's `Lookup`, for the `Type` in `ty`.
-pub(super) fn lookup(ty: &TokenStream) -> TokenStream {
-    quote!(({
-        use ::omp::__private::HasFields as _;
-        (&&&&#ty).__omp_lookup()
-    }))
-}
-
 /// The runtime's `FailureMessage`, for the offsets of a variable's rows.
 pub(super) fn failure_message(variable: &Place, table: &Place) -> TokenStream {
     let template = format!(
@@ -111,8 +104,9 @@ impl<'m> Expander<'m> {
         for (n, path) in fields.paths.iter().enumerate() {
             let mut ty = element.clone();
             for field in path {
-                let lookup = lookup(&ty);
-                is_plain.extend(quote!(&& #lookup.is_plain()));
+                let lookup = emit::dispatch(quote!(Lookup), &quote!(*#ty.never()));
+                let purity = emit::unevaluated(quote!(#lookup.purity()));
+                is_plain.extend(quote!(&& #purity.is_pure()));
                 ty.extend(quote!(.field(|__omp_at| &__omp_at.#field)));
             }
             let local = nth_local(&format!("field_{n}"), construct, number);
@@ -163,7 +157,7 @@ impl<'m> Expander<'m> {
                 None => quote!(false),
             };
             let proxy = match role {
-                Role::Owned(Ownership { rule, .. }) => {
+                Role::Owned(_) => {
                     let built = variable.footprint().map(|footprint| FootprintCode {
                         body,
                         number: n,
@@ -176,8 +170,8 @@ impl<'m> Expander<'m> {
                     }
                     let trips = trips(construct);
                     let number = quote!(::omp::__private::number(__omp_at, #trips));
-                    let rule = match (built, rule) {
-                        (Some(built), _) => {
+                    let rule = match built {
+                        Some(built) => {
                             self.edits.extend(built.edits(&name));
                             let units = match built.footprint.table {
                                 Some(_) => quote!(#offsets),
@@ -189,8 +183,7 @@ impl<'m> Expander<'m> {
                             let may_mark = body.region.is_some() && invariants.purity.is_some();
                             if may_mark { quote!(#marks.rule(#affine, #number)) } else { affine }
                         }
-                        (None, Rule::Serial) => quote!(::omp::__private::Serial::new()),
-                        (None, _) => quote!(#marks.rule(#number)),
+                        None => quote!(#marks.rule(#number)),
                     };
                     quote!(Owned::new(&#lent, #name, #rule, __omp_is_by_field))
                 }
@@ -210,7 +203,7 @@ impl<'m> Expander<'m> {
             code.start.extend(quote! {
                 let __omp_is_by_field = #is_by_field;
                 // SAFETY: each iteration makes one proxy, on the loop's device, from the loop's one proof or marks and
-                // its own number. A `Serial` loop has one thread, and the portions count only where no `Deref` finds a
+                // its own number. A serial loop has one thread, and the portions count only where no `Deref` finds a
                 // field.
                 #[allow(unused_mut)]
                 let mut #local = unsafe { ::omp::__private::#proxy };
@@ -244,23 +237,19 @@ impl<'m> Expander<'m> {
         checked_mut(&seen, &checks, place.span())
     }
 
-    /// In a kernel, binds the `Offsets` of a variable's rows. The check and the loop each evaluate this, and must get
-    /// the same table, so none of the user's code may run.
-    pub(super) fn offsets_in_kernel(
-        &self,
-        body: &Body,
-        table: &Place,
-        [offsets, hull]: [Ident; 2],
-    ) -> TokenStream {
+    /// The check of a table of offsets and the loop each name it, and must get the same memory. So this compiles only if
+    /// none of the user's code lies on the way to it.
+    pub(super) fn check_table(&self, body: &Body, table: &Place) -> TokenStream {
         let captured = body.variables.iter().find(|it| it.place.contains(table)).expect("the loop reads it");
         let span = table.span();
         let checks = (captured.place.fields.len()..table.fields.len()).map(|len| {
             let owner = self.place(&Place { fields: table.fields[..len].to_vec(), ..table.clone() });
-            let lookup = lookup(&quote!(::omp::__private::Type::of(&#owner)));
-            quote_spanned!(span=> ::omp::__private::require_plain(#lookup);)
+            let message =
+                format!("a parallel loop cannot check the offsets `{table}`, which lie behind a `Deref`");
+            let advice =
+                format!("take them into a variable before the loop, as in `let starts = &{table}[..];`");
+            Check::new(quote!(Lookup), [&owner; 2], span, [message, advice]).statement()
         });
-        let seen = self.place(table);
-        let made = quote_spanned!(span=> ::omp::__private::Offsets::new(#offsets, #hull));
-        quote!(#(#checks)* let #offsets = &#seen; let #offsets = #made;)
+        checks.collect()
     }
 }

@@ -30,6 +30,8 @@ pub struct Footprint {
     /// The first index of each use that has an entry, with its number, and whether the use surely lies in it.
     pub accesses: Vec<(Id, usize, bool)>,
     pub faults: Vec<(Use, Fault)>,
+    /// It says nothing, and one thread runs the loop.
+    pub is_serial: bool,
 }
 
 pub struct Entry {

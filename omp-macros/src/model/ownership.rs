@@ -20,8 +20,6 @@ pub enum Rule {
     Proved(Footprint),
     /// Marks, as the loop runs.
     Disjoint,
-    /// One thread runs the loop.
-    Serial,
 }
 
 impl Ownership {
@@ -55,7 +53,9 @@ impl Ownership {
         let faults = &footprint.faults;
         let rule = match !faults.is_empty() && faults.iter().all(|(_, fault)| *fault == Fault::Unsampled) {
             false => Rule::Proved(footprint),
-            true if construct.kind == Kind::ParallelFor => Rule::Serial,
+            true if construct.kind == Kind::ParallelFor => {
+                Rule::Proved(Footprint { is_serial: true, ..Footprint::default() })
+            }
             true => Rule::Disjoint,
         };
         Ownership { depth, rule }

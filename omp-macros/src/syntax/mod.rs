@@ -122,6 +122,16 @@ pub fn bare(mut expr: &Expr) -> &Expr {
     }
 }
 
+/// What `expr` is a field, an element or the pointee of, through any number of those; or else `expr` itself.
+pub fn root_of(expr: &Expr) -> &Expr {
+    match bare(expr) {
+        Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Index(syn::ExprIndex { expr: inner, .. })
+        | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr: inner, .. }) => root_of(inner),
+        root => root,
+    }
+}
+
 /// Removes the tags that the parser added.
 struct Untag {
     keeps_variables: bool,

@@ -153,6 +153,9 @@ pub mod question {
     pub enum AsInteger {}
     /// Whether a value is a slice, whose length tells which indices would panic.
     pub enum AsSlice {}
+    /// Whether the language itself finds a type's fields, so that different names mean different memory. A `Deref` can
+    /// lead anywhere.
+    pub enum Lookup {}
 }
 
 table! {
@@ -178,6 +181,12 @@ table! {
     [T: ?Sized] Probe<AsInteger, T> => Unknown;
     [T, B: Buf<T> + ?Sized] &Probe<AsSlice, B>, T => Slice;
     [T: ?Sized] Probe<AsSlice, T> => Unknown;
+    [T: Deref + ?Sized] &&&Probe<Lookup, &T> => Unknown;
+    [T: Deref + ?Sized] &&&Probe<Lookup, &mut T> => Unknown;
+    [T: ?Sized] &&Probe<Lookup, &T> => Known;
+    [T: ?Sized] &&Probe<Lookup, &mut T> => Known;
+    [T: Deref + ?Sized] &Probe<Lookup, T> => Unknown;
+    [T: ?Sized] Probe<Lookup, T> => Known;
 }
 
 // SAFETY: its `Deref` gives the same value every time.
@@ -213,6 +222,12 @@ impl As<Known> {
         NotOverridden
     }
 
+    /// The value, since it is an integer.
+    #[inline]
+    pub fn integer(self, value: &impl Integer) -> Option<i64> {
+        Some(value.wide())
+    }
+
     /// The items of `for x in source`.
     #[inline]
     pub fn items<S>(self, space: S) -> S {
@@ -229,6 +244,14 @@ impl<T: ?Sized> As<PhantomData<T>> {
     /// Gives a check the type.
     pub fn never<'a>(self) -> &'a T {
         unreachable!("checks are not evaluated")
+    }
+}
+
+impl As<Slice> {
+    /// `Some` if the slice has this element.
+    #[inline]
+    pub fn has<T>(self, slice: &(impl Buf<T> + ?Sized), index: i64) -> Option<()> {
+        (0..slice.view().len() as i64).contains(&index).then_some(())
     }
 }
 
@@ -282,25 +305,7 @@ impl As<Unknown> {
 
     /// Takes a smart pointer, whose `DerefMut` needs `&mut`.
     pub fn is_exclusive<T: ?Sized>(self, _: &T) {}
-}
 
-impl As<Known> {
-    /// The value, since it is an integer.
-    #[inline]
-    pub fn integer(self, value: &impl Integer) -> Option<i64> {
-        Some(value.wide())
-    }
-}
-
-impl As<Slice> {
-    /// `Some` if the slice has this element.
-    #[inline]
-    pub fn has<T>(self, slice: &(impl Buf<T> + ?Sized), index: i64) -> Option<()> {
-        (0..slice.view().len() as i64).contains(&index).then_some(())
-    }
-}
-
-impl As<Unknown> {
     /// Nothing, since the value is no integer.
     #[inline]
     pub fn integer<V: ?Sized>(self, _: &V) -> Option<i64> {

@@ -158,4 +158,26 @@ fn deref_behind_a_pointer(boxed: &mut [Box<Counted>], borrowed: &mut [&mut Count
     }
 }
 
+struct Table {
+    starts: [usize; 3],
+}
+
+/// It could give the check one table, and the loop another.
+struct Chosen([Table; 2]);
+
+impl Deref for Chosen {
+    type Target = Table;
+    fn deref(&self) -> &Table {
+        &self.0[num_teams() % 2]
+    }
+}
+
+#[target]
+fn offsets_behind_a_deref(chosen: Chosen, out: &mut [usize]) {
+    #[teams_distribute_parallel_for]
+    for i in 0..2 {
+        out[chosen.starts[i]..chosen.starts[i + 1]].fill(size_of_val(&chosen));
+    }
+}
+
 fn main() {}

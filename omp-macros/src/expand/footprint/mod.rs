@@ -84,6 +84,7 @@ impl FootprintCode<'_> {
             quote!(#made #only_if)
         });
         let are_known = self.invariants.are_all_known().filter(|_| !is_kernel);
+        let are_known = if self.footprint.is_serial { Some(quote!(false)) } else { are_known };
         let serial_if = are_known.map(|are_known| quote!(.serial_if(!#are_known)));
         quote!(::omp::__private::Footprint::new(#count, [#(::omp::__private::Dimension::#dimensions),*], [#(#subscripts),*]) #serial_if)
     }

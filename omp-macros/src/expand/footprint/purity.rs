@@ -5,7 +5,7 @@ use crate::{
     analysis::{ARITHMETIC, calls_helper, is_sampled_counter},
     expand::{Expander, emit, rewrite::Edit},
     model::Body,
-    syntax::{Place, Sort, attributes, bare, id_of, is_among, last_name, subexpressions},
+    syntax::{Place, Sort, attributes, bare, id_of, is_among, last_name, root_of, subexpressions},
 };
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -22,16 +22,6 @@ fn numbers(expr: &Expr) -> Vec<(&'static str, &Expr)> {
         Expr::Range(range) => range.start.iter().chain(&range.end).flat_map(|end| numbers(end)).collect(),
         counter if is_sampled_counter(counter) => Vec::new(),
         other => vec![("Arithmetic", other)],
-    }
-}
-
-/// The variable of which `expr` is a part.
-fn root_of(expr: &Expr) -> Option<Place> {
-    match bare(expr) {
-        Expr::Field(syn::ExprField { base: inner, .. })
-        | Expr::Index(syn::ExprIndex { expr: inner, .. })
-        | Expr::Unary(ExprUnary { op: UnOp::Deref(_), expr: inner, .. }) => root_of(inner),
-        root => Place::of(root),
     }
 }
 
@@ -53,9 +43,7 @@ impl Expander<'_> {
             }
         }
         let (first, rest) = answers.split_first()?;
-        Some(quote! {
-            (if false { #first.purity() #(.and(#rest.purity()))* } else { ::core::default::Default::default() })
-        })
+        Some(emit::unevaluated(quote!(#first.purity() #(.and(#rest.purity()))*)))
     }
 
     /// The strategies that tell whether the outermost operation of `part` is pure, or `None` if no type makes it so.
@@ -97,7 +85,8 @@ impl Expander<'_> {
     fn ask(&mut self, operation: &str, operand: &Expr) -> TokenStream {
         let operation = format_ident!("{operation}");
         let is_local = |root: Place| self.model.tree.variable(&root).sort != Sort::Item;
-        let may_be_packed = !matches!(bare(operand), Expr::Path(_)) && root_of(operand).is_some_and(is_local);
+        let may_be_packed =
+            !matches!(bare(operand), Expr::Path(_)) && Place::of(root_of(operand)).is_some_and(is_local);
         let operand = self.expr(operand);
         let operand = match may_be_packed {
             true => quote!(*::omp::__private::operation::pointee(&raw const #operand)),
