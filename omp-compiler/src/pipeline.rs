@@ -138,6 +138,7 @@ impl Compiler<'_> {
         if self.settings.profile == Profile::Dev {
             optimize::jam::choose_loop(&module, false);
         }
+        lower::dynamic_axes::mark(&module);
         lower::primitives::run(&module, &lowering.primitives);
         lower::inline::run(&module, &target::nvptx_machine(Arch::DEFAULT));
         let description = lower::describe::run(&module, entry)?;
@@ -186,6 +187,9 @@ impl Compiler<'_> {
 
         generic::state_machine::resolve_forks(module, kernel, description.mode);
         let has_regions = !generic::state_machine::forks(module).is_empty();
+        if has_regions {
+            lower::dynamic_axes::run_for_main_thread(module, kernel);
+        }
         let spmd =
             (has_regions && lowering.can_spmdize).then(|| generic::spmd::run(module, kernel)).flatten();
         let workers = match (description.mode, spmd) {
@@ -201,6 +205,7 @@ impl Compiler<'_> {
             generic::forward::run(module, kernel, &read_only);
         }
         read_only.mark(module);
+        lower::dynamic_axes::run(module, kernel);
         Ok((workers, scratch_bytes))
     }
 

@@ -156,6 +156,7 @@ functions! {
     ConstIntGetZExtValue(Ref) -> u64;
     ConstIntGetSExtValue(Ref) -> i64;
     ConstStringInContext2(Ref, Text, usize, Bool) -> Ref;
+    ConstStructInContext(Ref, *const Ref, c_uint, Bool) -> Ref;
     ConstAddrSpaceCast(Ref, Ref) -> Ref;
     ConstIntToPtr(Ref, Ref) -> Ref;
     ConstGEP2(Ref, Ref, *const Ref, c_uint) -> Ref;

@@ -56,6 +56,10 @@ impl Context {
     pub fn structure(&self, fields: &[Type]) -> Type {
         Type(llvm!(StructTypeInContext(self.0, fields.as_ptr().cast(), fields.len() as u32, 0)))
     }
+
+    pub fn constant_structure(&self, fields: &[Value]) -> Value {
+        Value(llvm!(ConstStructInContext(self.0, fields.as_ptr().cast(), fields.len() as u32, 0)))
+    }
 }
 
 impl Type {

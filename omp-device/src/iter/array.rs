@@ -3,10 +3,10 @@
 use super::{Reference, Space};
 use crate::ownership::array::span;
 use ndarray::{
-    ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn, RawData,
-    RawDataClone, RawViewRepr, RemoveAxis,
+    ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, Ix0, Ix1, IxDyn, RawArrayView, RawArrayViewMut, RawData,
+    RawDataClone, RawViewRepr, RemoveAxis, ShapeBuilder, StrideShape,
 };
-use std::{marker::PhantomData, mem::ManuallyDrop};
+use std::marker::PhantomData;
 
 /// `&T` or `&mut T`, and the views that go with it.
 pub trait ArrayReference: Reference {
@@ -17,6 +17,9 @@ pub trait ArrayReference: Reference {
     /// # Safety
     /// As for dereferencing.
     unsafe fn view<D: Dimension>(raw: Raw<Self, D>) -> Self::View<D>;
+    /// # Safety
+    /// As for ndarray's `from_shape_ptr`.
+    unsafe fn raw<D: Dimension>(shape: StrideShape<D>, lowest: *mut Self::Element) -> Raw<Self, D>;
 }
 
 /// A raw view whose elements are borrowed as `R` says.
@@ -30,6 +33,11 @@ impl<'a, T> ArrayReference for &'a T {
         // SAFETY: the caller passes valid elements that nothing writes for `'a`.
         unsafe { raw.deref_into_view() }
     }
+    #[inline]
+    unsafe fn raw<D: Dimension>(shape: StrideShape<D>, lowest: *mut T) -> Raw<Self, D> {
+        // SAFETY: the caller passes the address and the strides of an array's elements.
+        unsafe { RawArrayView::from_shape_ptr(shape, lowest) }
+    }
 }
 
 impl<'a, T> ArrayReference for &'a mut T {
@@ -40,95 +48,175 @@ impl<'a, T> ArrayReference for &'a mut T {
         // SAFETY: the caller passes valid elements that nothing else uses for `'a`.
         unsafe { raw.deref_into_view_mut() }
     }
+    #[inline]
+    unsafe fn raw<D: Dimension>(shape: StrideShape<D>, lowest: *mut T) -> Raw<Self, D> {
+        // SAFETY: the caller passes the address and the strides of an array's elements.
+        unsafe { RawArrayViewMut::from_shape_ptr(shape, lowest) }
+    }
 }
 
-/// The most axes that an `IxDyn` holds without allocating, which a kernel cannot do.
-pub const INLINE_AXES: usize = 4;
+/// A view whose strides may be negative. ndarray's constructors take none that are, so it is made from its lowest
+/// element, and then turned.
+///
+/// # Safety
+/// On some device, these are the strides of elements of one array, which are distinct if `R` is `&mut`.
+#[inline]
+pub unsafe fn strided<R: ArrayReference, D: Dimension>(
+    lowest: *mut R::Element,
+    shape: &[usize],
+    strides: &[isize],
+) -> Raw<R, D> {
+    let (mut lengths, mut steps) = (D::zeros(shape.len()), D::zeros(shape.len()));
+    for axis in 0..shape.len() {
+        (lengths[axis], steps[axis]) = (shape[axis], strides[axis].unsigned_abs());
+    }
+    // An empty array's strides are zeros, which the constructors would take for an overlap.
+    if shape.contains(&0) {
+        // SAFETY: it has no elements.
+        return unsafe { R::raw(lengths.into(), lowest) };
+    }
+    // SAFETY: from the lowest element, the strides without their signs lead to the same elements.
+    let mut view = unsafe { R::raw(lengths.strides(steps), lowest) };
+    (0..shape.len()).filter(|&axis| strides[axis] < 0).for_each(|axis| view.invert_axis(Axis(axis)));
+    view
+}
 
 /// The dimension of an array that a header can iterate over.
 #[diagnostic::on_unimplemented(
     message = "a parallel loop cannot iterate over an array whose dimension is `{Self}`",
-    note = "it needs one to six axes. Code that is generic over them can call `into_dyn` on a view"
+    note = "code that is generic over the dimension can call `into_dyn` on a view"
 )]
 pub trait Iterable: Dimension {
-    /// The dimension in which the loop holds the array: its own, or one with more axes of length 1 at the front.
-    type Padded: Fixed;
-    /// What it must remember to undo that.
-    type Rank: Copy + Send + Sync;
-    /// How an iteration gets the subview `V`.
-    type Subview<V>;
-    /// The array in that dimension.
-    fn pad<R: ArrayReference>(view: Raw<R, Self>) -> (Raw<R, Self::Padded>, Self::Rank);
-    /// A subview of the padded array, as one of the array itself.
-    ///
-    /// # Safety
-    /// As for dereferencing.
-    unsafe fn unpad<R: ArrayReference>(
-        subview: Raw<R, <Self::Padded as Dimension>::Smaller>,
-        rank: Self::Rank,
-    ) -> Self::Subview<R::View<Self::Smaller>>;
+    /// How the loop holds the array.
+    type Held<R: ArrayReference>: Held<R, Self>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<D: Fixed> Iterable for D {
-    type Padded = D;
-    type Rank = ();
-    type Subview<V> = V;
-    #[inline]
-    fn pad<R: ArrayReference>(view: Raw<R, D>) -> (Raw<R, D>, ()) {
-        (view, ())
-    }
-    #[inline]
-    unsafe fn unpad<R: ArrayReference>(subview: Raw<R, D::Smaller>, (): ()) -> R::View<D::Smaller> {
-        // SAFETY: the caller passes elements that it may borrow as `R` says.
-        unsafe { R::view(subview) }
-    }
+    type Held<R: ArrayReference> = Raw<R, D>;
+}
+
+#[diagnostic::do_not_recommend]
+impl Iterable for Ix0 {
+    type Held<R: ArrayReference> = Unboxed<R::Element, 1>;
 }
 
 #[diagnostic::do_not_recommend]
 impl Iterable for IxDyn {
-    type Padded = Ix6;
-    type Rank = usize;
-    /// It owns nothing, but its `drop` has code that frees memory, which no kernel may reach.
-    type Subview<V> = ManuallyDrop<V>;
-    #[inline(always)]
-    #[track_caller]
-    fn pad<R: ArrayReference>(view: Raw<R, IxDyn>) -> (Raw<R, Ix6>, usize) {
-        fn fixed<D: Dimension, S: RawData>(view: ArrayBase<S, IxDyn>) -> ArrayBase<S, D> {
-            view.into_dimensionality().expect("it has so many axes")
-        }
-        fn up<S: RawData, D: Dimension>(view: ArrayBase<S, D>) -> ArrayBase<S, D::Larger> {
-            view.insert_axis(Axis(0))
-        }
-        let rank = view.ndim();
-        let padded = match rank {
-            1 => up(up(up(up(up(fixed::<Ix1, _>(view)))))),
-            2 => up(up(up(up(fixed::<Ix2, _>(view))))),
-            3 => up(up(up(fixed::<Ix3, _>(view)))),
-            4 => up(up(fixed::<Ix4, _>(view))),
-            5 => up(fixed::<Ix5, _>(view)),
-            6 => fixed(view),
-            _ => panic!(
-                "a parallel loop cannot iterate over an array of more than 6 axes: merge some, or index it"
-            ),
-        };
-        (padded, rank)
+    type Held<R: ArrayReference> = Unboxed<R::Element, 32>;
+}
+
+/// A raw view that has at least one axis, and keeps nothing on the heap.
+pub trait Held<R: ArrayReference, D: Dimension>: Copy {
+    /// A view of no axes gets one, of length 1.
+    fn new(view: Raw<R, D>) -> Self;
+    /// The address of the element with index zero, the lengths and the strides.
+    fn parts(&self) -> (*const R::Element, &[usize], &[isize]);
+    /// The `k`th element in row-major order.
+    ///
+    /// # Safety
+    /// There are more than `k`.
+    unsafe fn element(&self, k: usize) -> *const R::Element;
+    /// The `k`th of the lanes along the last axis.
+    ///
+    /// # Safety
+    /// There are more than `k`.
+    unsafe fn lane(&self, k: usize) -> Raw<R, Ix1>;
+    /// The `k`th of the subviews along the first axis.
+    ///
+    /// # Safety
+    /// There are more than `k`.
+    unsafe fn subview(&self, k: usize) -> Raw<R, D::Smaller>;
+}
+
+impl<R: ArrayReference, D: Fixed> Held<R, D> for Raw<R, D> {
+    #[inline]
+    fn new(view: Self) -> Self {
+        view
     }
-    #[inline(always)]
-    unsafe fn unpad<R: ArrayReference>(subview: Raw<R, Ix5>, rank: usize) -> ManuallyDrop<R::View<IxDyn>> {
-        fn down<S: RawData, D: RemoveAxis>(view: ArrayBase<S, D>) -> ArrayBase<S, D::Smaller> {
-            view.index_axis_move(Axis(0), 0)
-        }
-        // `Subviews` takes no more than 5 axes, so none of these allocates.
-        let subview = match rank {
-            1 => down(down(down(down(down(subview))))).into_dyn(),
-            2 => down(down(down(down(subview)))).into_dyn(),
-            3 => down(down(down(subview))).into_dyn(),
-            4 => down(down(subview)).into_dyn(),
-            _ => down(subview).into_dyn(),
-        };
-        // SAFETY: the caller passes elements that it may borrow as `R` says.
-        ManuallyDrop::new(unsafe { R::view(subview) })
+    #[inline]
+    fn parts(&self) -> (*const R::Element, &[usize], &[isize]) {
+        (self.as_ptr(), self.shape(), self.strides())
+    }
+    #[inline]
+    unsafe fn element(&self, k: usize) -> *const R::Element {
+        let (lane, index) = divide(k, self.shape()[self.ndim() - 1], self.ndim() == 1);
+        let lane = Fixed::lane(*self, lane);
+        // SAFETY: the caller passes a `k` below the number of elements.
+        unsafe { lane.as_ptr().offset(index as isize * lane.strides()[0]) }
+    }
+    #[inline]
+    unsafe fn lane(&self, k: usize) -> Raw<R, Ix1> {
+        Fixed::lane(*self, k)
+    }
+    #[inline]
+    unsafe fn subview(&self, k: usize) -> Raw<R, D::Smaller> {
+        self.index_axis_move(Axis(0), k)
+    }
+}
+
+/// A raw view of one to `N` axes.
+pub struct Unboxed<T, const N: usize> {
+    first: *const T,
+    ndim: usize,
+    shape: [usize; N],
+    strides: [isize; N],
+}
+
+always_copy!([T, const N: usize] Unboxed<T, N>);
+
+impl<T, const N: usize> Unboxed<T, N> {
+    /// The address at the `k`th index of the first `outer` axes, and at zero on the rest.
+    #[inline]
+    fn start(&self, outer: usize, mut k: usize) -> *const T {
+        (0..outer).rev().fold(self.first, |address, axis| {
+            let index;
+            (k, index) = divide(k, self.shape[axis], axis == 0);
+            address.wrapping_offset(index as isize * self.strides[axis])
+        })
+    }
+
+    /// The view of the other axes that starts there.
+    ///
+    /// # Safety
+    /// `k` is below the product of those lengths, and `R` is that of the view that this was made from.
+    #[inline]
+    unsafe fn inner<R: ArrayReference<Element = T>, D: Dimension>(&self, outer: usize, k: usize) -> Raw<R, D> {
+        let (shape, strides) = (&self.shape[outer..self.ndim], &self.strides[outer..self.ndim]);
+        let span = span(self.start(outer, k), shape.iter().copied().zip(strides.iter().copied()));
+        // SAFETY: as `k` is in range, these are some of the array's own elements.
+        unsafe { strided::<R, D>(span.cast_mut().cast(), shape, strides) }
+    }
+}
+
+impl<R: ArrayReference, D: Dimension, const N: usize> Held<R, D> for Unboxed<R::Element, N> {
+    #[inline]
+    #[track_caller]
+    fn new(view: Raw<R, D>) -> Self {
+        let ndim = view.ndim();
+        assert!(ndim <= N, "a parallel loop cannot iterate over an array of more than {N} axes: index it");
+        let mut held = Unboxed { first: view.as_ptr(), ndim: ndim.max(1), shape: [1; N], strides: [1; N] };
+        held.shape[..ndim].copy_from_slice(view.shape());
+        held.strides[..ndim].copy_from_slice(view.strides());
+        held
+    }
+    #[inline]
+    fn parts(&self) -> (*const R::Element, &[usize], &[isize]) {
+        (self.first, &self.shape[..self.ndim], &self.strides[..self.ndim])
+    }
+    #[inline]
+    unsafe fn element(&self, k: usize) -> *const R::Element {
+        self.start(self.ndim, k)
+    }
+    #[inline]
+    unsafe fn lane(&self, k: usize) -> Raw<R, Ix1> {
+        // SAFETY: the caller passes a `k` below the number of lanes.
+        unsafe { self.inner::<R, _>(self.ndim - 1, k) }
+    }
+    #[inline]
+    unsafe fn subview(&self, k: usize) -> Raw<R, D::Smaller> {
+        // SAFETY: the caller passes a `k` below the first axis's length.
+        unsafe { self.inner::<R, _>(1, k) }
     }
 }
 
@@ -168,16 +256,14 @@ fn divide(k: usize, len: usize, is_outermost: bool) -> (usize, usize) {
 pub trait Cut<R: ArrayReference, D: Iterable> {
     /// One part.
     type Item;
-    /// The most axes that an array of `IxDyn` may have, if its parts have that dimension too.
-    const MAX_DYNAMIC_AXES: usize = usize::MAX;
     /// Orders the axes as `part` needs them, given the one that the user has named.
     #[inline]
-    fn arrange(_view: &mut Raw<R, D::Padded>, _axis: usize) {}
+    fn arrange(_view: &mut Raw<R, D>, _axis: usize) {}
     /// How many parts there are.
     fn count(shape: &[usize]) -> usize;
     /// # Safety
     /// As for [`Space::item`].
-    unsafe fn part(view: Raw<R, D::Padded>, rank: D::Rank, k: usize) -> Self::Item;
+    unsafe fn part(view: &D::Held<R>, k: usize) -> Self::Item;
 }
 
 /// `iter`
@@ -190,22 +276,21 @@ impl<R: ArrayReference, D: Iterable> Cut<R, D> for Elementwise {
         shape.iter().product()
     }
     #[inline]
-    unsafe fn part(view: Raw<R, D::Padded>, _: D::Rank, k: usize) -> R {
-        let (lane, index) = divide(k, view.shape()[view.ndim() - 1], view.ndim() == 1);
-        let lane = Fixed::lane(view, lane);
+    unsafe fn part(view: &D::Held<R>, k: usize) -> R {
         // SAFETY: the caller passes a `k` below the number of elements, and makes each `&mut` only once.
-        unsafe { R::one(lane.as_ptr().cast_mut().offset(index as isize * lane.strides()[0])) }
+        unsafe { R::one(view.element(k).cast_mut()) }
     }
 }
 
 /// `axis_iter` and `outer_iter`
 pub enum Subviews {}
 
-impl<R: ArrayReference, D: Iterable> Cut<R, D> for Subviews {
-    type Item = D::Subview<R::View<D::Smaller>>;
-    const MAX_DYNAMIC_AXES: usize = INLINE_AXES + 1;
+impl<R: ArrayReference, D: Iterable + RemoveAxis> Cut<R, D> for Subviews {
+    type Item = R::View<D::Smaller>;
     #[inline]
-    fn arrange(view: &mut Raw<R, D::Padded>, axis: usize) {
+    #[track_caller]
+    fn arrange(view: &mut Raw<R, D>, axis: usize) {
+        assert!(axis < view.ndim(), "the array has no such axis");
         (0..axis).rev().for_each(|before| view.swap_axes(before, before + 1));
     }
     #[inline]
@@ -213,9 +298,9 @@ impl<R: ArrayReference, D: Iterable> Cut<R, D> for Subviews {
         shape[0]
     }
     #[inline]
-    unsafe fn part(view: Raw<R, D::Padded>, rank: D::Rank, k: usize) -> Self::Item {
-        // SAFETY: the caller runs where the elements are, and makes each mutable view only once.
-        unsafe { D::unpad::<R>(view.index_axis_move(Axis(0), k), rank) }
+    unsafe fn part(view: &D::Held<R>, k: usize) -> Self::Item {
+        // SAFETY: the caller keeps `k` in range, runs where the elements are, and makes each mutable view only once.
+        unsafe { R::view(view.subview(k)) }
     }
 }
 
@@ -225,24 +310,26 @@ pub enum Lanes {}
 impl<R: ArrayReference, D: Iterable> Cut<R, D> for Lanes {
     type Item = R::View<Ix1>;
     #[inline]
-    fn arrange(view: &mut Raw<R, D::Padded>, axis: usize) {
-        (axis + 1..view.ndim()).for_each(|after| view.swap_axes(after - 1, after));
+    #[track_caller]
+    fn arrange(view: &mut Raw<R, D>, axis: usize) {
+        // As in ndarray, an array of no axes has one lane along any.
+        assert!(axis < view.ndim() || view.ndim() == 0, "the array has no such axis");
+        (axis.saturating_add(1)..view.ndim()).for_each(|after| view.swap_axes(after - 1, after));
     }
     #[inline]
     fn count(shape: &[usize]) -> usize {
         shape[..shape.len() - 1].iter().product()
     }
     #[inline]
-    unsafe fn part(view: Raw<R, D::Padded>, _: D::Rank, k: usize) -> Self::Item {
-        // SAFETY: the caller runs where the elements are, and makes each mutable view only once.
-        unsafe { R::view(Fixed::lane(view, k)) }
+    unsafe fn part(view: &D::Held<R>, k: usize) -> Self::Item {
+        // SAFETY: the caller keeps `k` in range, runs where the elements are, and makes each mutable view only once.
+        unsafe { R::view(view.lane(k)) }
     }
 }
 
 /// The parts into which `C` cuts an array.
 pub struct Parts<R: ArrayReference, D: Iterable, C> {
-    view: Raw<R, D::Padded>,
-    rank: D::Rank,
+    view: D::Held<R>,
     /// As in [`Items`](super::Items).
     witness: *const (),
     borrow: PhantomData<(R, C)>,
@@ -259,22 +346,15 @@ impl<R: ArrayReference, D: Iterable, C: Cut<R, D>> Parts<R, D, C> {
     /// On the device that runs the loop, the view's elements are borrowed as `R` says.
     #[inline]
     #[track_caller]
-    pub unsafe fn new(view: Raw<R, D>, Axis(axis): Axis) -> Self {
-        assert!(axis < view.ndim(), "the array has no such axis");
-        assert!(
-            D::NDIM.is_some() || view.ndim() <= C::MAX_DYNAMIC_AXES,
-            "a subview of more than 4 dynamic axes allocates, which a kernel cannot: fix their number with `into_dimensionality`"
-        );
-        let from_end = view.ndim() - axis;
-        let (mut view, rank) = D::pad::<R>(view);
-        let axis = view.ndim() - from_end;
+    pub unsafe fn new(mut view: Raw<R, D>, Axis(axis): Axis) -> Self {
         C::arrange(&mut view, axis);
-        Parts { view, rank, witness: std::ptr::null(), borrow: PhantomData }
+        Parts { view: Held::new(view), witness: std::ptr::null(), borrow: PhantomData }
     }
 
     /// Where the elements are.
     pub fn addresses(&self) -> *const [R::Element] {
-        span(self.view.as_ptr(), self.view.shape().iter().copied().zip(self.view.strides().iter().copied()))
+        let (first, shape, strides) = self.view.parts();
+        span(first, shape.iter().copied().zip(strides.iter().copied()))
     }
 }
 
@@ -284,15 +364,15 @@ unsafe impl<R: ArrayReference, D: Iterable, C: Cut<R, D>> Space for Parts<R, D, 
     type Counters = ();
     #[inline]
     fn trips(&self) -> usize {
-        C::count(self.view.shape())
+        C::count(self.view.parts().1)
     }
     #[inline]
     unsafe fn item(&self, k: usize) -> C::Item {
         if R::IS_SHARED {
-            crate::markers::read_only(self.view.as_ptr().cast(), self.witness);
+            crate::markers::read_only(self.view.parts().0.cast(), self.witness);
         }
         // SAFETY: the caller keeps `k` below the count, runs on the data's device, and makes a mutable part only once.
-        unsafe { C::part(self.view, self.rank, k) }
+        unsafe { C::part(&self.view, k) }
     }
     #[inline]
     fn counters(&self) {}

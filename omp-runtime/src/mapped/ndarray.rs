@@ -1,7 +1,7 @@
 //! ndarray's arrays and views, plain or `Mapped`.
 
 use super::{Mapped, Residency, Storage, StorageMut};
-use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dimension, Ix2, RawArrayView, RawArrayViewMut, RawData};
+use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dimension, Ix2, RawArrayView, RawArrayViewMut, RawData, RawRef};
 
 /// The residency of an array's elements, if a `Mapped` has them.
 #[derive(Default)]
@@ -23,12 +23,12 @@ pub unsafe trait Strided {
     type Dim: Dimension;
     /// Its elements, which may be stale.
     #[doc(hidden)]
-    fn __omp_strided(&self) -> (RawArrayView<Self::Elem, Self::Dim>, ArrayResidency<'_>);
+    fn __omp_strided(&self) -> (&RawRef<Self::Elem, Self::Dim>, ArrayResidency<'_>);
     /// Its elements, once they are current where the caller runs.
     #[doc(hidden)]
     #[inline]
     fn __omp_current(&self) -> RawArrayView<Self::Elem, Self::Dim> {
-        self.__omp_strided().0
+        self.__omp_strided().0.raw_view()
     }
 }
 
@@ -55,8 +55,8 @@ macro_rules! plain {
         unsafe impl<A, D: Dimension, $($generics)*> Strided for $array {
             type Elem = A;
             type Dim = D;
-            fn __omp_strided(&self) -> (RawArrayView<A, D>, ArrayResidency<'_>) {
-                (self.raw_view(), ArrayResidency::default())
+            fn __omp_strided(&self) -> (&RawRef<A, D>, ArrayResidency<'_>) {
+                (self.as_ref(), ArrayResidency::default())
             }
         }
         // SAFETY: `view_mut` gives an array that shares its elements a copy of its own.
@@ -78,7 +78,7 @@ macro_rules! references {
         unsafe impl<T: Strided + ?Sized> Strided for $reference {
             type Elem = T::Elem;
             type Dim = T::Dim;
-            fn __omp_strided(&self) -> (RawArrayView<T::Elem, T::Dim>, ArrayResidency<'_>) {
+            fn __omp_strided(&self) -> (&RawRef<T::Elem, T::Dim>, ArrayResidency<'_>) {
                 T::__omp_strided(self)
             }
             fn __omp_current(&self) -> RawArrayView<T::Elem, T::Dim> {
@@ -103,8 +103,8 @@ unsafe impl<T: StridedMut + ?Sized> StridedMut for &mut T {
 unsafe impl<A, R: Data<Elem = A>, D: Dimension, S: Storage> Strided for Mapped<ArrayBase<R, D, A>, S> {
     type Elem = A;
     type Dim = D;
-    fn __omp_strided(&self) -> (RawArrayView<A, D>, ArrayResidency<'_>) {
-        (self.header().raw_view(), self.array_residency())
+    fn __omp_strided(&self) -> (&RawRef<A, D>, ArrayResidency<'_>) {
+        (self.header().as_ref(), self.array_residency())
     }
     fn __omp_current(&self) -> RawArrayView<A, D> {
         self.raw_view()

@@ -7,7 +7,7 @@ use ndarray::{
 };
 use omp::prelude::*;
 
-fn numbered<D: ndarray::Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<usize, D> {
+pub fn numbered<D: ndarray::Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<usize, D> {
     let mut array = Array::zeros(shape);
     array.iter_mut().enumerate().for_each(|(n, element)| *element = n);
     array
@@ -207,43 +207,6 @@ fn a_header_cuts_an_array_as_ndarray_does() {
     }
 }
 
-#[target]
-fn count_subviews(mut a: ArrayViewMutD<usize>, counts: &mut [usize]) {
-    #[teams_distribute_parallel_for]
-    for (subview, count) in a.outer_iter_mut().zip(counts) {
-        *count = subview.ndim() * 100 + subview.len();
-    }
-}
-
-#[target]
-fn number_rows(mut a: ArrayViewMutD<usize>) {
-    #[teams_distribute_parallel_for]
-    for (n, mut row) in a.rows_mut().into_iter().enumerate() {
-        let len = row.len();
-        row.iter_mut().enumerate().for_each(|(k, element)| *element = n * len + k);
-    }
-}
-
-#[test]
-fn a_header_takes_as_many_dynamic_axes_as_need_no_allocation() {
-    for ndim in 1..=7 {
-        let (mut a, mut counts) = (Array::zeros(vec![2; ndim]), [0; 2]);
-        if ndim <= 5 {
-            count_subviews(a.view_mut(), &mut counts);
-            assert_eq!(counts, [(ndim - 1) * 100 + a.len() / 2; 2]);
-        } else {
-            assert_mentions(panic_of(|| count_subviews(a.view_mut(), &mut counts)), &["allocates"]);
-        }
-        if ndim <= 6 {
-            number_rows(a.view_mut());
-            assert_eq!(a, numbered(vec![2; ndim]));
-        } else {
-            assert_mentions(panic_of(|| number_rows(a.view_mut())), &["more than 6 axes"]);
-        }
-    }
-    number_rows(Array::zeros(vec![2, 0, 3]).view_mut());
-}
-
 #[test]
 #[offload]
 fn a_view_of_dynamic_axes_is_written_by_one_loop_and_read_by_the_next() {
@@ -300,10 +263,6 @@ fn a_parallel_for_writes_an_array_of_dynamic_axes() {
     assert_mentions(
         panic_of(|| add_to_planes(numbered(vec![2, 3, 5, 1]).view_mut(), b.view())),
         &["one index for each"],
-    );
-    assert_mentions(
-        panic_of(|| add_to_planes(a.view_mut(), numbered(vec![1; 5]).view())),
-        &["more than 4 dynamic axes"],
     );
 }
 

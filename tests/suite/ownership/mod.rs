@@ -2,6 +2,7 @@
 
 mod arrays;
 mod disjoint;
+mod dynamic_axes;
 mod fields;
 mod guesses;
 mod helpers;

@@ -1,6 +1,7 @@
 //! Gives omp-device's markers and primitives, and std's panics and math, their meaning on a GPU.
 
 pub mod describe;
+pub mod dynamic_axes;
 pub mod float_flags;
 pub mod inline;
 pub mod level;

@@ -22,7 +22,7 @@ use ndarray::{
     ArrayBase, ArrayRef, ArrayView, ArrayViewD, ArrayViewMutD, Axis, Dim, Dimension, IxDyn, RawData,
 };
 use omp_device::{
-    iter::array::{ArrayReference, Cut, Elementwise, Fixed, INLINE_AXES, Iterable, Lanes, Parts, Subviews},
+    iter::array::{ArrayReference, Cut, Elementwise, Fixed, Iterable, Lanes, Parts, Subviews},
     markers,
     ownership::{
         Lent,
@@ -30,7 +30,7 @@ use omp_device::{
         capture::{Behind, Form, Indirect},
     },
 };
-use std::{marker::PhantomData, mem::ManuallyDrop};
+use std::{marker::PhantomData, mem::MaybeUninit};
 
 pub use omp_device::ownership::array::LendDynamic;
 
@@ -51,7 +51,6 @@ pub enum Array {}
 
 table! {
     [S: Strided + ?Sized] &&&&&Probe<Container, S> => Known;
-    [S: Strided] &&&&&&Probe<Container, ManuallyDrop<S>> => Known;
     [R, C] &&&&&&Probe<Container, ArraySource<R, C>> => Known;
     [S: Strided + ?Sized] &Probe<Receiver, S> => Array;
     [S: Strided<Dim: Fixed>] &Probe<OnlyIndexed, S> => Array;
@@ -84,25 +83,22 @@ impl As<Array> {
         item: &'static Item,
         array: &'a S,
     ) -> CapturedView<'a, S::Elem, S::Dim> {
-        assert!(
-            S::Dim::NDIM.is_some() || array.__omp_strided().0.ndim() <= INLINE_AXES,
-            "a view of more than 4 dynamic axes keeps its shape on the host: fix their number with `into_dimensionality`"
-        );
-        // SAFETY: a view of so few axes holds no reference, and only the kernel uses this one, where its elements are.
-        CapturedView(unsafe { launch.strided(item, array).deref_into_view() })
+        CapturedView(launch.device_view(item, array))
     }
 }
 
 /// A field of a kernel's argument.
-pub struct CapturedView<'a, A, D>(ArrayView<'a, A, D>);
+pub struct CapturedView<'a, A, D>(MaybeUninit<ArrayView<'a, A, D>>);
 
 impl<A, D: Dimension> CapturedView<'_, A, D> {
     /// # Safety
     /// The caller is the kernel that this was made for.
     #[inline]
     pub unsafe fn open(&self, _name: &'static str) -> Indirect<&ArrayRef<A, D>> {
-        markers::read_only(self.0.as_ptr().cast(), self.0.as_ptr().cast());
-        Behind::see(&*self.0)
+        // SAFETY: the view is valid on the kernel's device, where the caller runs.
+        let view = unsafe { self.0.assume_init_ref() };
+        markers::read_only(view.as_ptr().cast(), view.as_ptr().cast());
+        Behind::see(&**view)
     }
 }
 

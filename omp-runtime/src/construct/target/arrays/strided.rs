@@ -8,11 +8,12 @@ use crate::{
     layout::{HostSlice, Strides, demand},
     mapped::{ArrayResidency, Strided, StridedMut},
 };
-use ndarray::{
-    ArrayBase, Axis, Dimension, RawArrayView, RawArrayViewMut, RawData, ShapeBuilder, StrideShape,
-};
-use omp_device::ownership::Access;
-use std::ptr;
+use ndarray::{ArrayView, Dimension, IxDyn, RawArrayView, RawArrayViewMut, RawRef};
+use omp_device::{iter::array::strided, ownership::Access};
+use std::{mem::MaybeUninit, ptr};
+
+/// The most axes that an `IxDyn` holds without a box.
+const INLINE_AXES: usize = 4;
 
 impl<'a> Launch<'a> {
     /// An array that the kernel reads.
@@ -23,9 +24,44 @@ impl<'a> Launch<'a> {
     ) -> RawArrayView<T::Elem, T::Dim> {
         let (view, residency) = array.__omp_strided();
         // SAFETY: the array is borrowed for `'a`.
-        let first = unsafe { self.place_strided(item, &view, residency, Access::Read) };
+        let lowest = unsafe { self.place_strided(item, view, residency, Access::Read) };
         // SAFETY: the device has the elements at these strides. Nothing follows the pointer here.
-        moved(&view, |shape| unsafe { RawArrayView::from_shape_ptr(shape, first) })
+        unsafe { strided::<&T::Elem, _>(lowest, view.shape(), view.strides()) }
+    }
+
+    /// As `strided`, as a view that is valid only on the device: if its shape is boxed, the box is there too.
+    pub(super) fn device_view<T: Strided + ?Sized>(
+        &mut self,
+        item: &'static Item,
+        array: &'a T,
+    ) -> MaybeUninit<ArrayView<'a, T::Elem, T::Dim>> {
+        // SAFETY: nothing on the host reads its elements.
+        let view = unsafe { self.strided(item, array).deref_into_view() };
+        if T::Dim::NDIM.is_some() || view.ndim() <= INLINE_AXES {
+            return MaybeUninit::new(view);
+        }
+        let mut bits = MaybeUninit::new(view);
+        let originals = dynamic_fields(array.__omp_strided().0);
+        // SAFETY: it has just been initialised.
+        let copies = dynamic_fields(unsafe { bits.assume_init_ref() }.as_ref());
+        let start = bits.as_mut_ptr();
+        for (original, copy) in originals.into_iter().zip(copies) {
+            let copy = start.with_addr(copy.addr()).cast::<IxDyn>();
+            // SAFETY: both are `IxDyn`s. The copy then shares the original's box, and is never dropped again.
+            unsafe {
+                copy.drop_in_place();
+                copy.copy_from_nonoverlapping(original, 1);
+            }
+            let slice = HostSlice::of::<{ demand::MAPS }, IxDyn>(ptr::slice_from_raw_parts(original, 1));
+            if slice.is_deep() {
+                let used = Use::new(item, slice, None, Access::Read);
+                // SAFETY: the original is borrowed for `'a` with its array, and `copy` has its bits.
+                self.attempt(|launch| unsafe { launch.place_graph(used, Some(copy.expose_provenance())) });
+            } else {
+                self.use_in_place();
+            }
+        }
+        bits
     }
 
     /// An array that the kernel writes.
@@ -36,9 +72,9 @@ impl<'a> Launch<'a> {
     ) -> RawArrayViewMut<T::Elem, T::Dim> {
         let (view, residency) = array.__omp_strided_mut();
         // SAFETY: the array is borrowed with `&mut` for `'a`.
-        let first = unsafe { self.place_strided(item, &view.raw_view(), residency, Access::Write) };
+        let lowest = unsafe { self.place_strided(item, view.as_ref(), residency, Access::Write) };
         // SAFETY: the device has the elements at these strides. Nothing follows the pointer here.
-        moved(&view, |shape| unsafe { RawArrayViewMut::from_shape_ptr(shape, first) })
+        unsafe { strided::<&mut T::Elem, _>(lowest, view.shape(), view.strides()) }
     }
 
     /// The device's address of the view's lowest element.
@@ -48,7 +84,7 @@ impl<'a> Launch<'a> {
     unsafe fn place_strided<A, D: Dimension>(
         &mut self,
         item: &'static Item,
-        view: &RawArrayView<A, D>,
+        view: &RawRef<A, D>,
         ArrayResidency { residency, is_owner }: ArrayResidency,
         access: Access,
     ) -> *mut A {
@@ -78,19 +114,17 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// A view like `view` at another address. ndarray's constructors take no negative strides, so `from_lowest` makes one
-/// from the lowest element, which is then turned.
-fn moved<S: RawData, D: Dimension>(
-    view: &ArrayBase<S, D>,
-    from_lowest: impl FnOnce(StrideShape<D>) -> ArrayBase<S, D>,
-) -> ArrayBase<S, D> {
-    // An empty array's strides are zeros, which the constructors would take for an overlap.
-    if view.is_empty() {
-        return from_lowest(view.raw_dim().into());
+/// The fields that hold the lengths and the strides of an array of `IxDyn`. They are private. But `shape` and `strides`
+/// point into them if an array has few axes, so a small one shows where they lie.
+fn dynamic_fields<A, D: Dimension>(array: &RawRef<A, D>) -> [*const IxDyn; 2] {
+    fn offset<T: ?Sized, U>(whole: &T, part: &[U]) -> usize {
+        let offset = part.as_ptr().addr().wrapping_sub(ptr::from_ref(whole).addr());
+        assert!(offset < size_of_val(whole), "this version of ndarray boxes every dynamic shape");
+        offset
     }
-    let mut steps = view.raw_dim();
-    steps.slice_mut().iter_mut().zip(view.strides()).for_each(|(step, stride)| *step = stride.unsigned_abs());
-    let mut moved = from_lowest(view.raw_dim().strides(steps));
-    (0..view.ndim()).filter(|&axis| view.strides()[axis] < 0).for_each(|axis| moved.invert_axis(Axis(axis)));
-    moved
+    let shape = D::zeros(1);
+    let small = ArrayView::<A, D>::from_shape(shape.clone(), &[]).expect("it is empty");
+    let small: &RawRef<A, D> = small.as_ref();
+    [offset(small, small.shape()), offset(small, small.strides())]
+        .map(|numbers| ptr::from_ref(array).wrapping_byte_add(numbers - offset(&shape, shape.slice())).cast())
 }
