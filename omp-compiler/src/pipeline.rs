@@ -217,6 +217,7 @@ impl Compiler<'_> {
             let module = lowered.module.clone();
             optimize::jam::choose_loop(&module, is_jammed);
             optimize::simplify::run(&module, self.settings.profile, machine);
+            optimize::argument::run(&module, description.kernel(&module));
             optimize::pointer_loops::run(&module);
             optimize::divisions::hoist(&module);
             optimize::simplify::canonicalize_loops(&module, machine);

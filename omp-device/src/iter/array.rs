@@ -3,8 +3,8 @@
 use super::{Reference, Space};
 use crate::ownership::array::span;
 use ndarray::{
-    ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, Ix0, Ix1, IxDyn, RawArrayView, RawArrayViewMut, RawData,
-    RawDataClone, RawViewRepr, RemoveAxis, ShapeBuilder, StrideShape,
+    ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, Ix0, Ix1, IxDyn, RawArrayView, RawArrayViewMut,
+    RawData, RawDataClone, RawViewRepr, RemoveAxis, ShapeBuilder, StrideShape,
 };
 use std::marker::PhantomData;
 
@@ -181,7 +181,11 @@ impl<T, const N: usize> Unboxed<T, N> {
     /// # Safety
     /// `k` is below the product of those lengths, and `R` is that of the view that this was made from.
     #[inline]
-    unsafe fn inner<R: ArrayReference<Element = T>, D: Dimension>(&self, outer: usize, k: usize) -> Raw<R, D> {
+    unsafe fn inner<R: ArrayReference<Element = T>, D: Dimension>(
+        &self,
+        outer: usize,
+        k: usize,
+    ) -> Raw<R, D> {
         let (shape, strides) = (&self.shape[outer..self.ndim], &self.strides[outer..self.ndim]);
         let span = span(self.start(outer, k), shape.iter().copied().zip(strides.iter().copied()));
         // SAFETY: as `k` is in range, these are some of the array's own elements.

@@ -1,7 +1,9 @@
 //! ndarray's arrays and views, plain or `Mapped`.
 
 use super::{Mapped, Residency, Storage, StorageMut};
-use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dimension, Ix2, RawArrayView, RawArrayViewMut, RawData, RawRef};
+use ndarray::{
+    ArrayBase, ArrayRef, Data, DataMut, Dimension, Ix2, RawArrayView, RawArrayViewMut, RawData, RawRef,
+};
 
 /// The residency of an array's elements, if a `Mapped` has them.
 #[derive(Default)]

@@ -163,6 +163,34 @@ fn a_header_gives_plain_subviews() {
     assert_mentions(panic_of(|| subviews_in_kernels(a.view_mut(), b.view())), &["no such axis"]);
 }
 
+/// Only a long loop of a release build runs a kernel's jammed variants.
+#[test]
+fn a_long_loop_takes_parts_of_many_axes() {
+    let count = if cfg!(debug_assertions) { 300 } else { 300_000 };
+    let b = numbered(vec![count, 1, 2, 1, 1, 2]);
+    for forms in [[elements_serially, elements_in_kernels], [subviews_serially, subviews_in_kernels]] {
+        let [expected, a] = forms.map(|form| {
+            let mut a = b.clone();
+            form(a.view_mut(), b.view());
+            a
+        });
+        assert!(a == expected && a != b);
+    }
+}
+
+#[test]
+#[offload]
+fn a_thread_prints_while_it_holds_a_shape() {
+    let (a, mut sum) = (numbered(vec![2; 6]), 0);
+    #[target]
+    {
+        let part = a.index_axis(Axis(0), 0);
+        println!("a part has the shape {:?}", part.shape());
+        sum = part.sum();
+    }
+    assert_eq!(sum, (0..32).sum());
+}
+
 #[target]
 fn add_totals_in_teams(mut a: ArrayViewMutD<usize>, b: ArrayViewD<usize>) {
     #[teams_distribute(thread_limit(4))]

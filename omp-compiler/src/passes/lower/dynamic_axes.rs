@@ -28,7 +28,10 @@ const MAX_DEPTH: usize = 16;
 /// For each message in `dynamic_axes.ll`, what a kernel cannot do.
 const FAILURES: [(&str, &str); 3] = [
     ("$FULL", "a thread has no room for another shape of so many dynamic axes"),
-    ("$SHARED", "a thread cannot hold a new shape of more than 4 dynamic axes where it meets other threads or ends"),
+    (
+        "$SHARED",
+        "a thread cannot hold a new shape of more than 4 dynamic axes where it meets other threads or ends",
+    ),
     ("$APART", "a recursive or indirect call cannot copy a shape of more than 4 dynamic axes"),
 ];
 const ADVICE: &str = "fix their number with `into_dimensionality` before the region, or index the array";
@@ -37,7 +40,7 @@ const ADVICE: &str = "fix their number with `into_dimensionality` before the reg
 pub fn mark(module: &Module<'_>) {
     for _ in 0..MAX_DEPTH {
         let mut allocator = module.functions();
-        allocator.retain(|function| function.is_declaration() && allocator_entry(*function).is_some());
+        allocator.retain(|function| allocator_entry(*function).is_some());
         let shapes_calls = |function: &Value| function.calls().into_iter().filter(|&call| is_for_shape(call));
         allocator.iter().flat_map(shapes_calls).for_each(|call| replace_with_marker(module, call));
         // The user's code may share std's functions with ndarray's, so ndarray gets copies of its own.
@@ -53,11 +56,16 @@ pub fn mark(module: &Module<'_>) {
     users.into_iter().filter(|function| function.is_local()).for_each(Value::force_inline);
 }
 
-/// What follows `__rust_` in the name of one of the global allocator's functions.
+/// What follows `__rust_` in the name of one of the global allocator's functions, or `sort` for std's long sort.
 fn allocator_entry(function: Value) -> Option<String> {
-    let name = Some(function.name()).filter(|name| name.contains("__rust_"))?;
+    let name =
+        Some(function.name()).filter(|name| name.contains("__rust_") || name.contains("driftsort_main"))?;
     let path = symbol::demangle(&name);
-    path.split_once("__rust_").map(|(_, entry)| entry.to_owned()).filter(|entry| entry.contains("alloc"))
+    if path.starts_with("core::slice::sort::stable::driftsort_main") {
+        return Some("sort".into());
+    }
+    let (_, entry) = path.split_once("__rust_")?;
+    (function.is_declaration() && entry.contains("alloc")).then(|| entry.to_owned())
 }
 
 /// Whether a call is in ndarray's module `dimension`, or in std's code on behalf of that.
@@ -87,6 +95,9 @@ fn replace_with_marker(module: &Module<'_>, call: Value) {
         }
         // ndarray asks for just the room that it needs, so no shape grows or shrinks. One that did would panic.
         Some("realloc") => call.replace_uses(allocate(word.constant(POOL_BYTES))),
+        // ndarray sorts a copy of the axes by stride. This is for more than 20, which the pool cannot hold. It would be
+        // most of the kernel's code and of its stack.
+        Some("sort") => _ = allocate(word.constant(POOL_BYTES)),
         Some("dealloc") => _ = builder.call(FREE, void, &[call.operand(0), call.operand(1)]),
         // The rest do nothing, or handle a null address, which the pool never gives.
         _ => {}
@@ -127,7 +138,11 @@ fn use_pool(module: &Module<'_>, kernel: Value, pool: Value, checks: Vec<Value>)
     let (void, mask) = (module.context.void(), module.context.int(32));
     let used = Builder::before(module, kernel.first_instruction()).alloca(mask);
     for check in checks {
-        Builder::before(module, check).call("__omp_pool_expect_empty", void, &[used, location(module, check)]);
+        Builder::before(module, check).call(
+            "__omp_pool_expect_empty",
+            void,
+            &[used, location(module, check)],
+        );
     }
     Builder::before(module, kernel.after_locals()).store(mask.zero(), used);
     for call in module.calls_from(kernel, ALLOCATE) {
@@ -157,29 +172,39 @@ fn returns(kernel: Value) -> Vec<Value> {
 
 fn is_release(instruction: Value) -> bool {
     matches!(instruction.ordering(), Some(Ordering::Release | Ordering::AcqRel | Ordering::SeqCst))
+        && !is_printing(instruction.function())
+}
+
+/// Whether a function is one of those that pass text to the host. They pass on nothing else.
+fn is_printing(function: Value) -> bool {
+    let path = symbol::demangle(&function.name());
+    ["omp_device::exec::print::", "omp_abi::report::"]
+        .iter()
+        .any(|it| path.trim_start_matches('<').starts_with(it))
 }
 
 /// The kernel's instructions after which another thread may see what this thread has written.
 fn synchronisations(module: &Module<'_>, kernel: Value) -> Vec<Value> {
+    // `exit` ends a panic, which keeps its own message, or a worker that has just passed a barrier.
+    let goes_on = |it: Value| !it.next().is_some_and(|next| next.is(Opcode::Unreachable));
     let is_primitive = |it: Value| {
         let is_convergent = |callee: Value| match callee.kind() {
             Kind::Function => callee.is_declaration() && callee.has_flag("convergent"),
             _ => callee.as_asm().is_some() && it.has_flag("convergent"),
         };
-        is_release(it)
-            || it.callee().is_some_and(is_convergent)
+        is_release(it) || (it.callee().is_some_and(is_convergent) && goes_on(it))
     };
     let mut functions = module.definitions();
-    functions.retain(|&function| function != kernel && function.instructions().into_iter().any(is_primitive));
+    functions
+        .retain(|&it| it != kernel && it.instructions().into_iter().any(is_primitive) && !is_printing(it));
     functions.extend(callers(functions.clone()));
+    let has_address_taken = functions.iter().any(|function| function.users().len() > function.calls().len());
     let synchronises = |&it: &Value| {
         is_primitive(it)
             || it.callee().is_some_and(|callee| functions.contains(&callee))
-            || (it.is_indirect_call() && !functions.is_empty())
+            || (it.is_indirect_call() && has_address_taken)
     };
-    // A thread that panics keeps its own message.
-    let goes_on = |it: &Value| !it.next().is_some_and(|next| next.is(Opcode::Unreachable));
-    kernel.instructions().into_iter().filter(synchronises).filter(goes_on).collect()
+    kernel.instructions().into_iter().filter(synchronises).collect()
 }
 
 /// The `Location` of the user's line that an instruction comes from. Null stands for the kernel's directive.
@@ -193,4 +218,64 @@ fn location(module: &Module<'_>, instruction: Value) -> Value {
         context.int(32).constant(span.column.into()),
     ];
     module.add_constant("", context.constant_structure(&fields), Space::Generic)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{self, assert_holds};
+
+    /// A kernel that runs `body`. A shape and the user's own code allocate through one function of std's.
+    fn marked(body: &str) -> (Module<'static>, Value) {
+        let module = testing::parse(&format!(
+            "declare ptr @__rust_alloc(i64, i64)  declare void @__rust_dealloc(ptr, i64, i64)
+             declare void @barrier() convergent
+             define internal ptr @_ZN5alloc6to_vecE(i64 %n) noinline {{ %p = call ptr @__rust_alloc(i64 %n, i64 8)  ret ptr %p }}
+             define internal ptr @_ZN7ndarray9dimension5cloneE(i64 %n) {{ %p = call ptr @_ZN5alloc6to_vecE(i64 %n)  ret ptr %p }}
+             define internal void @_ZN7ndarray9dimension4dropE(ptr %p, i64 %n) {{ call void @__rust_dealloc(ptr %p, i64 %n, i64 8)  ret void }}
+             define internal ptr @_ZN7ndarray8to_ownedE(i64 %n) {{ %p = call ptr @_ZN5alloc6to_vecE(i64 %n)  ret ptr %p }}
+             define void @kernel(ptr %out) {{ {body}  ret void }}"
+        ));
+        mark(&module);
+        module.run_neutral("always-inline,globaldce");
+        let kernel = module.function("kernel").unwrap();
+        (module, kernel)
+    }
+
+    fn lowered(body: &str) -> String {
+        let (module, kernel) = marked(body);
+        run(&module, kernel);
+        testing::folded(&module)
+    }
+
+    const TAKE: &str = "%p = call ptr @_ZN7ndarray9dimension5cloneE(i64 72)";
+    const GIVE: &str = "call void @_ZN7ndarray9dimension4dropE(ptr %p, i64 72)";
+    const BARRIER: &str = "call void @barrier()";
+
+    #[test]
+    fn only_a_shapes_allocation_is_taken_over() {
+        assert_holds!(lowered(&format!("{TAKE} {GIVE} {BARRIER}")), not "__rust_", not "__omp_fail");
+        let own = "%q = call ptr @_ZN7ndarray8to_ownedE(i64 8)  store ptr %q, ptr %out";
+        assert_holds!(lowered(&format!("{TAKE} {GIVE} {own}")), "@__rust_alloc(i64 8");
+    }
+
+    #[test]
+    fn a_shape_on_the_stack_reaches_no_other_thread() {
+        for point in [BARRIER, "fence release", "store atomic i32 0, ptr %out release, align 4"] {
+            assert_holds!(lowered(&format!("{TAKE} {point} {GIVE}")), "meets other threads");
+        }
+        assert_holds!(lowered(&format!("{TAKE} store ptr %p, ptr %out")), "meets other threads");
+    }
+
+    #[test]
+    fn a_main_threads_shape_is_in_team_memory_unless_a_lock_could_pass_it_on() {
+        let for_main_thread = |point| {
+            let (module, kernel) = marked(&format!("{TAKE} store ptr %p, ptr %out  {point} {GIVE}"));
+            run_for_main_thread(&module, kernel);
+            run(&module, kernel);
+            testing::folded(&module)
+        };
+        assert_holds!(for_main_thread(BARRIER), "addrspace(3)", not "__omp_fail");
+        assert_holds!(for_main_thread("fence release"), "meets other threads", not "addrspace(3)");
+    }
 }

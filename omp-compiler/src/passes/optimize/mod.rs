@@ -1,5 +1,6 @@
 //! The optimisations that LLVM lacks. None changes a result.
 
+pub mod argument;
 pub mod bounds;
 pub mod copies;
 pub mod counters;

@@ -30,7 +30,7 @@ use omp_device::{
         capture::{Behind, Form, Indirect},
     },
 };
-use std::{marker::PhantomData, mem::MaybeUninit};
+use std::{marker::PhantomData, mem::ManuallyDrop};
 
 pub use omp_device::ownership::array::LendDynamic;
 
@@ -87,18 +87,16 @@ impl As<Array> {
     }
 }
 
-/// A field of a kernel's argument.
-pub struct CapturedView<'a, A, D>(MaybeUninit<ArrayView<'a, A, D>>);
+/// A field of a kernel's argument. A boxed shape in it is on the device, and is not its own.
+pub struct CapturedView<'a, A, D>(ManuallyDrop<ArrayView<'a, A, D>>);
 
 impl<A, D: Dimension> CapturedView<'_, A, D> {
     /// # Safety
     /// The caller is the kernel that this was made for.
     #[inline]
     pub unsafe fn open(&self, _name: &'static str) -> Indirect<&ArrayRef<A, D>> {
-        // SAFETY: the view is valid on the kernel's device, where the caller runs.
-        let view = unsafe { self.0.assume_init_ref() };
-        markers::read_only(view.as_ptr().cast(), view.as_ptr().cast());
-        Behind::see(&**view)
+        markers::read_only(self.0.as_ptr().cast(), self.0.as_ptr().cast());
+        Behind::see(&**self.0)
     }
 }
 

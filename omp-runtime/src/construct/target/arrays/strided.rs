@@ -10,7 +10,7 @@ use crate::{
 };
 use ndarray::{ArrayView, Dimension, IxDyn, RawArrayView, RawArrayViewMut, RawRef};
 use omp_device::{iter::array::strided, ownership::Access};
-use std::{mem::MaybeUninit, ptr};
+use std::{mem::ManuallyDrop, ptr};
 
 /// The most axes that an `IxDyn` holds without a box.
 const INLINE_AXES: usize = 4;
@@ -34,17 +34,14 @@ impl<'a> Launch<'a> {
         &mut self,
         item: &'static Item,
         array: &'a T,
-    ) -> MaybeUninit<ArrayView<'a, T::Elem, T::Dim>> {
+    ) -> ManuallyDrop<ArrayView<'a, T::Elem, T::Dim>> {
         // SAFETY: nothing on the host reads its elements.
-        let view = unsafe { self.strided(item, array).deref_into_view() };
+        let mut view = ManuallyDrop::new(unsafe { self.strided(item, array).deref_into_view() });
         if T::Dim::NDIM.is_some() || view.ndim() <= INLINE_AXES {
-            return MaybeUninit::new(view);
+            return view;
         }
-        let mut bits = MaybeUninit::new(view);
-        let originals = dynamic_fields(array.__omp_strided().0);
-        // SAFETY: it has just been initialised.
-        let copies = dynamic_fields(unsafe { bits.assume_init_ref() }.as_ref());
-        let start = bits.as_mut_ptr();
+        let (originals, copies) = (dynamic_fields(array.__omp_strided().0), dynamic_fields(view.as_ref()));
+        let start = &raw mut view;
         for (original, copy) in originals.into_iter().zip(copies) {
             let copy = start.with_addr(copy.addr()).cast::<IxDyn>();
             // SAFETY: both are `IxDyn`s. The copy then shares the original's box, and is never dropped again.
@@ -61,7 +58,7 @@ impl<'a> Launch<'a> {
                 self.use_in_place();
             }
         }
-        bits
+        view
     }
 
     /// An array that the kernel writes.
