@@ -1,5 +1,6 @@
 //! NVIDIA's GPUs, whose driver compiles our PTX when the program runs.
 
+mod comparisons;
 mod packing;
 mod panic_paths;
 mod ptxas;
@@ -43,6 +44,7 @@ impl Target for Nvptx {
         refinement::run(module, description.kernel(module));
         panic_paths::run(module, description.kernel(module));
         selects::run(module);
+        comparisons::run(module, description.kernel(module));
         lower_prefetches(module);
         team
     }
