@@ -188,7 +188,7 @@ impl Compiler<'_> {
         generic::state_machine::resolve_forks(module, kernel, description.mode);
         let has_regions = !generic::state_machine::forks(module).is_empty();
         if has_regions {
-            lower::dynamic_axes::run_for_main_thread(module, kernel);
+            lower::dynamic_axes::mark_main_thread(module, kernel);
         }
         let spmd =
             (has_regions && lowering.can_spmdize).then(|| generic::spmd::run(module, kernel)).flatten();

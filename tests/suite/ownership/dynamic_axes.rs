@@ -188,7 +188,7 @@ fn a_thread_prints_while_it_holds_a_shape() {
         println!("a part has the shape {:?}", part.shape());
         sum = part.sum();
     }
-    assert_eq!(sum, (0..32).sum());
+    assert_eq!(sum, 496);
 }
 
 #[target]
@@ -259,7 +259,7 @@ fn sum_recursively(a: ArrayViewD<usize>, sums: &mut [usize]) {
 #[test]
 fn beyond_a_limit_a_kernel_panics_with_advice() {
     let mut sums = [0];
-    assert_eq!(largest_sum(numbered(vec![2; 5]).view()), (16..32).sum());
+    assert_eq!(largest_sum(numbered(vec![2; 5]).view()), 376);
     sum_recursively(numbered(vec![2; 2]).view(), &mut sums);
     assert_eq!(sums, [10]);
     if is_compiled() {

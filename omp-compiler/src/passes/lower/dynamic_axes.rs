@@ -19,6 +19,8 @@ use crate::{
 const ALLOCATE: &str = "__omp_allocate_axes";
 /// Takes the address and the number of bytes.
 const FREE: &str = "__omp_free_axes";
+/// Those two, in the code of a main thread whose pool is in team memory.
+const FOR_TEAM: [&str; 2] = ["__omp_allocate_team_axes", "__omp_free_team_axes"];
 
 /// As `dynamic_axes.ll` divides it.
 const POOL_BYTES: u64 = 32 * 64;
@@ -106,24 +108,36 @@ fn replace_with_marker(module: &Module<'_>, call: Value) {
 }
 
 /// It must run while the regions are still functions of their own.
-pub fn run_for_main_thread(module: &Module<'_>, kernel: Value) {
+pub fn mark_main_thread(module: &Module<'_>, kernel: Value) {
     // Through a lock, a worker could pass one of these shapes to another team. Such a kernel keeps to the stack.
-    if !module.calls_from(kernel, ALLOCATE).is_empty() && !module.instructions().into_iter().any(is_release) {
-        let pool = team_memory::allocate(module, "axes", POOL_BYTES, 8).to_generic();
-        use_pool(module, kernel, pool, returns(kernel));
-        link_pool(module);
+    if module.calls_from(kernel, ALLOCATE).is_empty() || module.instructions().into_iter().any(is_release) {
+        return;
+    }
+    for (old, new) in [ALLOCATE, FREE].into_iter().zip(FOR_TEAM) {
+        for call in module.calls_from(kernel, old) {
+            call.replace(Builder::before(module, call).call(new, call.ty(), &call.arguments()));
+        }
     }
 }
 
 /// It must run once the regions are in the kernel and the main thread's locals are shared, as each thread needs its own
 /// pool.
 pub fn run(module: &Module<'_>, kernel: Value) {
-    if [ALLOCATE, FREE].into_iter().all(|name| module.calls_to(name).is_empty()) {
+    let is_used = |markers: [&str; 2]| markers.iter().any(|name| !module.calls_to(name).is_empty());
+    let (uses_stack, uses_team) = (is_used([ALLOCATE, FREE]), is_used(FOR_TEAM));
+    if !uses_stack && !uses_team {
         return;
     }
-    let words = module.context.int(64).array(POOL_BYTES / 8);
-    let pool = Builder::before(module, kernel.first_instruction()).alloca(words);
-    use_pool(module, kernel, pool, [synchronisations(module, kernel), returns(kernel)].concat());
+    if uses_stack {
+        let words = module.context.int(64).array(POOL_BYTES / 8);
+        let pool = Builder::before(module, kernel.first_instruction()).alloca(words);
+        let checks = [synchronisations(module, kernel), returns(kernel)].concat();
+        use_pool(module, kernel, [ALLOCATE, FREE], pool, checks);
+    }
+    if uses_team {
+        let pool = team_memory::allocate(module, "axes", POOL_BYTES, 8).to_generic();
+        use_pool(module, kernel, FOR_TEAM, pool, returns(kernel));
+    }
     for call in module.calls_to(ALLOCATE) {
         let at = location(module, call);
         call.replace(Builder::before(module, call).call("__omp_pool_out_of_reach", call.ty(), &[at]));
@@ -134,7 +148,13 @@ pub fn run(module: &Module<'_>, kernel: Value) {
 }
 
 /// Serves the markers in the kernel's own code from `pool`, which must be empty at each of `checks`.
-fn use_pool(module: &Module<'_>, kernel: Value, pool: Value, checks: Vec<Value>) {
+fn use_pool(
+    module: &Module<'_>,
+    kernel: Value,
+    [allocate, free]: [&str; 2],
+    pool: Value,
+    checks: Vec<Value>,
+) {
     let (void, mask) = (module.context.void(), module.context.int(32));
     let used = Builder::before(module, kernel.first_instruction()).alloca(mask);
     for check in checks {
@@ -145,11 +165,11 @@ fn use_pool(module: &Module<'_>, kernel: Value, pool: Value, checks: Vec<Value>)
         );
     }
     Builder::before(module, kernel.after_locals()).store(mask.zero(), used);
-    for call in module.calls_from(kernel, ALLOCATE) {
+    for call in module.calls_from(kernel, allocate) {
         let arguments = [pool, used, call.operand(0), location(module, call)];
         call.replace(Builder::before(module, call).call("__omp_pool_take", call.ty(), &arguments));
     }
-    for call in module.calls_from(kernel, FREE) {
+    for call in module.calls_from(kernel, free) {
         let arguments = [pool, used, call.operand(0), call.operand(1)];
         Builder::before(module, call).call("__omp_pool_give", void, &arguments);
         call.erase();
@@ -172,15 +192,6 @@ fn returns(kernel: Value) -> Vec<Value> {
 
 fn is_release(instruction: Value) -> bool {
     matches!(instruction.ordering(), Some(Ordering::Release | Ordering::AcqRel | Ordering::SeqCst))
-        && !is_printing(instruction.function())
-}
-
-/// Whether a function is one of those that pass text to the host. They pass on nothing else.
-fn is_printing(function: Value) -> bool {
-    let path = symbol::demangle(&function.name());
-    ["omp_device::exec::print::", "omp_abi::report::"]
-        .iter()
-        .any(|it| path.trim_start_matches('<').starts_with(it))
 }
 
 /// The kernel's instructions after which another thread may see what this thread has written.
@@ -192,11 +203,12 @@ fn synchronisations(module: &Module<'_>, kernel: Value) -> Vec<Value> {
             Kind::Function => callee.is_declaration() && callee.has_flag("convergent"),
             _ => callee.as_asm().is_some() && it.has_flag("convergent"),
         };
-        is_release(it) || (it.callee().is_some_and(is_convergent) && goes_on(it))
+        // LLVM calls this one convergent only so that it is not copied.
+        let is_query = it.callee_starts_with("llvm.is.constant");
+        is_release(it) || (it.callee().is_some_and(is_convergent) && goes_on(it) && !is_query)
     };
     let mut functions = module.definitions();
-    functions
-        .retain(|&it| it != kernel && it.instructions().into_iter().any(is_primitive) && !is_printing(it));
+    functions.retain(|&it| it != kernel && it.instructions().into_iter().any(is_primitive));
     functions.extend(callers(functions.clone()));
     let has_address_taken = functions.iter().any(|function| function.users().len() > function.calls().len());
     let synchronises = |&it: &Value| {
@@ -271,7 +283,7 @@ mod tests {
     fn a_main_threads_shape_is_in_team_memory_unless_a_lock_could_pass_it_on() {
         let for_main_thread = |point| {
             let (module, kernel) = marked(&format!("{TAKE} store ptr %p, ptr %out  {point} {GIVE}"));
-            run_for_main_thread(&module, kernel);
+            mark_main_thread(&module, kernel);
             run(&module, kernel);
             testing::folded(&module)
         };
