@@ -287,7 +287,7 @@ mod tests {
             run(&module, kernel);
             testing::folded(&module)
         };
-        assert_holds!(for_main_thread(BARRIER), "addrspace(3)", not "__omp_fail");
+        assert_holds!(for_main_thread(BARRIER), "addrspace(3)", "call void @barrier");
         assert_holds!(for_main_thread("fence release"), "meets other threads", not "addrspace(3)");
     }
 }
