@@ -27,11 +27,9 @@ fn is_compiled() -> bool {
     }
 }
 
-const METHODS: usize = 11;
-
-fn read(a: &ArrayRefD<usize>, method: usize) -> usize {
+fn read<const METHOD: usize>(a: &ArrayRefD<usize>) -> usize {
     let mix = |hash: usize, &element: &usize| hash.wrapping_mul(31).wrapping_add(element);
-    match method {
+    match METHOD {
         0 => a.iter().fold(0, mix),
         1 => a.sum() + a.fold(0, |most, &element| most.max(element)),
         2 => a.index_axis(Axis(0), a.shape()[0] - 1).iter().fold(0, mix),
@@ -46,20 +44,24 @@ fn read(a: &ArrayRefD<usize>, method: usize) -> usize {
     }
 }
 
-#[target]
-fn read_view(a: ArrayViewD<usize>, results: &mut [usize]) {
-    #[teams_distribute_parallel_for]
-    for method in 0..METHODS {
-        results[method] = read(&a, method);
+/// Each method has a kernel of its own, as one kernel with them all would be slow to assemble.
+#[offload]
+fn check_method<const METHOD: usize>(a: ArrayViewD<usize>) {
+    let mut results = [0; 2];
+    #[target_teams_distribute_parallel_for]
+    for result in results.iter_mut() {
+        *result = read::<METHOD>(&a);
     }
+    assert_eq!(results, [read::<METHOD>(&a); 2], "method {METHOD} on {:?}", a.shape());
 }
 
 #[test]
 fn methods_that_copy_a_shape_give_the_hosts_results() {
+    macro_rules! checks {
+        ($($method:literal)*) => { [$(check_method::<$method>),*] };
+    }
     for a in samples(&[1, 2, 4, 5, 6, 8, 12]) {
-        let mut results = [0; METHODS];
-        read_view(a.view(), &mut results);
-        assert_eq!(results, std::array::from_fn(|method| read(&a, method)), "{:?}", a.shape());
+        checks!(0 1 2 3 4 5 6 7 8 9 10).iter().for_each(|check| check(a.view()));
     }
 }
 
