@@ -15,7 +15,7 @@ use crate::{
     syntax::{Construct, Id, Place},
 };
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{format_ident, quote};
 use syn::{Expr, Ident};
 
 /// A change to a variable's index. All of one use's are on the last bracket that they concern.
