@@ -128,21 +128,32 @@ pub fn array(kernel: &mut Kernel) -> String {
         "slice_mut(s![1..n + 1, ..2 * m;-2])",
         "slice_mut(s![..n, 1..;2])",
     ]);
+    // Of the dynamic shapes, ndarray boxes the one with four more axes between those two.
+    let (kind, added) =
+        pick(&mut kernel.random, &[("", 0), ("", 0), ("", 0), (".into_dyn()", 0), (".into_dyn()", 4)]);
+    let (axes, zeros) = (".insert_axis(Axis(1))".repeat(added), "0, ".repeat(added));
     let start = format!(
         "let mut whole = Array2::from_shape_fn((n + 1, 2 * m).set_f(k % 2 == 0), |(i, j)| out.get(i + j).copied().unwrap_or(Zeroable::zeroed()));\n\
-         let mut b = whole.{view};\n"
+         let mut b = whole.{view}{kind}{axes};\n"
     );
+    let columns = format!("for (j, mut column) in b.axis_iter_mut(Axis({})).enumerate()", added + 1);
+    let (by_columns, turned) = match kind {
+        "" => ("b[(i, j)]".into(), "b[[i, (j + i) % m]]".into()),
+        _ => (format!("b[[i, {zeros}j]]"), format!("b[&[i, {zeros}(j + i) % m][..]]")),
+    };
+    let rows = |method| format!("for (i, mut row) in b.{method}.enumerate()");
     let (clause, header, inner, place) = pick(
         &mut kernel.random,
         &[
-            ("collapse(2)", "for i in 0..n { for j in 0..m", "", "b[[i, j]]"),
-            ("", "for j in 0..m", "for i in 0..b.nrows()", "b[(i, j)]"),
-            ("disjoint(b)", "for i in 0..n", "for j in 0..m", "b[[i, (j + i) % m]]"),
-            ("", "for (i, mut row) in b.outer_iter_mut().enumerate()", "for j in 0..m", "row[j]"),
-            ("", "for (i, mut row) in b.rows_mut().into_iter().enumerate()", "for j in 0..m", "row[j]"),
-            ("", "for (j, mut column) in b.axis_iter_mut(Axis(1)).enumerate()", "for i in 0..n", "column[i]"),
+            ("collapse(2)", "for i in 0..n { for j in 0..m".into(), "", format!("b[[i, {zeros}j]]")),
+            ("", "for j in 0..m".into(), "for i in 0..b.shape()[0]", by_columns),
+            ("disjoint(b)", "for i in 0..n".into(), "for j in 0..m", turned),
+            ("", rows("outer_iter_mut()"), "for j in 0..m", format!("row[[{zeros}j]]")),
+            ("", rows("rows_mut().into_iter()"), "for j in 0..m", "row[j]".into()),
+            ("", columns, "for i in 0..n", format!("column[[i, {zeros}]]")),
         ],
     );
+    let (header, place) = (&*header, &*place);
     let mut leaves = kernel.reads(&["i * m + j", "j * n + i", "j + k"]);
     leaves.extend(kernel.one_in(2).then(|| kernel.out.get(place)));
     let store = kernel.store(place, &leaves);
