@@ -1,5 +1,6 @@
 //! What several topics need.
 
+use ndarray::{Array, Dimension, ShapeBuilder};
 use omp::{Device, DeviceKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -39,6 +40,13 @@ pub fn permutation(seed: u64, count: usize) -> Vec<usize> {
     let mut order = Vec::from_iter(0..count);
     fastrand::Rng::with_seed(seed).shuffle(&mut order);
     order
+}
+
+/// An array whose elements count up from 0, in the order of their indices.
+pub fn numbered<D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<usize, D> {
+    let mut array = Array::zeros(shape);
+    array.iter_mut().enumerate().for_each(|(n, element)| *element = n);
+    array
 }
 
 /// The number of the first line of `source` that ends with `// {label}`.

@@ -1,17 +1,11 @@
 //! Loops over ndarray's arrays. Each is compared with ndarray's own serial code.
 
-use crate::support::{assert_mentions, copied, line_of, panic_of, permutation};
+use crate::support::{assert_mentions, copied, line_of, numbered, panic_of, permutation};
 use ndarray::{
     Array, Array1, Array2, Array3, ArrayRef2, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMut3,
     ArrayViewMutD, Axis, IxDyn, ShapeBuilder, s,
 };
 use omp::prelude::*;
-
-pub fn numbered<D: ndarray::Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<usize, D> {
-    let mut array = Array::zeros(shape);
-    array.iter_mut().enumerate().for_each(|(n, element)| *element = n);
-    array
-}
 
 #[target]
 fn add_transposed(a: ArrayView2<usize>, mut b: ArrayViewMut2<usize>) {

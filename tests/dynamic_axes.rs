@@ -1,11 +1,14 @@
 //! Arrays whose number of axes is known only at run time. ndarray boxes the shapes of more than four.
 
-use super::arrays::numbered;
-use crate::support::{assert_mentions, line_of, panic_of};
+#[allow(dead_code, reason = "the suite uses the rest")]
+#[path = "suite/support.rs"]
+mod support;
+
 use ndarray::{
     ArrayD, ArrayRefD, ArrayViewD, ArrayViewMutD, Axis, Dimension, IxDyn, Slice, SliceInfoElem, Zip, arr0, s,
 };
 use omp::{Device, DeviceKind, prelude::*};
+use support::{assert_mentions, line_of, numbered, panic_of};
 
 /// Arrays of so many axes, of unequal lengths. Each comes in row-major order, and then turned and with gaps.
 fn samples(axes: &[usize]) -> Vec<ArrayD<usize>> {
