@@ -110,7 +110,11 @@ impl<T, const N: usize> Elements for RawArray<T, [usize; N]> {
 }
 
 /// One of ndarray's indices for `N` axes. Its own conversions leave loops that hide the numbers from our passes.
-#[diagnostic::on_unimplemented(message = "an array with {N} axes cannot be indexed by `{Self}`")]
+#[diagnostic::on_unimplemented(
+    message = "an array that this parallel loop writes cannot be indexed by `{Self}`",
+    label = "it takes one `usize` for each axis",
+    note = "for an `ArrayD`, write the coordinates out, as in `b[[i, j]]`, or iterate over it in the loop's header"
+)]
 pub trait ArrayIndex<const N: usize> {
     /// A number for each axis.
     fn coordinates(self) -> [usize; N];

@@ -180,4 +180,13 @@ fn offsets_behind_a_deref(chosen: Chosen, out: &mut [usize]) {
     }
 }
 
+/// The tokens show one coordinate.
+#[target]
+fn dynamic_index(b: &mut ndarray::ArrayD<usize>, n: usize) {
+    #[teams_distribute_parallel_for(disjoint(b))]
+    for i in 0..n {
+        b[ndarray::IxDyn(&[i, i])] = i;
+    }
+}
+
 fn main() {}

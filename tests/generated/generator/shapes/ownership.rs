@@ -137,10 +137,8 @@ pub fn array(kernel: &mut Kernel) -> String {
          let mut b = whole.{view}{kind}{axes};\n"
     );
     let columns = format!("for (j, mut column) in b.axis_iter_mut(Axis({})).enumerate()", added + 1);
-    let (by_columns, turned) = match kind {
-        "" => ("b[(i, j)]".into(), "b[[i, (j + i) % m]]".into()),
-        _ => (format!("b[[i, {zeros}j]]"), format!("b[&[i, {zeros}(j + i) % m][..]]")),
-    };
+    let by_columns = if kind.is_empty() { "b[(i, j)]".into() } else { format!("b[[i, {zeros}j]]") };
+    let turned = format!("b[[i, {zeros}(j + i) % m]]");
     let rows = |method| format!("for (i, mut row) in b.{method}.enumerate()");
     let (clause, header, inner, place) = pick(
         &mut kernel.random,
