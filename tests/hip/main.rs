@@ -186,17 +186,30 @@ fn large_copies_come_to_be_staged() {
     assert!(log.contains("a staged copy"), "{log}");
 }
 
+fn descend<const FRAME_BYTES: usize>(depth: usize) -> u8 {
+    let frame = std::hint::black_box([depth as u8; FRAME_BYTES]);
+    if depth == 0 { 0 } else { descend::<FRAME_BYTES>(depth - 1) ^ frame[depth] }
+}
+
+#[target(fallible)]
+fn recurse<const FRAME_BYTES: usize>(depth: usize) -> u8 {
+    descend::<FRAME_BYTES>(depth)
+}
+
+#[test]
+fn stacks_that_do_not_fit_are_named() {
+    let log = on_the_double("gfx90a", || {
+        let error = recurse::<{ 40 << 10 }>(1).unwrap_err();
+        assert_eq!(error.kind(), omp::ErrorKind::OutOfMemory);
+        println!("{error}, and then {:?}", raise(0, &mut [1], 1));
+    });
+    assert!(log.contains("out of memory for a stack of ") && log.contains("and then Ok(())"), "{log}");
+}
+
 #[test]
 fn a_stack_that_old_rocm_would_clamp_is_refused() {
-    fn descend(depth: usize) -> u8 {
-        let frame = std::hint::black_box([depth as u8; 10 << 10]);
-        if depth == 0 { 0 } else { descend(depth - 1) ^ frame[depth] }
-    }
-    #[target(fallible)]
-    fn recurse(depth: usize) -> u8 {
-        descend(depth)
-    }
-    let log = |version| on_the_double_with(&[("DOUBLE_VERSION", version)], || println!("{:?}", recurse(1)));
+    let scenario = || println!("{:?}", recurse::<{ 10 << 10 }>(1));
+    let log = |version| on_the_double_with(&[("DOUBLE_VERSION", version)], scenario);
     let (old, new) = (log("60342134"), log("60443482"));
     assert!(old.contains("ROCm before 6.4 gives at most 16384") && !old.contains("launch of"), "{old}");
     assert!(new.contains("launch of") && new.contains("Ok("), "{new}");

@@ -86,7 +86,9 @@ impl Failure {
             Failure::User(error) => return *error,
         };
         let (kind, largest_users) = match fault {
-            Fault::OutOfMemory { .. } => (ErrorKind::OutOfMemory, largest_users(rows)),
+            Fault::OutOfMemory { .. } | Fault::OutOfMemoryForStacks { .. } => {
+                (ErrorKind::OutOfMemory, largest_users(rows))
+            }
             Fault::Panic(_) => (ErrorKind::Panic, String::new()),
             Fault::Refused(_) => (ErrorKind::Refused, String::new()),
             Fault::Lost(_) => (ErrorKind::DeviceLost, String::new()),

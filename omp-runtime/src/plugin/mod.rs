@@ -73,6 +73,13 @@ pub enum Fault {
         /// Bytes that the device has left.
         free: usize,
     },
+    /// The stacks that the driver reserves for a kernel did not fit.
+    OutOfMemoryForStacks {
+        /// Bytes that the device has left.
+        free: usize,
+        /// The size of each.
+        stack_bytes: u32,
+    },
     /// A kernel's thread panicked, or `sim` caught it in a mistake. The device still works.
     Panic(Panic),
     /// The operation was not started, for this reason. The device still works.
@@ -85,6 +92,11 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Fault::OutOfMemory { free } => write!(f, "out of memory: {free} bytes are free"),
+            Fault::OutOfMemoryForStacks { free, stack_bytes } => write!(
+                f,
+                "out of memory for a stack of {stack_bytes} bytes in each thread that the GPU can hold: {free} bytes \
+                 are free"
+            ),
             Fault::Panic(Panic { message, place: Some(place) }) => {
                 write!(f, "panicked at {place}: {message}")
             }

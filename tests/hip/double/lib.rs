@@ -16,6 +16,7 @@ use std::{
 };
 
 const MEMORY: usize = 64 << 20;
+const RESIDENT_THREADS: usize = 1024;
 static BLOCKS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 static STICKY: AtomicU32 = AtomicU32::new(0);
 thread_local!(static DEVICE: Cell<i32> = const { Cell::new(0) });
@@ -115,7 +116,11 @@ export! {
     hipDeviceCanAccessPeer(out: *mut i32) => give(out, 1);
     hipDeviceEnablePeerAccess(peer: i32, flags: u32) => { println!("device {} reaches device {peer}", DEVICE.get()); flags };
     hipDeviceGetLimit(out: *mut usize, limit: u32) => limit + give(out, 1024);
-    hipDeviceSetLimit(limit: u32, bytes: usize) => limit + u32::from(bytes > (128 << 10) - 16);
+    hipDeviceSetLimit(limit: u32, bytes: usize) => limit + match bytes {
+        _ if bytes > (128 << 10) - 16 => 1,
+        _ if bytes * RESIDENT_THREADS > MEMORY => 2,
+        _ => 0,
+    };
     hipMemGetInfo(free: *mut usize, total: *mut usize) => give(free, MEMORY) + give(total, MEMORY);
     hipMalloc(out: *mut usize, bytes: usize) => allocate(out, bytes);
     hipHostMalloc(out: *mut usize, bytes: usize, flags: u32) => { assert_eq!(flags, 0x4000_0003); allocate(out, bytes) };

@@ -104,7 +104,13 @@ impl<D: Driver> Gpu<D> {
         if let Some(loaded) = kernels.get(&(image.id, image.variant)) {
             return Ok(*loaded);
         }
-        let (function, max_threads) = self.call_with_room(|| D::load(image))?;
+        let (function, max_threads) =
+            self.call_with_room(|| D::load(image)).map_err(|fault| match fault {
+                Fault::OutOfMemory { free } if image.stack_bytes > 0 => {
+                    Fault::OutOfMemoryForStacks { free, stack_bytes: image.stack_bytes }
+                }
+                fault => fault,
+            })?;
         let extra_threads =
             if D::IS_LOCKSTEP && image.mode == Mode::Generic { self.properties.warp_size } else { 0 };
         let loaded = Loaded { function, image, extra_threads, max_threads: max_threads - extra_threads };
