@@ -56,6 +56,8 @@ pub fn avoid_faults(ptx: &str) -> String {
     for function in ptx.split_inclusive("\n}\n") {
         let changes_signs = ["\tneg.f", "\tabs.f"].iter().any(|opcode| function.contains(opcode));
         let exposed = if changes_signs { exposed_registers(function) } else { HashSet::new() };
+        let low_products =
+            if function.contains("\tmul.hi.") { constant_products(function) } else { HashSet::new() };
         let mut is_inline = false;
         // The pairs of a negation and its operand, since the last label.
         let mut negations = HashSet::new();
@@ -68,7 +70,12 @@ pub fn avoid_faults(ptx: &str) -> String {
                 negations.clear();
             }
             let it = Instruction::parse(line).filter(|_| !is_inline);
-            match it.and_then(|it| magnitude(&it, &mut negations).or_else(|| rewrite(&it, &exposed))) {
+            let replacement = it.and_then(|it| {
+                magnitude(&it, &mut negations)
+                    .or_else(|| part_halves(&it, &low_products))
+                    .or_else(|| rewrite(&it, &exposed))
+            });
+            match replacement {
                 Some(replacement) => fixed += &format!("\t{{ {replacement} }}\n"),
                 None => fixed += line,
             }
@@ -88,6 +95,30 @@ fn magnitude<'a>(it: &Instruction<'a>, negations: &mut HashSet<[&'a str; 2]>) ->
         _ => {}
     }
     None
+}
+
+/// The factors of each 64-bit product of a register and a constant, of which the function takes the low half.
+fn constant_products(function: &str) -> HashSet<[&str; 2]> {
+    let products = function.lines().filter_map(Instruction::parse);
+    let products = products.filter(|it| matches!(it.opcode, "mul.lo.s64" | "mad.lo.s64"));
+    products
+        .map(|it| [1, 2].map(|index| it.operands()[index]))
+        .filter(|[_, by]| !by.starts_with('%'))
+        .collect()
+}
+
+/// ptxas shares the work for the two halves of a product with a constant. It may then crash as it moves that work to
+/// the uniform registers. So the high half is made from a copy that it cannot see through.
+fn part_halves(it: &Instruction<'_>, low_products: &HashSet<[&str; 2]>) -> Option<String> {
+    matches!(it.opcode, "mul.hi.u64" | "mul.hi.s64").then_some(())?;
+    let [to, from, by] = it.operands()[..] else { return None };
+    low_products.contains(&[from, by]).then(|| {
+        format!(
+            ".reg .b32 low, high; .reg .b64 copy; mov.b64 {{low, high}}, {from}; prmt.b32 low, low, 0, 0x3210; \
+             mov.b64 copy, {{low, high}}; {} {to}, copy, {by};",
+            it.opcode
+        )
+    })
 }
 
 fn rewrite(it: &Instruction<'_>, exposed: &HashSet<&str>) -> Option<String> {
@@ -262,6 +293,14 @@ mod tests {
         );
         assert_holds!(ptx, "neg.s32", "mul.lo.s32", not "neg.s16", not "abs.s16");
         assert_holds!(super::avoid_faults("\tadd.s16x2 \t%r3, %r1, 257;\n"), "mov.b32 pair, 257;", "add.s16 high0", not "x2");
+    }
+
+    #[test]
+    fn the_halves_of_a_product_with_a_constant_share_no_operand() {
+        let wide = "%x1 = load i64, ptr %p  %x2 = zext i64 %x1 to i128  %x3 = mul i128 %x2, 7  store i128 %x3, ptr %p";
+        assert_holds!(fixed(wide), "mul.lo.s64", "prmt.b32 low", "copy, 7;");
+        let quotient = "%x1 = load i64, ptr %p  %x2 = udiv i64 %x1, 5  store i64 %x2, ptr %p";
+        assert_holds!(fixed(quotient), "mul.hi.u64", not "copy");
     }
 
     #[test]
