@@ -4,7 +4,8 @@ use crate::{
     diagnostic::Diagnostic,
     llvm::{Machine, Module},
     passes::{
-        finish, generic, import,
+        finish::{self, stack::Stack},
+        generic, import,
         lower::{self, describe::Description, float_flags::Precision},
         optimize,
     },
@@ -64,7 +65,6 @@ struct Finished<'c> {
     variant: Variant,
     /// How many iterations of its loop run together.
     batch: u32,
-    stack_bytes: u64,
 }
 
 impl Compiler<'_> {
@@ -265,12 +265,12 @@ impl Compiler<'_> {
         let kernel = description.kernel(&module);
         finish::validate::run(&module, kernel, description, &lowered.intrinsic_owners)?;
         finish::atomics::run(&module, machine);
-        let stack_bytes = finish::stack::run(&module, kernel, self.settings.recursion_bytes)?;
+        finish::stack::run(&module, kernel)?;
         finish::panic_report::run(&module, kernel, machine);
         finish::roots::run(&module);
         finish::names::run(&module);
         finish::lines::run(&module);
-        Ok(Finished { module, variant, batch, stack_bytes })
+        Ok(Finished { module, variant, batch })
     }
 
     fn emit(
@@ -283,11 +283,13 @@ impl Compiler<'_> {
     ) -> Result<Record, Errors> {
         let description = &lowered.description;
         let module = &finished.module.clone();
+        let mut stack = Stack::of(module, description.kernel(module), self.settings.recursion_bytes);
+        target.lower_stack_limit(module, &stack);
         let mut team = target.translate(module, description, variant);
         module.erase_calls(optimize::bounds::PREFETCH);
         module.verify().unwrap_or_else(|error| panic!("a pass left broken IR: {error}"));
         let ir = if self.settings.dump.is_some() { module.to_string() } else { String::new() };
-        let code = target.emit(module, description, &mut team)?;
+        let code = target.emit(module, description, &mut team, &mut stack)?;
 
         let word = |bytes: u64| u32::try_from(bytes).unwrap_or(u32::MAX);
         let site = &description.site;
@@ -307,7 +309,7 @@ impl Compiler<'_> {
             dynamic_team_bytes: word(team.dynamic),
             team_scratch_bytes: word(lowered.scratch_bytes),
             workers: lowered.workers,
-            stack_bytes: word(finished.stack_bytes),
+            stack_bytes: word(stack.bytes()),
             batch: finished.batch,
             prints: lowered.prints,
             code: &code,

@@ -13,7 +13,10 @@ pub use linker::Linker;
 use crate::{
     diagnostic::Diagnostic,
     llvm::{Builder, Machine, Module, Value},
-    passes::lower::{describe::Description, team_memory::TeamBytes},
+    passes::{
+        finish::stack::{self, Stack},
+        lower::{describe::Description, team_memory::TeamBytes},
+    },
 };
 use omp_abi::{Arch, Isa, Mode, image::Variant};
 
@@ -39,15 +42,22 @@ pub trait Target {
         false
     }
 
+    /// Gives the checks in recursive functions their limit.
+    fn lower_stack_limit(&self, module: &Module<'_>, stack: &Stack) {
+        module.fold_calls(stack::LIMIT, stack.limit());
+    }
+
     /// Lays out team memory, and makes the finished module one for this target.
     fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> TeamBytes;
 
-    /// The code of a translated module, as the runtime loads it. It corrects `team` if the code says otherwise.
+    /// The code of a translated module, as the runtime loads it. It corrects `team` and `stack` if the code says
+    /// otherwise.
     fn emit(
         &self,
         module: &Module<'_>,
         description: &Description,
         team: &mut TeamBytes,
+        stack: &mut Stack,
     ) -> Result<Vec<u8>, Diagnostic>;
 }
 

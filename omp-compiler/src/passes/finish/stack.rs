@@ -13,31 +13,80 @@ use std::collections::{HashMap, HashSet};
 const FRAME_OVERHEAD: u64 = 384;
 /// The local memory that CUDA gives a thread.
 const MAX_FRAME_BYTES: u64 = 512 << 10;
+/// Stands for [`Stack::limit`], which depends on the target.
+pub const LIMIT: &str = "__omp_stack_limit";
 
-/// Returns the bytes that a thread needs, or 0 if all calls are direct and none recurs.
-pub fn run(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> Result<u64, Diagnostic> {
+pub fn run(module: &Module<'_>, kernel: Value) -> Result<(), Diagnostic> {
     module.definitions().into_iter().try_for_each(|function| refuse_huge_frame(module, function))?;
-    let address_taken =
-        module.definitions().into_iter().filter(|f| f.users().len() > f.calls().len()).collect();
-    let mut search = CallGraphSearch {
-        module,
-        address_taken,
-        on_path: HashSet::new(),
-        depth: HashMap::new(),
-        recursive: Vec::new(),
-        has_indirect_calls: false,
-    };
-    let deepest = search.visit(kernel);
-    if search.recursive.is_empty() {
-        return Ok(if search.has_indirect_calls { deepest } else { 0 });
+    // Every cycle holds one of these functions.
+    for function in CallGraphSearch::from(module, kernel).recursive {
+        let builder = Builder::before(module, function.after_locals());
+        let limit = builder.call(LIMIT, module.context.int(64), &[]);
+        builder.call(CHECK_STACK, module.context.void(), &[limit]);
     }
-    // Every cycle holds one of these functions. Between two checks the stack grows by no more than `deepest`.
-    for function in search.recursive {
-        let start = function.after_locals();
-        let limit = module.context.int(64).constant(recursion_bytes.max(deepest));
-        Builder::before(module, start).call(CHECK_STACK, module.context.void(), &[limit]);
+    Ok(())
+}
+
+/// A kernel's stack frames, and what they add up to.
+pub struct Stack {
+    /// Each stands after its callees, so the kernel's is the last.
+    pub frames: Vec<Frame>,
+    calls: Calls,
+}
+
+pub struct Frame {
+    pub function: String,
+    /// The bytes of its locals, as if no two shared their memory. A target that knows better lowers it.
+    pub locals: u64,
+    /// Indices of frames. A call that closes a cycle is left out.
+    callees: Vec<usize>,
+}
+
+/// The kind of call that makes a stack hardest to size.
+enum Calls {
+    Direct,
+    Indirect,
+    Recursive { allowance: u64 },
+}
+
+impl Stack {
+    pub fn of(module: &Module<'_>, kernel: Value, recursion_bytes: u64) -> Stack {
+        let search = CallGraphSearch::from(module, kernel);
+        let calls = match (search.recursive.is_empty(), search.has_indirect_calls) {
+            (false, _) => Calls::Recursive { allowance: recursion_bytes },
+            (true, true) => Calls::Indirect,
+            (true, false) => Calls::Direct,
+        };
+        Stack { frames: search.frames, calls }
     }
-    Ok(recursion_bytes.max(deepest) + deepest)
+
+    /// The bytes that a thread needs, or 0 if the driver works them out.
+    pub fn bytes(&self) -> u64 {
+        match self.calls {
+            Calls::Direct => 0,
+            Calls::Indirect => self.deepest(),
+            // Between two checks the stack grows by no more than `deepest`.
+            Calls::Recursive { .. } => self.limit() + self.deepest(),
+        }
+    }
+
+    /// How deep the stack may be when a recursive function is entered.
+    pub fn limit(&self) -> u64 {
+        match self.calls {
+            Calls::Recursive { allowance } => allowance.max(self.deepest()),
+            _ => self.deepest(),
+        }
+    }
+
+    /// What the kernel needs without recursion.
+    fn deepest(&self) -> u64 {
+        let mut depths = Vec::<u64>::new();
+        for frame in &self.frames {
+            let below = frame.callees.iter().map(|&callee| depths[callee]).max().unwrap_or(0);
+            depths.push(frame.locals + FRAME_OVERHEAD + below);
+        }
+        depths.pop().expect("the kernel has a frame")
+    }
 }
 
 fn refuse_huge_frame(module: &Module<'_>, function: Value) -> Result<(), Diagnostic> {
@@ -72,29 +121,46 @@ struct CallGraphSearch<'a> {
     address_taken: Vec<Value>,
     /// The functions on the path from the kernel.
     on_path: HashSet<Value>,
-    /// The stack that each finished function needs, with its callees but without recursion.
-    depth: HashMap<Value, u64>,
+    /// The index of each finished function's frame.
+    finished: HashMap<Value, usize>,
+    frames: Vec<Frame>,
     recursive: Vec<Value>,
     has_indirect_calls: bool,
 }
 
-impl CallGraphSearch<'_> {
-    fn visit(&mut self, function: Value) -> u64 {
-        if let Some(&depth) = self.depth.get(&function) {
-            return depth;
+impl<'a> CallGraphSearch<'a> {
+    fn from(module: &'a Module<'a>, kernel: Value) -> Self {
+        let address_taken =
+            module.definitions().into_iter().filter(|f| f.users().len() > f.calls().len()).collect();
+        let mut search = CallGraphSearch {
+            module,
+            address_taken,
+            on_path: HashSet::new(),
+            finished: HashMap::new(),
+            frames: Vec::new(),
+            recursive: Vec::new(),
+            has_indirect_calls: false,
+        };
+        search.visit(kernel);
+        search
+    }
+
+    /// The index of the function's frame, unless the call to it closes a cycle.
+    fn visit(&mut self, function: Value) -> Option<usize> {
+        if let Some(&index) = self.finished.get(&function) {
+            return Some(index);
         }
         if !self.on_path.insert(function) {
             if !self.recursive.contains(&function) {
                 self.recursive.push(function);
             }
-            return 0;
+            return None;
         }
-        let mut frame = FRAME_OVERHEAD;
-        let mut below = 0;
+        let mut locals = 0;
+        let mut callees = Vec::new();
         for instruction in function.instructions() {
-            let mut callees = Vec::new();
             if instruction.is(Opcode::Alloca) {
-                frame += self.module.size_of(instruction.allocated_type()) + instruction.alignment();
+                locals += self.module.size_of(instruction.allocated_type()) + instruction.alignment();
             } else if instruction.is_indirect_call() {
                 self.has_indirect_calls = true;
                 callees.extend(
@@ -103,11 +169,13 @@ impl CallGraphSearch<'_> {
             } else if instruction.callee_name().is_some() {
                 callees.extend(instruction.callee().filter(|callee| !callee.is_declaration()));
             }
-            below = callees.into_iter().map(|callee| self.visit(callee)).fold(below, u64::max);
         }
+        let callees = callees.into_iter().filter_map(|callee| self.visit(callee)).collect();
         self.on_path.remove(&function);
-        self.depth.insert(function, frame + below);
-        frame + below
+        let index = self.frames.len();
+        self.finished.insert(function, index);
+        self.frames.push(Frame { function: function.name(), locals, callees });
+        Some(index)
     }
 }
 
@@ -121,7 +189,11 @@ mod tests {
              define void @g(ptr %p) {{ %frame = alloca [5000 x i8]  {callee}  ret void }}
              define void @kernel(ptr %p) {{ {kernel}  ret void }}"
         ));
-        (super::run(&module, module.function("kernel").unwrap(), 20_000).unwrap(), testing::text(&module))
+        let kernel = module.function("kernel").unwrap();
+        super::run(&module, kernel).unwrap();
+        let stack = super::Stack::of(&module, kernel, 20_000);
+        module.fold_calls(super::LIMIT, stack.limit());
+        (stack.bytes(), testing::text(&module))
     }
 
     #[test]

@@ -8,10 +8,13 @@ use crate::{
     llvm::{
         Attribute, Builder, Convention, Linkage, Machine, Module, Opcode, Output, Position, Space, Value,
     },
-    passes::lower::{
-        describe::Description,
-        primitives,
-        team_memory::{self, TeamBytes},
+    passes::{
+        finish::stack::Stack,
+        lower::{
+            describe::Description,
+            primitives,
+            team_memory::{self, TeamBytes},
+        },
     },
 };
 use descriptor::Descriptor;
@@ -67,6 +70,7 @@ impl Target for Amdgpu<'_> {
         module: &Module<'_>,
         description: &Description,
         team: &mut TeamBytes,
+        _: &mut Stack,
     ) -> Result<Vec<u8>, Diagnostic> {
         let object = self
             .machine()

@@ -8,7 +8,7 @@ use crate::{
     diagnostic::{Context, Diagnostic},
     llvm::{Builder, Convention, Machine, Module, Opcode, Output, Space, Value},
     passes::{
-        finish::panic_report::STACK_ADDRESS,
+        finish::{panic_report::STACK_ADDRESS, stack::Stack},
         lower::{
             describe::Description,
             primitives,
@@ -72,7 +72,13 @@ impl Target for Cpu<'_> {
         team
     }
 
-    fn emit(&self, module: &Module<'_>, _: &Description, _: &mut TeamBytes) -> Result<Vec<u8>, Diagnostic> {
+    fn emit(
+        &self,
+        module: &Module<'_>,
+        _: &Description,
+        _: &mut TeamBytes,
+        _: &mut Stack,
+    ) -> Result<Vec<u8>, Diagnostic> {
         let object = self.machine().emit(module, Output::Object).context("cannot generate code for `sim`")?;
         self.linker.link(&object, &["-Bsymbolic", "--strip-all"])
     }

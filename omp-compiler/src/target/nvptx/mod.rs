@@ -1,6 +1,7 @@
 //! NVIDIA's GPUs, whose driver compiles our PTX when the program runs.
 
 mod comparisons;
+mod frames;
 mod packing;
 mod panic_paths;
 mod ptxas;
@@ -12,6 +13,7 @@ use crate::{
     diagnostic::{Context, Diagnostic},
     llvm::{Builder, Memory, Module, Output},
     passes::{
+        finish::stack::Stack,
         lower::{
             describe::Description,
             team_memory::{self, TeamBytes},
@@ -36,6 +38,10 @@ impl Target for Nvptx {
         packing::fits(module)
     }
 
+    fn lower_stack_limit(&self, module: &Module<'_>, _: &Stack) {
+        frames::defer_limit(module);
+    }
+
     fn translate(&self, module: &Module<'_>, description: &Description, variant: Variant) -> TeamBytes {
         let team = match variant {
             Variant::Packed => packing::run(module, description.kernel(module)),
@@ -49,9 +55,16 @@ impl Target for Nvptx {
         team
     }
 
-    fn emit(&self, module: &Module<'_>, _: &Description, _: &mut TeamBytes) -> Result<Vec<u8>, Diagnostic> {
+    fn emit(
+        &self,
+        module: &Module<'_>,
+        _: &Description,
+        _: &mut TeamBytes,
+        stack: &mut Stack,
+    ) -> Result<Vec<u8>, Diagnostic> {
         let ptx = nvptx_machine(self.0).emit(module, Output::Assembly).context("cannot generate PTX")?;
-        Ok((ptxas::avoid_faults(&String::from_utf8_lossy(&ptx)) + "\0").into_bytes())
+        let ptx = frames::fit(&String::from_utf8_lossy(&ptx), stack);
+        Ok((ptxas::avoid_faults(&ptx) + "\0").into_bytes())
     }
 }
 
