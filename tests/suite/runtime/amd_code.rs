@@ -16,11 +16,15 @@ fn number(code: &[u8], key: &str) -> u32 {
 }
 
 #[test]
-#[ignore = "needs OMP_ARCH=gfx942,gfx1100"]
+#[ignore = "needs an AMD GPU in OMP_ARCH, such as gfx942"]
 fn every_kernel_has_code_whose_metadata_is_what_the_runtime_expects() {
     let ids = BTreeSet::from_iter(image::embedded().iter().map(|kernel| kernel.id));
     assert!(ids.len() > 100);
-    for (arch, lanes) in [("gfx942", 64), ("gfx1100", 32)] {
+    let mut archs = BTreeSet::from_iter(image::embedded().iter().map(|kernel| kernel.arch));
+    archs.retain(|arch| arch.starts_with("gfx"));
+    assert!(!archs.is_empty());
+    for arch in archs {
+        let lanes = if arch.starts_with("gfx9") { 64 } else { 32 };
         let kernels = Vec::from_iter(image::embedded().iter().filter(|kernel| kernel.arch == arch));
         assert_eq!(kernels.len(), ids.len(), "{arch}");
         for kernel in kernels {
