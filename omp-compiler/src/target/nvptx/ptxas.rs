@@ -102,8 +102,10 @@ fn constant_products(function: &str) -> HashSet<[&str; 2]> {
     let products = function.lines().filter_map(Instruction::parse);
     let products = products.filter(|it| matches!(it.opcode, "mul.lo.s64" | "mad.lo.s64"));
     products
-        .map(|it| [1, 2].map(|index| it.operands()[index]))
-        .filter(|[_, by]| !by.starts_with('%'))
+        .filter_map(|it| match it.operands()[..] {
+            [_, from, by, ..] if !by.starts_with('%') => Some([from, by]),
+            _ => None,
+        })
         .collect()
 }
 
@@ -306,5 +308,7 @@ mod tests {
     #[test]
     fn inline_assembly_is_left_as_written() {
         assert_holds!(fixed(r#"call void asm sideeffect "neg.s16 $0, $0;", "h"(i16 %h)"#), "neg.s16");
+        let terse = "\t// begin inline asm\n\tmul.lo.s64 %rd2,%rd1,7;\n\tmul.hi.u64 %rd3,%rd1,7;\n\t// end inline asm\n";
+        assert_eq!(super::avoid_faults(terse), terse);
     }
 }
