@@ -16,7 +16,7 @@ fn number(code: &[u8], key: &str) -> u32 {
 }
 
 #[test]
-#[ignore = "needs an AMD GPU in OMP_ARCH, such as gfx942"]
+#[ignore = "needs an AMD architecture in OMP_ARCH, such as gfx942"]
 fn every_kernel_has_code_whose_metadata_is_what_the_runtime_expects() {
     let ids = BTreeSet::from_iter(image::embedded().iter().map(|kernel| kernel.id));
     assert!(ids.len() > 100);
