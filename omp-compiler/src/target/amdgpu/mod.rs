@@ -1,6 +1,7 @@
 //! AMD's GPUs. What a wave changes in the program's logic comes in with the primitives; the rest is done here.
 
 mod descriptor;
+mod registers;
 
 use super::{Linker, Lowering, Target, outline_nvvm};
 use crate::{
@@ -62,6 +63,7 @@ impl Target for Amdgpu<'_> {
         wrap(module, description, self.main_wave(description.mode));
         primitives::link_inlined(module, &self.lowering(description.mode).primitives);
         module.run(&machine, "default<O2>");
+        registers::run(module, description.kernel(module));
         team
     }
 
