@@ -29,6 +29,21 @@ jobs:
           init-shell: none
       - run: .ci/run
 
+  # Each architecture takes minutes over the whole suite, which is too long for .ci/run.
+  amd:
+    strategy:
+      fail-fast: false
+      matrix:
+        arch: [gfx942, gfx1100]
+        profile: [dev, release]
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    env:
+      OMP_ARCH: ${{ matrix.arch }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: cargo test --locked --profile ${{ matrix.profile }} --test suite -- --ignored amd_code
+
   host-only:
     strategy:
       fail-fast: false
